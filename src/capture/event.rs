@@ -1,0 +1,72 @@
+//! What every back end reports.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use crate::address::{FileOffset, RuntimeAddress};
+use crate::arch::Registers;
+
+/// A thread, by the ids that sampcov's own pid namespace gives it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Task {
+    pub pid: i32,
+    pub tid: i32,
+}
+
+/// Events come in order of time, so a sample follows the mapping that it lies in.
+#[derive(Debug)]
+pub enum Event {
+    Sample(Sample),
+    /// Executable memory, which replaces whatever was mapped at those addresses.
+    Mapped {
+        pid: i32,
+        mapping: Mapping,
+    },
+    /// A new thread or process, which starts with its parent's name and mappings.
+    Forked {
+        parent: Task,
+        child: Task,
+    },
+    /// The process replaced its program. Its new mappings follow.
+    Executed {
+        pid: i32,
+    },
+    /// Also announces each thread that exists at the attach.
+    Named {
+        task: Task,
+        name: String,
+    },
+    Exited(Task),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub range: Range<RuntimeAddress>,
+    pub offset: FileOffset,
+    /// As the process sees it. `[vdso]` for the vDSO, and empty for anonymous memory.
+    pub path: PathBuf,
+    pub device: u64,
+    pub inode: u64,
+}
+
+/// The state of a thread just before an instruction. Holds secrets, so it is never saved.
+#[derive(Debug)]
+pub struct Sample {
+    pub task: Task,
+    /// `CLOCK_MONOTONIC`, in nanoseconds.
+    pub time: u64,
+    pub cause: Cause,
+    pub registers: Registers,
+    /// Memory from the stack pointer upward.
+    pub stack: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The thread ran user code, and the sample stands for this much of its time.
+    Running { nanos: u64 },
+    /// The thread was blocked in the kernel for this long. The time may be zero.
+    Waiting { nanos: u64 },
+    /// A probe fired. It stands for no time.
+    Probe,
+}

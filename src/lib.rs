@@ -1,0 +1,10 @@
+//! The engine of sampcov. `docs/architecture.md` follows one sample through these modules.
+
+pub mod address;
+pub mod arch;
+pub mod capture;
+pub mod inference;
+pub mod plan;
+pub mod recording;
+pub mod session;
+pub mod table;

@@ -1,0 +1,48 @@
+//! What a run lost, cost or could not do.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Health {
+    /// Samples that the kernel's rings or sampcov's queue had no room for.
+    pub lost_samples: u64,
+    /// Samples whose stack could not be followed to the thread's entry.
+    pub truncated_stacks: u64,
+    /// CPU time that no sample stands for, such as time in the kernel.
+    pub unplaced: Duration,
+    pub probes: u64,
+    pub probe_hits: u64,
+    /// The target's CPU time that passed with probes armed.
+    pub probed: Duration,
+    /// An estimate of the time taken from the target's threads.
+    pub cost: Duration,
+    /// The time that each timer sample stood for.
+    pub interval: Percentiles,
+    /// The time from taking a sample to recording it.
+    pub delay: Percentiles,
+    pub notices: BTreeSet<Notice>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Percentiles {
+    pub p50: Duration,
+    pub p90: Duration,
+    pub p99: Duration,
+    pub max: Duration,
+}
+
+/// Something that makes the results poorer, and the least drastic way to mend it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Notice {
+    pub problem: String,
+    pub remedy: String,
+}
+
+impl Notice {
+    pub fn new(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { problem: problem.into(), remedy: remedy.into() }
+    }
+}

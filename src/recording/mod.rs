@@ -1,0 +1,51 @@
+//! Raw evidence about a program. All that is inferred from it is derived, never stored.
+
+mod health;
+mod module;
+mod places;
+mod run;
+mod stacks;
+
+use std::hash::BuildHasherDefault;
+
+use rustc_hash::FxHasher;
+use serde::{Deserialize, Serialize};
+
+pub use health::{Health, Notice, Percentiles};
+pub use module::{Fact, Module, ModuleId, Trial};
+pub use places::{Location, Places};
+pub use run::{
+    Backend, Clock, Counts, Discovery, Estimate, Progress, Run, SampleKey, Samples, Thread,
+    ThreadId, ThreadState, Totals, Watch, WatchHit, Weight,
+};
+pub use stacks::{Frame, FrameId, ModuleIndex, StackId, Stacks};
+
+type IndexSet<T> = indexmap::IndexSet<T, BuildHasherDefault<FxHasher>>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Recording {
+    /// One for each attach, launch or period of a rotation; more than one only after a merge.
+    pub runs: Vec<Run>,
+    pub scope: Choice,
+    /// By `ModuleIndex`. Each build appears once, whatever processes mapped it.
+    pub modules: Vec<Module>,
+    pub stacks: Stacks,
+}
+
+/// The scope as the user gave it. An empty list means the default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Choice {
+    pub modules: Vec<String>,
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+    pub functions: Vec<String>,
+    /// For each file of a patch, by its path in the patch, the lines that the patch adds or changes.
+    pub patch: Option<Vec<(String, Vec<u32>)>>,
+}
+
+impl std::ops::Index<ModuleIndex> for Recording {
+    type Output = Module;
+    fn index(&self, index: ModuleIndex) -> &Module {
+        &self.modules[index.index()]
+    }
+}

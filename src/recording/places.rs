@@ -1,0 +1,58 @@
+//! Source locations of sampled addresses, kept so that a recording opens without its binaries.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::IndexSet;
+use crate::address::ElfAddress;
+
+/// One function's part in an address. `Text` is a string, or the index of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Location<Text> {
+    /// Demangled.
+    pub function: Text,
+    /// The file and line where the function is declared.
+    pub declared: Option<(Text, u32)>,
+    /// The file and line of the address, or of the call that was inlined there.
+    pub source: Option<(Text, u32)>,
+}
+
+impl<Text> Location<Text> {
+    pub fn map<'a, U>(&'a self, mut text: impl FnMut(&'a Text) -> U) -> Location<U> {
+        Location {
+            function: text(&self.function),
+            declared: self.declared.as_ref().map(|(file, line)| (text(file), *line)),
+            source: self.source.as_ref().map(|(file, line)| (text(file), *line)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Places {
+    texts: IndexSet<Arc<str>>,
+    chains: FxHashMap<ElfAddress, Box<[Location<u32>]>>,
+}
+
+impl Places {
+    /// Sets an address's inline chain, innermost function first.
+    pub fn insert<Text: AsRef<str>>(&mut self, address: ElfAddress, chain: &[Location<Text>]) {
+        let mut intern = |text: &Text| {
+            let known = self.texts.get_index_of(text.as_ref());
+            known.unwrap_or_else(|| self.texts.insert_full(text.as_ref().into()).0) as u32
+        };
+        let chain = chain.iter().map(|location| location.map(&mut intern)).collect();
+        self.chains.insert(address, chain);
+    }
+
+    /// The inline chain, innermost function first. It is empty if the address has no name (yet).
+    pub fn get(&self, address: ElfAddress) -> impl DoubleEndedIterator<Item = Location<&Arc<str>>> {
+        let chain = self.chains.get(&address).map_or(&[][..], |chain| chain);
+        chain.iter().map(|location| location.map(|&text| &self.texts[text as usize]))
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = ElfAddress> {
+        self.chains.keys().copied()
+    }
+}
