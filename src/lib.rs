@@ -7,4 +7,5 @@ pub mod inference;
 pub mod plan;
 pub mod recording;
 pub mod session;
+pub mod source;
 pub mod table;
