@@ -1,6 +1,7 @@
 //! The engine of sampcov. `docs/architecture.md` follows one sample through these modules.
 
 pub mod address;
+pub mod analysis;
 pub mod arch;
 pub mod capture;
 pub mod inference;
@@ -9,3 +10,4 @@ pub mod recording;
 pub mod session;
 pub mod source;
 pub mod table;
+pub mod text;
