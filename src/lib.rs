@@ -4,9 +4,12 @@ pub mod address;
 pub mod analysis;
 pub mod arch;
 pub mod capture;
+#[doc(hidden)]
+pub mod fixture;
 pub mod inference;
 pub mod plan;
 pub mod recording;
+pub mod scope;
 pub mod session;
 pub mod source;
 pub mod table;

@@ -1,3 +1,26 @@
-//! What a recording means. The dashboard and every report read the same analysis.
+//! What a recording means. The dashboard, every report and `diff` read the same analysis.
 
+pub mod coverage;
 pub mod profile;
+
+use std::sync::Arc;
+
+pub use coverage::Coverage;
+pub use profile::Profile;
+
+use crate::recording::Recording;
+use crate::scope::Scope;
+
+pub struct Analysis {
+    pub recording: Arc<Recording>,
+    pub coverage: Coverage,
+    pub profile: Profile,
+}
+
+impl Analysis {
+    pub fn new(recording: Arc<Recording>, scope: &Scope) -> Self {
+        let (coverage, profile) =
+            rayon::join(|| Coverage::new(&recording, scope), || Profile::new(&recording));
+        Self { recording, coverage, profile }
+    }
+}

@@ -1,0 +1,92 @@
+//! How much of the code in scope is proven to have run, by module, file, function and line.
+
+mod breakdown;
+mod file;
+mod outlook;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+pub use file::{Decision, FileCoverage, LineCoverage};
+pub use outlook::Outlook;
+pub use tally::totals;
+
+use crate::inference::{Proof, Status};
+use crate::recording::{ModuleIndex, Recording, Totals};
+use crate::scope::{Scope, Selection};
+use crate::table::{FunctionId, Table};
+
+#[derive(Debug, Default)]
+pub struct Coverage {
+    /// A line that several modules share counts once, so `lines` is the sum over `files`.
+    pub totals: Totals,
+    /// Those with code in scope, in order of `ModuleIndex`.
+    pub modules: Vec<ModuleCoverage>,
+    /// In order of path, each path once.
+    pub files: Vec<FileCoverage>,
+    /// In order of module and `FunctionId`.
+    pub functions: Vec<FunctionCoverage>,
+    pub outlook: Outlook,
+}
+
+#[derive(Debug)]
+pub struct ModuleCoverage {
+    pub index: ModuleIndex,
+    pub table: Arc<Table>,
+    pub selection: Selection,
+    /// Of the whole table, in scope or not.
+    pub proof: Proof,
+    pub totals: Totals,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct FunctionCoverage {
+    pub module: ModuleIndex,
+    pub id: FunctionId,
+    /// The best of its blocks.
+    pub status: Status,
+    /// An index into `Coverage::files`, and a line: where it starts or, if that file is out of
+    /// scope, its first line in scope.
+    pub place: Option<(usize, u32)>,
+    pub totals: Totals,
+}
+
+impl Coverage {
+    pub fn new(recording: &Recording, scope: &Scope) -> Self {
+        let mut builder = breakdown::Builder::default();
+        for (selection, index) in scope.select_all(&recording.modules).into_iter().zip(0..) {
+            if let Some(selection) = selection {
+                builder.add(recording, ModuleIndex(index), selection);
+            }
+        }
+        let mut coverage = builder.finish();
+        coverage.outlook = Outlook::new(&coverage.totals, &recording.runs);
+        coverage
+    }
+
+    pub fn module(&self, index: ModuleIndex) -> Option<&ModuleCoverage> {
+        let at = self.modules.binary_search_by_key(&index, |module| module.index).ok()?;
+        Some(&self.modules[at])
+    }
+
+    pub fn file(&self, path: &str) -> Option<&FileCoverage> {
+        let at = self.files.binary_search_by_key(&path, |file| &file.path).ok()?;
+        Some(&self.files[at])
+    }
+
+    pub fn function(&self, module: ModuleIndex, id: FunctionId) -> Option<&FunctionCoverage> {
+        let key = |function: &FunctionCoverage| (function.module, function.id);
+        Some(&self.functions[self.functions.binary_search_by_key(&(module, id), key).ok()?])
+    }
+
+    pub fn name(&self, function: &FunctionCoverage) -> &str {
+        self.module(function.module).map_or("", |module| &module.table[function.id].name)
+    }
+
+    /// The functions placed in the file, in order of line.
+    pub fn functions_in(&self, file: &FileCoverage) -> impl Iterator<Item = &FunctionCoverage> {
+        file.functions.iter().map(|&index| &self.functions[index])
+    }
+}

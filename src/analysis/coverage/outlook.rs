@@ -1,0 +1,67 @@
+//! Whether watching longer will pay.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::recording::{Backend, Run, Totals};
+
+/// Unseen code below this share of the estimate is not worth waiting for.
+const LITTLE: f64 = 0.01;
+
+/// A run that has placed no probe by now is not going to.
+const FIRST_PROBE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Outlook {
+    #[default]
+    TooLittleEvidence,
+    NoProbes,
+    LittleLeft,
+    /// About this many lines, or blocks where there are no lines, ran unseen.
+    More {
+        count: u32,
+        unit: &'static str,
+    },
+}
+
+impl Outlook {
+    pub fn new(totals: &Totals, runs: &[Run]) -> Self {
+        let (counts, unit) = match totals.lines.total {
+            0 => (totals.blocks, "block"),
+            _ => (totals.lines, "line"),
+        };
+        let unprobed = |run: &Run| {
+            run.health.probes == 0 && (run.backend == Backend::Ptrace || run.duration > FIRST_PROBE)
+        };
+        match counts.estimate {
+            Some(estimate) => match estimate.value.saturating_sub(counts.covered()) {
+                count if f64::from(count) <= LITTLE * f64::from(estimate.value) => Self::LittleLeft,
+                count => Self::More { count, unit },
+            },
+            None if counts.total == 0 => Self::TooLittleEvidence,
+            None if counts.covered() == counts.total => Self::LittleLeft,
+            None if runs.iter().all(unprobed) => Self::NoProbes,
+            None => Self::TooLittleEvidence,
+        }
+    }
+}
+
+impl fmt::Display for Outlook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::TooLittleEvidence => {
+                write!(f, "There is too little evidence to estimate how much ran unseen.")
+            }
+            Self::NoProbes => {
+                write!(f, "Without probes there is no estimate, and much that runs stays unseen.")
+            }
+            Self::LittleLeft => {
+                write!(f, "Watching longer will find little more, unless the workload changes.")
+            }
+            Self::More { count, unit } => {
+                let plural = if count == 1 { "" } else { "s" };
+                write!(f, "Watching longer will pay: about {count} more {unit}{plural} ran unseen.")
+            }
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! The rules by which blocks, lines, branches and functions count.
+
+use std::ops::AddAssign;
+
+use crate::inference::{Proof, Status};
+use crate::plan::{Odds, Unseen};
+use crate::recording::{Counts, Totals};
+use crate::scope::Selection;
+use crate::table::{BlockId, FunctionId, LineId, Table};
+
+/// The totals of one module, without the breakdown.
+pub fn totals(table: &Table, selection: &Selection, proof: &Proof, odds: Option<&Odds>) -> Totals {
+    let judge = Judge { table, selection, proof, odds };
+    let mut sum = Tallies::default();
+    for function in judge.functions() {
+        sum.functions += judge.any_of(table[function].blocks());
+        for block in judge.blocks(function) {
+            sum.blocks += judge.any_of([block]);
+            judge.outcomes(block).for_each(|outcome| sum.branches += outcome);
+        }
+    }
+    judge.each_line(|_, blocks| sum.lines += judge.any_of(blocks.iter().copied()));
+    sum.totals(odds.is_some())
+}
+
+/// What is known of one block, line, branch or function.
+#[derive(Clone, Copy, Debug)]
+pub struct Verdict {
+    pub status: Status,
+    unseen: Unseen,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    counts: Counts,
+    unseen: Unseen,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tallies {
+    pub blocks: Tally,
+    pub lines: Tally,
+    pub branches: Tally,
+    pub functions: Tally,
+}
+
+#[derive(Clone, Copy)]
+pub struct Judge<'a> {
+    pub table: &'a Table,
+    pub selection: &'a Selection,
+    pub proof: &'a Proof,
+    pub odds: Option<&'a Odds>,
+}
+
+impl Judge<'_> {
+    pub fn functions(&self) -> impl Iterator<Item = FunctionId> {
+        self.selection.functions.ones().map(|index| FunctionId(index as u32))
+    }
+
+    pub fn blocks(&self, function: FunctionId) -> impl Iterator<Item = BlockId> {
+        self.table[function].blocks().filter(|block| self.selection.blocks[block.index()])
+    }
+
+    /// The block's lines that count.
+    pub fn statements(&self, block: BlockId) -> impl Iterator<Item = LineId> {
+        let statements = self.table.statements.get(block.index()).iter().copied();
+        statements.filter(|line| self.selection.lines[line.index()])
+    }
+
+    /// For an item that ran if any of these blocks did.
+    pub fn any_of(&self, blocks: impl IntoIterator<Item = BlockId> + Clone) -> Verdict {
+        let status = blocks.clone().into_iter().map(|block| self.proof.block(block)).max();
+        self.verdict(status.unwrap_or_default(), |odds| odds.any_of(blocks))
+    }
+
+    /// Nothing, unless the block ends in a decision.
+    pub fn outcomes(&self, block: BlockId) -> impl Iterator<Item = Verdict> {
+        let edges = self.table[block].decides().then(|| self.table.edges(block));
+        let verdict = |(edge, _)| self.verdict(self.proof.edge(edge), |odds| odds.edge(edge));
+        edges.into_iter().flatten().map(verdict)
+    }
+
+    /// Visits the lines that count in order, each with its blocks, grouped by function.
+    pub fn each_line(&self, mut visit: impl FnMut(LineId, &[BlockId])) {
+        // A counting sort. `next[line]` runs from the start of the line's blocks to their end.
+        let in_scope = || self.functions().flat_map(|function| self.blocks(function));
+        let mut next = vec![0u32; self.table.lines.len()];
+        in_scope()
+            .flat_map(|block| self.statements(block))
+            .for_each(|line| next[line.index()] += 1);
+        let mut total = 0;
+        next.iter_mut().for_each(|slot| total += std::mem::replace(slot, total));
+        let mut blocks = vec![BlockId(0); total as usize];
+        for block in in_scope() {
+            for line in self.statements(block) {
+                blocks[next[line.index()] as usize] = block;
+                next[line.index()] += 1;
+            }
+        }
+        let mut start = 0;
+        for line in self.selection.lines.ones() {
+            let end = next[line] as usize;
+            visit(LineId(line as u32), &blocks[start..end]);
+            start = end;
+        }
+    }
+
+    fn verdict(&self, status: Status, chance: impl FnOnce(&Odds) -> Unseen) -> Verdict {
+        let odds = self.odds.filter(|_| !status.is_covered());
+        Verdict { status, unseen: odds.map(chance).unwrap_or_default() }
+    }
+}
+
+impl AddAssign<Verdict> for Tally {
+    fn add_assign(&mut self, verdict: Verdict) {
+        self.counts.total += 1;
+        match verdict.status {
+            Status::Observed => self.counts.observed += 1,
+            Status::Inferred => self.counts.inferred += 1,
+            Status::NotSeen => self.unseen += verdict.unseen,
+        }
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.counts.total += other.counts.total;
+        self.counts.observed += other.counts.observed;
+        self.counts.inferred += other.counts.inferred;
+        self.unseen += other.unseen;
+    }
+}
+
+impl AddAssign for Tallies {
+    fn add_assign(&mut self, other: Self) {
+        self.blocks += other.blocks;
+        self.lines += other.lines;
+        self.branches += other.branches;
+        self.functions += other.functions;
+    }
+}
+
+impl Tallies {
+    pub fn totals(&self, estimated: bool) -> Totals {
+        let counts = |&Tally { counts, unseen }| Counts {
+            estimate: estimated.then(|| unseen.estimate(counts.covered(), counts.total)),
+            ..counts
+        };
+        Totals {
+            blocks: counts(&self.blocks),
+            lines: counts(&self.lines),
+            branches: counts(&self.branches),
+            functions: counts(&self.functions),
+        }
+    }
+}

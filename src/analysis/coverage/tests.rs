@@ -1,0 +1,76 @@
+use super::*;
+use crate::fixture::Code::Do;
+use crate::fixture::Fixture;
+use crate::inference::Status::{Inferred, NotSeen, Observed};
+use crate::recording::{Counts, Estimate};
+
+fn cover(fixture: Fixture) -> Coverage {
+    Coverage::new(&fixture.build(), &Scope::default())
+}
+
+fn parts(counts: Counts) -> (u32, u32, u32) {
+    (counts.total, counts.observed, counts.inferred)
+}
+
+#[test]
+fn counts_add_up_by_module_file_and_function() {
+    let coverage = cover(Fixture::demo());
+    assert_eq!(parts(coverage.totals.blocks), (17, 5, 5));
+    assert_eq!(parts(coverage.totals.lines), (16, 5, 5));
+    assert_eq!(parts(coverage.totals.functions), (4, 3, 0));
+    assert_eq!(coverage.totals.branches.total, 8);
+    let [module] = &coverage.modules[..] else { panic!("libc is out of scope") };
+    assert_eq!(module.totals, coverage.totals);
+    assert_eq!(totals(&module.table, &module.selection, &module.proof, None), coverage.totals);
+
+    let main = coverage.file("/src/demo/main.c").unwrap();
+    assert_eq!(parts(main.totals.lines), (8, 2, 2));
+    let statuses = [3, 5, 6, 9].map(|line| main.status(line));
+    assert_eq!(statuses, [Some(Inferred), Some(NotSeen), Some(Observed), None]);
+    let functions = coverage.functions_in(main).map(|f| (coverage.name(f), f.status, f.place));
+    assert_eq!(
+        Vec::from_iter(functions),
+        [("main", Observed, Some((2, 3))), ("usage", NotSeen, Some((2, 11)))]
+    );
+    assert_eq!(parts(coverage.functions[2].totals.lines), (4, 2, 1));
+}
+
+#[test]
+fn the_conditions_of_a_line_come_in_address_order() {
+    let coverage = cover(Fixture::demo());
+    let parse = coverage.file("/src/demo/http/parse.c").unwrap();
+    let conditions = parse.decisions_at(6).iter().map(|at| (at.block.0, at.status));
+    assert_eq!(Vec::from_iter(conditions), [(9, Observed), (10, NotSeen)]);
+    let sum = coverage.file("/src/demo/http/sum.c").unwrap();
+    assert_eq!(sum.outcomes(&sum.decisions_at(3)[0]), [Inferred, NotSeen]);
+}
+
+#[test]
+fn a_line_in_two_modules_counts_once_and_is_covered_by_either() {
+    let coverage = cover(
+        Fixture::new("/srv/a")
+            .function("in_a", "/src/shared.h", &[Do(1), Do(2)])
+            .library("/srv/libb.so")
+            .function("in_b", "/src/shared.h", &[Do(2), Do(3)])
+            .ran("in_b", 2),
+    );
+    assert_eq!(parts(coverage.totals.lines), (3, 1, 0));
+    assert_eq!(coverage.files[0].modules.len(), 2);
+    assert_eq!(parts(coverage.modules[0].totals.lines), (2, 0, 0));
+}
+
+#[test]
+fn the_outlook_follows_the_estimate() {
+    let runs = Fixture::demo().build().runs;
+    let outlook = |value: Option<u32>, runs| {
+        let estimate = value.map(|value| Estimate { value, low: 0, high: 2000 });
+        let lines = Counts { total: 2000, observed: 1000, inferred: 0, estimate };
+        Outlook::new(&Totals { lines, ..Totals::default() }, runs)
+    };
+    assert_eq!(outlook(Some(1005), &runs), Outlook::LittleLeft);
+    assert_eq!(outlook(Some(1200), &runs), Outlook::More { count: 200, unit: "line" });
+    assert_eq!(outlook(None, &runs), Outlook::NoProbes);
+    let mut probed = runs.clone();
+    probed[0].health.probes = 3;
+    assert_eq!(outlook(None, &probed), Outlook::TooLittleEvidence);
+}

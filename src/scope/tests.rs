@@ -1,0 +1,135 @@
+use super::*;
+use crate::fixture::Code::{Do, If};
+use crate::fixture::Fixture;
+use crate::recording::Recording;
+
+fn service() -> Recording {
+    Fixture::new("/usr/bin/dash")
+        .function("evaltree", "", &[Do(0)])
+        .program("/home/u/app/server")
+        .function("_start", "", &[Do(0)])
+        .function("main", "/home/u/app/src/main.c", &[Do(1), If(2), Do(0), Do(4)])
+        .function("net::send(int) const", "/home/u/app/src/net/io.cc", &[Do(7), Do(8)])
+        .function("inflate", "/home/u/app/vendor/z/src/main.c", &[Do(2)])
+        .function("std::sort", "/usr/include/c++/12/algo.h", &[Do(90)])
+        .library("/usr/lib/libc.so.6")
+        .function("memcpy", "", &[Do(0)])
+        .build()
+}
+
+fn strings(items: &[&str]) -> Vec<String> {
+    items.iter().map(|&item| item.into()).collect()
+}
+
+/// The names of the functions in scope.
+fn functions(recording: &Recording, choice: Choice) -> Vec<&str> {
+    let selections = Scope::new(&choice).unwrap().select_all(&recording.modules);
+    let mut names = Vec::new();
+    for (module, selection) in recording.modules.iter().zip(selections) {
+        let functions = &module.table.as_ref().unwrap().functions;
+        let ids = selection.iter().flat_map(|selection| selection.functions.ones());
+        names.extend(ids.map(|id| functions[id].name.as_str()));
+    }
+    names
+}
+
+fn include(patterns: &[&str]) -> Choice {
+    Choice { include: strings(patterns), ..Choice::default() }
+}
+
+fn patch(path: &str, lines: &[u32]) -> Choice {
+    Choice { patch: Some(vec![(path.into(), lines.into())]), ..Choice::default() }
+}
+
+#[test]
+fn the_default_is_the_users_own_code() {
+    let recording = service();
+    let own = ["main", "net::send(int) const", "inflate"];
+    assert_eq!(functions(&recording, Choice::default()), own);
+    assert_eq!(Scope::default().wanted(&recording.modules), [false, true, false]);
+    let selection = Scope::default().select_all(&recording.modules).remove(1).unwrap();
+    assert_eq!((selection.blocks.count_ones(..), selection.lines.count_ones(..)), (7, 6));
+}
+
+#[test]
+fn with_nothing_of_the_users_it_is_the_main_executable() {
+    let python = Fixture::new("/usr/bin/dash").function("evaltree", "", &[Do(0)]);
+    let python = python.program("/usr/bin/python3").function("eval", "", &[Do(0)]).build();
+    assert_eq!(functions(&python, Choice::default()), ["eval"]);
+    assert_eq!(Scope::default().wanted(&python.modules), [false, true]);
+
+    let installed = Fixture::new("/home/u/.cargo/bin/rg").function("_start", "", &[Do(0)]);
+    let installed = installed.function("main", "/home/u/.cargo/registry/src/rg/main.rs", &[Do(1)]);
+    assert_eq!(functions(&installed.build(), Choice::default()), ["_start", "main"]);
+}
+
+#[test]
+fn globs_choose_modules_and_files() {
+    let recording = service();
+    assert_eq!(functions(&recording, include(&["*"])).len(), 5);
+    assert_eq!(functions(&recording, include(&["src/net"])), ["net::send(int) const"]);
+    assert_eq!(functions(&recording, include(&["/usr/*.h"])), ["std::sort"]);
+    let excluded = Choice { exclude: strings(&["vendor/*", "*.cc"]), ..Choice::default() };
+    assert_eq!(functions(&recording, excluded), ["main"]);
+    let libc = Choice { modules: strings(&["libc.so*"]), ..Choice::default() };
+    assert_eq!(functions(&recording, libc), ["memcpy"]);
+}
+
+#[test]
+fn a_function_is_named_as_people_write_it() {
+    let matches = |pattern: &str, name: &str| {
+        let choice = Choice { functions: strings(&[pattern]), ..Choice::default() };
+        Scope::new(&choice).unwrap().wants_function(name)
+    };
+    for (pattern, name) in [
+        ("net::send", "net::send(int (*)(char)) const &"),
+        ("net::send(int)", "net::send(int)"),
+        ("send", "net::send(int) [clone .isra.0]"),
+        ("pack", "std::pair<int, int> pack<int>(int)"),
+        ("name", "name[abi:cxx11]()"),
+        ("Row::operator[]", "Row::operator[](int)"),
+        ("main::{{closure}}", "app::main::{{closure}}"),
+        ("parse", "parse.constprop.0"),
+        ("http_*", "http_get"),
+    ] {
+        assert!(matches(pattern, name), "{pattern} should match {name}");
+    }
+    assert!(!matches("send", "resend(int)"));
+    assert!(!matches("net", "net::send(int)"));
+}
+
+#[test]
+fn a_function_brings_the_places_where_it_was_inlined() {
+    let mut recording = service();
+    let block = recording.modules[1].table.as_ref().unwrap().blocks[2];
+    recording.modules[1].inlined.insert("clamp".into(), vec![block.start + 1..block.end()]);
+    let choice = Choice { functions: strings(&["clamp"]), ..Choice::default() };
+    let selection = Scope::new(&choice).unwrap().select_all(&recording.modules).remove(1).unwrap();
+    assert_eq!(Vec::from_iter(selection.blocks.ones()), [2]);
+}
+
+#[test]
+fn a_patch_narrows_to_its_lines_in_the_nearest_file() {
+    let recording = service();
+    assert_eq!(functions(&recording, patch("src/main.c", &[2, 3])), ["main"]);
+    assert_eq!(functions(&recording, patch("z/src/main.c", &[2])), ["inflate"]);
+    let scope = Scope::new(&patch("src/main.c", &[2, 3])).unwrap();
+    let selection = scope.select_all(&recording.modules).remove(1).unwrap();
+    assert_eq!((selection.blocks.count_ones(..), selection.lines.count_ones(..)), (1, 1));
+}
+
+#[test]
+fn an_empty_scope_says_why() {
+    let check = |choice| Scope::new(&choice)?.check(&service().modules);
+    let modules = |name| Choice { modules: strings(&[name]), ..Choice::default() };
+    assert!(check(include(&["*.cc"])).is_ok());
+    assert!(matches!(check(include(&["[a"])), Err(Error::Glob { .. })));
+    assert!(matches!(check(include(&["*.rs"])), Err(Error::NoFile { .. })));
+    assert!(matches!(check(modules("nginx")), Err(Error::NoModule { .. })));
+    let no_lines = Choice { include: strings(&["*.c"]), ..modules("libc*") };
+    assert!(matches!(check(no_lines), Err(Error::NoLines { .. })));
+    let unknown = Choice { functions: strings(&["absent"]), ..Choice::default() };
+    assert!(matches!(check(unknown), Err(Error::NoFunction { .. })));
+    assert!(matches!(check(patch("ain.c", &[1])), Err(Error::PatchElsewhere { .. })));
+    assert!(matches!(check(patch("src/main.c", &[3])), Err(Error::PatchWithoutCode { .. })));
+}
