@@ -3,6 +3,7 @@
 pub mod address;
 pub mod analysis;
 pub mod arch;
+pub mod binary;
 pub mod capture;
 #[doc(hidden)]
 pub mod fixture;

@@ -20,7 +20,7 @@ pub use run::{
 };
 pub use stacks::{Frame, FrameId, ModuleIndex, StackId, Stacks};
 
-type IndexSet<T> = indexmap::IndexSet<T, BuildHasherDefault<FxHasher>>;
+pub(crate) type IndexSet<T> = indexmap::IndexSet<T, BuildHasherDefault<FxHasher>>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Recording {

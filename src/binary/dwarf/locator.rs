@@ -1,0 +1,107 @@
+//! From an address to its function, file, line and inline chain.
+
+use std::sync::Arc;
+
+use addr2line::{Context, LookupContinuation, LookupResult};
+
+use super::functions::{self, Functions};
+use super::{Reader, Units, paths};
+use crate::address::ElfAddress;
+use crate::binary::{DebugInfo, demangle};
+use crate::recording::Location;
+
+/// Keeps what it has parsed, so one should serve all the addresses of a module.
+pub struct Locator {
+    debug: Arc<DebugInfo>,
+    context: Option<Context<Reader>>,
+    functions: Functions,
+}
+
+impl Locator {
+    pub fn new(debug: Arc<DebugInfo>) -> Self {
+        let context = debug.units().and_then(|units| {
+            let context = Context::from_arc_dwarf(units.dwarf.clone());
+            context.inspect_err(|_| debug.note_damage("hotspots have no lines")).ok()
+        });
+        Self { debug, context, functions: Functions::default() }
+    }
+
+    /// The inline chain, innermost function first. It is never empty.
+    pub fn locate(&mut self, address: ElfAddress) -> Vec<Location<String>> {
+        let mut chain = self.chain(address).unwrap_or_else(|_| {
+            self.debug.note_damage("some hotspots have no lines or inlined functions");
+            Vec::new()
+        });
+        let Some(outermost) = chain.last_mut() else {
+            let context = self.context.as_ref();
+            let line = context.and_then(|context| context.find_location(address.0).ok()?);
+            return vec![Location { source: line.and_then(source), ..self.debug.locate(address) }];
+        };
+        // Coverage names functions by symbol, and aliases or folded code make DWARF differ.
+        let symbols = self.debug.symbols();
+        if let Some(symbol) = symbols.at(address) {
+            outermost.function = demangle(symbols.name(symbol));
+        }
+        chain
+    }
+
+    /// Empty if DWARF describes no function there.
+    fn chain(&mut self, address: ElfAddress) -> gimli::Result<Vec<Location<String>>> {
+        let mut chain = Vec::new();
+        let (Some(units), Some(context)) = (self.debug.units(), &self.context) else {
+            return Ok(chain);
+        };
+        if !self.debug.binary().is_code(&(address..address + 1)) {
+            return Ok(chain);
+        }
+        let mut frames = finish(units, context.find_frames(address.0))?;
+        let Some(unit) = finish(units, context.find_dwarf_and_unit(address.0)) else {
+            return Ok(chain);
+        };
+        while let Some(frame) = frames.next()? {
+            let Some(offset) = frame.dw_die_offset else { break };
+            let entry = unit.entry(offset)?;
+            if entry.tag() == gimli::DW_TAG_subprogram {
+                // A dropped function is left at 0, and a long one reaches real code from there.
+                let code = functions::code_of(&self.debug, unit, &entry);
+                if !code.iter().any(|range| range.contains(&address)) {
+                    return Ok(Vec::new());
+                }
+            }
+            let function = self.functions.of(units, unit, &entry).clone();
+            chain.push(Location {
+                function: function.name.unwrap_or_else(|| self.debug.locate(address).function),
+                declared: function.declared,
+                source: frame.location.and_then(source),
+            });
+        }
+        Ok(chain)
+    }
+}
+
+fn source(location: addr2line::Location) -> Option<(String, u32)> {
+    Some((paths::normalise(location.file?), location.line.filter(|&line| line != 0)?))
+}
+
+/// Completes a lookup, loading the split units that it asks for.
+fn finish<L>(units: &Units, mut lookup: LookupResult<L>) -> L::Output
+where
+    L: LookupContinuation<Buf = Reader>,
+{
+    loop {
+        match lookup {
+            LookupResult::Output(output) => return output,
+            LookupResult::Load { load, continuation } => {
+                let dwarf = units.splits.as_ref().and_then(|splits| {
+                    splits.load(
+                        &load.parent,
+                        load.dwo_id,
+                        load.comp_dir.as_ref(),
+                        load.path.as_ref(),
+                    )
+                });
+                lookup = continuation.resume(dwarf.map(Arc::new));
+            }
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! Reading DWARF: line rows for coverage, and inline chains for hotspots.
+
+mod functions;
+mod inlined;
+mod locator;
+mod paths;
+mod reader;
+mod rows;
+mod section;
+mod split;
+mod units;
+
+pub use inlined::{Inlined, inlined};
+pub use locator::Locator;
+pub use rows::{Row, Rows, rows};
+pub use units::Units;
+
+use reader::Reader;
+
+type Dwarf = gimli::Dwarf<Reader>;
+type Unit = gimli::Unit<Reader>;
+type UnitRef<'a> = gimli::UnitRef<'a, Reader>;

@@ -1,0 +1,177 @@
+//! Finding debug info that is kept apart from its binary. A file is used only if an id or a
+//! checksum proves that it belongs to that very build.
+
+mod file;
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
+use nix::sys::stat::Mode;
+
+pub use file::{DebugFile, path_of};
+
+use super::Binary;
+use crate::recording::Notice;
+
+const SYSTEM_DIR: &str = "/usr/lib/debug";
+
+/// Where to look for debug files, besides the usual places.
+#[derive(Clone, Debug, Default)]
+pub struct DebugSearch {
+    pub dirs: Vec<PathBuf>,
+}
+
+/// Looks for the files of one binary.
+pub struct Finder {
+    binary: PathBuf,
+    /// The target's root directory, held open so that it outlasts the target.
+    root: Option<OwnedFd>,
+    dirs: Vec<PathBuf>,
+    notices: BTreeSet<Notice>,
+}
+
+impl Finder {
+    pub fn new(binary: &Path, root: Option<&Path>, search: &DebugSearch) -> Self {
+        let root = root.and_then(|root| fcntl::open(root, ONLY_PATH, Mode::empty()).ok());
+        let dirs = search.dirs.iter().cloned().chain([SYSTEM_DIR.into()]).collect();
+        Self { binary: binary.into(), root, dirs, notices: BTreeSet::new() }
+    }
+
+    pub fn take_notices(&mut self) -> BTreeSet<Notice> {
+        std::mem::take(&mut self.notices)
+    }
+
+    /// The file with the binary's line tables; else one with its symbols; else the binary itself.
+    pub fn debug_file(&mut self, binary: &Binary) -> DebugFile {
+        let own = DebugFile::of_binary(binary);
+        if own.has_lines() {
+            return own;
+        }
+        let (id, link) = (own.id(), own.debug_link());
+        let mut paths: Vec<_> = id.iter().flat_map(|id| self.by_id(id)).collect();
+        paths.extend(link.iter().flat_map(|(name, _)| self.by_name(name)));
+        // An unstripped copy needs no link, and neither does a file with the customary name.
+        for suffix in [".debug", ""] {
+            paths.extend(self.by_name(&self.name_with(suffix)));
+        }
+
+        let (mut with_symbols, mut stranger) = (None, None);
+        for file in self.open_each(paths) {
+            let belongs = match (&id, file.id()) {
+                (Some(wanted), Some(found)) => *wanted == found,
+                _ => link.is_some_and(|(_, crc)| file.has_lines() && file.crc() == Some(crc)),
+            };
+            match (belongs, file.has_lines()) {
+                (true, true) => return file,
+                (true, false) if file.has_section(".symtab") => {
+                    _ = with_symbols.get_or_insert(file)
+                }
+                (false, true) => _ = stranger.get_or_insert(file.path),
+                _ => {}
+            }
+        }
+        self.notices.extend(stranger.map(|path| {
+            let (path, binary) = (path.display(), self.binary.display());
+            Notice::new(
+                format!("{path} was not used: nothing shows it to be from the build of {binary} that ran"),
+                "pass --debug-dir with the debug file of that build",
+            )
+        }));
+        with_symbols.unwrap_or(own)
+    }
+
+    /// The file in which `dwz` put what `file` shares with others.
+    pub fn supplement(&mut self, file: &DebugFile) -> Option<DebugFile> {
+        let link = file.supplement_link()?;
+        // A relative link starts from where the file really is, not from a build id's symlink.
+        let real = file.path.canonicalize().ok();
+        let mut paths: Vec<_> =
+            real.iter().chain([&file.path]).map(|path| path.with_file_name(&link.path)).collect();
+        paths.extend(self.by_id(&link.id));
+        let in_tree = link.path.strip_prefix(SYSTEM_DIR).ok();
+        paths.extend(
+            in_tree.iter().flat_map(|path| self.dirs.iter().map(move |dir| dir.join(path))),
+        );
+        let name = Path::new(link.path.file_name().unwrap_or_default());
+        paths.push(file.path.with_file_name(name));
+        paths.extend(self.by_name(name).chain(self.by_name(&Path::new(".dwz").join(name))));
+
+        let found = self.open_each(paths).find(|found| found.id().as_ref() == Some(&link.id));
+        if found.is_none() {
+            let (missing, path) = (link.path.display(), file.path.display());
+            self.notices.insert(Notice::new(
+                format!("{missing}, which holds part of the debug info of {path}, was not found"),
+                "install the whole debug package, or pass --debug-dir",
+            ));
+        }
+        found
+    }
+
+    /// Files that may be the binary's `.dwp`. Each unit in one has an id to check.
+    pub fn packages(&self, file: &DebugFile) -> impl Iterator<Item = DebugFile> {
+        let mut paths: Vec<_> = self.by_name(&self.name_with(".dwp")).collect();
+        paths.extend([file.path.with_added_extension("dwp"), file.path.with_extension("dwp")]);
+        self.open_each(paths)
+    }
+
+    /// Files that may be the `.dwo` that the compiler wrote as `name` while in `directory`.
+    pub fn split_files(&self, directory: &Path, name: &Path) -> impl Iterator<Item = DebugFile> {
+        let mut paths = vec![directory.join(name)];
+        paths.extend(self.by_name(name));
+        paths.extend(self.by_name(Path::new(name.file_name().unwrap_or_default())));
+        self.open_each(paths)
+    }
+
+    fn name_with(&self, suffix: &str) -> PathBuf {
+        let mut name = self.binary.file_name().unwrap_or_default().to_owned();
+        name.push(suffix);
+        name.into()
+    }
+
+    fn by_id(&self, id: &str) -> impl Iterator<Item = PathBuf> {
+        let (first, rest) = id.split_at(id.len().min(2));
+        self.dirs.iter().map(move |dir| dir.join(format!(".build-id/{first}/{rest}.debug")))
+    }
+
+    /// Beside the binary, then in each debug directory: at its top, and under the binary's path.
+    fn by_name(&self, name: &Path) -> impl Iterator<Item = PathBuf> {
+        let home = self.binary.parent().unwrap_or(Path::new(""));
+        let mirrored = home.strip_prefix("/").unwrap_or(home);
+        let dirs = self.dirs.iter().flat_map(move |dir| [dir.clone(), dir.join(mirrored)]);
+        [home.into(), home.join(".debug")].into_iter().chain(dirs).map(move |dir| dir.join(name))
+    }
+
+    /// Each ELF file at one of the paths, in the target's file system and then in ours.
+    fn open_each(&self, paths: Vec<PathBuf>) -> impl Iterator<Item = DebugFile> + use<'_> {
+        paths.into_iter().flat_map(|path| {
+            let roots = self.root.iter().map(Some).chain([None]);
+            roots.filter_map(move |root| DebugFile::open(open_regular(root, &path)?, &path))
+        })
+    }
+}
+
+const ONLY_PATH: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
+
+/// Paths come from the target's files, so one may name a pipe or a device, which must not be opened.
+fn open_regular(root: Option<&OwnedFd>, path: &Path) -> Option<File> {
+    let handle = match root {
+        None => fcntl::open(path, ONLY_PATH, Mode::empty()),
+        Some(root) => {
+            let how = OpenHow::new().flags(ONLY_PATH).resolve(ResolveFlag::RESOLVE_IN_ROOT);
+            match fcntl::openat2(root, path, how) {
+                // Old kernels and seccomp filters lack the call. Only absolute symlinks need it.
+                Err(Errno::ENOSYS | Errno::EPERM) => {
+                    fcntl::openat(root, path.strip_prefix("/").ok()?, ONLY_PATH, Mode::empty())
+                }
+                opened => opened,
+            }
+        }
+    };
+    let handle = File::from(handle.ok()?);
+    let is_regular = handle.metadata().ok()?.is_file();
+    is_regular.then(|| File::open(format!("/proc/self/fd/{}", handle.as_raw_fd())).ok())?
+}
