@@ -5,9 +5,11 @@ pub mod analysis;
 pub mod arch;
 pub mod binary;
 pub mod capture;
+pub mod destination;
 #[doc(hidden)]
 pub mod fixture;
 pub mod inference;
+mod packing;
 pub mod plan;
 pub mod recording;
 pub mod scope;

@@ -1,7 +1,10 @@
 //! Raw evidence about a program. All that is inferred from it is derived, never stored.
 
+mod error;
+mod file;
 mod health;
 mod module;
+mod output;
 mod places;
 mod run;
 mod stacks;
@@ -11,8 +14,10 @@ use std::hash::BuildHasherDefault;
 use rustc_hash::FxHasher;
 use serde::{Deserialize, Serialize};
 
+pub use error::Error;
 pub use health::{Health, Notice, Percentiles};
 pub use module::{Fact, Module, ModuleId, Trial};
+pub use output::Output;
 pub use places::{Location, Places};
 pub use run::{
     Backend, Clock, Counts, Discovery, Estimate, Progress, Run, SampleKey, Samples, Thread,

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Places;
 use crate::address::ElfAddress;
+use crate::packing::shared_in_order;
 use crate::table::Table;
 
 /// Names one build.
@@ -40,8 +41,10 @@ pub struct Module {
     pub inlined: BTreeMap<String, Vec<Range<ElfAddress>>>,
     /// Names and lines for the addresses that are in stacks.
     pub places: Arc<Places>,
+    #[serde(serialize_with = "shared_in_order")]
     pub facts: Arc<FxHashSet<Fact>>,
     /// Probing done for each block or branch outcome, under the key that the planner gives it.
+    #[serde(serialize_with = "shared_in_order")]
     pub trials: Arc<FxHashMap<u32, Trial>>,
 }
 

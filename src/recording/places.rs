@@ -9,7 +9,7 @@ use super::IndexSet;
 use crate::address::ElfAddress;
 
 /// One function's part in an address. `Text` is a string, or the index of one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Location<Text> {
     /// Demangled.
     pub function: Text,
@@ -32,6 +32,7 @@ impl<Text> Location<Text> {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Places {
     texts: IndexSet<Arc<str>>,
+    #[serde(serialize_with = "crate::packing::in_order")]
     chains: FxHashMap<ElfAddress, Box<[Location<u32>]>>,
 }
 
@@ -50,6 +51,15 @@ impl Places {
     pub fn get(&self, address: ElfAddress) -> impl DoubleEndedIterator<Item = Location<&Arc<str>>> {
         let chain = self.chains.get(&address).map_or(&[][..], |chain| chain);
         chain.iter().map(|location| location.map(|&text| &self.texts[text as usize]))
+    }
+
+    /// Whether every chain's texts exist, which only a damaged file can break.
+    pub(super) fn is_whole(&self) -> bool {
+        let mut whole = true;
+        for location in self.chains.values().flatten() {
+            location.map(|&text| whole &= (text as usize) < self.texts.len());
+        }
+        whole
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = ElfAddress> {

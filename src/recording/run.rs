@@ -27,6 +27,7 @@ pub struct Run {
     pub frequency: u32,
     /// By `ThreadId`.
     pub threads: Vec<Thread>,
+    #[serde(serialize_with = "crate::packing::in_order")]
     pub samples: Samples,
     pub health: Health,
     /// Coverage within the run's own scope over time, oldest first.
@@ -81,7 +82,7 @@ pub struct SampleKey {
     pub waiting: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Weight {
     pub samples: u64,
     /// The time that those samples stand for.

@@ -20,6 +20,15 @@ impl<T> Lists<T> {
         self.ends.push(self.items.len() as u32);
     }
 
+    /// After an error, the lists are of no further use.
+    pub fn try_push<E>(&mut self, list: impl IntoIterator<Item = Result<T, E>>) -> Result<(), E> {
+        for item in list {
+            self.items.push(item?);
+        }
+        self.push([]);
+        Ok(())
+    }
+
     /// The positions of one list's items in `items()`.
     pub fn range(&self, list: usize) -> Range<usize> {
         let start = list.checked_sub(1).map_or(0, |before| self.ends[before]);

@@ -3,6 +3,7 @@
 mod flow;
 mod ids;
 mod lists;
+mod packed;
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use flow::{Facts, Flow};
 pub use ids::{BlockId, EdgeId, FileId, FunctionId, LineId};
 pub use lists::Lists;
+pub use packed::PackedCache;
 
 use crate::address::ElfAddress;
 
@@ -32,6 +34,7 @@ pub struct Table {
     /// Source paths, sorted, each once.
     pub files: Vec<String>,
     pub flows: FlowCache,
+    pub packed: PackedCache,
 }
 
 /// A run of instructions that is entered at its start and left at its end.
