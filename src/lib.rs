@@ -15,5 +15,7 @@ pub mod recording;
 pub mod scope;
 pub mod session;
 pub mod source;
+pub mod space;
 pub mod table;
 pub mod text;
+pub mod unwind;

@@ -1,5 +1,6 @@
 //! x86-64.
 
+pub mod frames;
 mod registers;
 mod stub;
 

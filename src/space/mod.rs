@@ -1,0 +1,186 @@
+//! The address space of each traced process: which build's code lies at which address.
+
+mod files;
+mod jit;
+mod memory;
+mod pool;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use object::{Object, ObjectSegment};
+use rangemap::RangeMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::files::{Root, View};
+use self::jit::JitNames;
+pub use self::pool::Loaded;
+use self::pool::Pool;
+use crate::address::{ElfAddress, FileOffset, RuntimeAddress};
+use crate::capture::{Event, Mapping, Task};
+use crate::recording::{ModuleIndex, Notice};
+
+/// How many exited processes are remembered, since a probe's hit can arrive after the exit.
+const REMEMBERED_EXITS: usize = 64;
+
+/// Follows the events of a capture.
+#[derive(Default)]
+pub struct Spaces {
+    processes: FxHashMap<i32, Process>,
+    exited: VecDeque<i32>,
+    pool: Pool,
+}
+
+#[derive(Default)]
+struct Process {
+    threads: FxHashSet<i32>,
+    /// Executable memory. Shared with the parent until either maps something.
+    regions: Arc<RangeMap<RuntimeAddress, Region>>,
+    /// Its file system as last seen, if that is not sampcov's own.
+    root: Option<Arc<Root>>,
+    /// It has replaced its program and mapped no file since.
+    just_executed: bool,
+    jit: JitNames,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Region {
+    /// `origin` is where the file's first byte would be, so it holds for any part of the region.
+    Module {
+        module: ModuleIndex,
+        origin: RuntimeAddress,
+    },
+    Outside,
+}
+
+impl Spaces {
+    /// Returns the index of a build that was not seen before. Indexes count up from 0.
+    pub fn apply(&mut self, event: &Event) -> Option<ModuleIndex> {
+        match *event {
+            Event::Sample(_) => {}
+            Event::Mapped { pid, ref mapping } => return self.map(pid, mapping),
+            Event::Forked { parent, child } if parent.pid != child.pid => {
+                self.fork(parent.pid, child);
+            }
+            Event::Forked { child: task, .. } | Event::Named { task, .. } => {
+                self.processes.entry(task.pid).or_default().threads.insert(task.tid);
+            }
+            Event::Executed { pid } => {
+                let root = self.processes.remove(&pid).and_then(|old| old.root);
+                let threads = FxHashSet::from_iter([pid]);
+                let process = Process { threads, root, just_executed: true, ..Process::default() };
+                self.processes.insert(pid, process);
+            }
+            Event::Exited(task) => self.exit(task),
+        }
+        None
+    }
+
+    pub fn module(&self, module: ModuleIndex) -> &Loaded {
+        self.pool.get(module)
+    }
+
+    pub fn resolve(&self, pid: i32, address: RuntimeAddress) -> Option<(ModuleIndex, ElfAddress)> {
+        let Region::Module { module, origin } = self.region(pid, address)? else { return None };
+        Some((module, self.module(module).binary.address_of(FileOffset(address - origin))?))
+    }
+
+    /// Whether code can run at this address, be it a module's or not.
+    pub fn is_executable(&self, pid: i32, address: RuntimeAddress) -> bool {
+        self.region(pid, address).is_some()
+    }
+
+    /// Where a process has this instruction. Of two loads of one build, the lower is taken.
+    pub fn runtime_address(
+        &self,
+        pid: i32,
+        module: ModuleIndex,
+        address: ElfAddress,
+    ) -> Option<RuntimeAddress> {
+        let offset = self.module(module).binary.elf().segments().find_map(|segment| {
+            let (start, size) = segment.file_range();
+            let within = address.0.checked_sub(segment.address())?;
+            (within < size).then(|| start.wrapping_add(within))
+        })?;
+        self.processes.get(&pid)?.regions.iter().find_map(|(range, region)| match *region {
+            Region::Module { module: mapped, origin } if mapped == module => {
+                Some(origin + offset).filter(|address| range.contains(address))
+            }
+            _ => None,
+        })
+    }
+
+    /// A name for code outside every module: the one that a JIT compiler gave it, if any.
+    pub fn name_outside(&mut self, pid: i32, address: RuntimeAddress) -> Arc<str> {
+        let jit = self.processes.get_mut(&pid).map(|process| &mut process.jit);
+        let name = jit.and_then(|jit| jit.name(pid, address, &mut self.pool.notices));
+        name.unwrap_or_else(|| "[unknown]".into())
+    }
+
+    pub fn notices(&self) -> Vec<Notice> {
+        self.pool.notices.iter().cloned().collect()
+    }
+
+    fn region(&self, pid: i32, address: RuntimeAddress) -> Option<Region> {
+        self.processes.get(&pid)?.regions.get(&address).copied()
+    }
+
+    fn map(&mut self, pid: i32, mapping: &Mapping) -> Option<ModuleIndex> {
+        if mapping.range.is_empty() {
+            return None;
+        }
+        let process = self.processes.entry(pid).or_default();
+        let unseen = self.pool.next_index();
+        let module = if mapping.path == Path::new("[vdso]") {
+            self.pool.vdso(mapping)
+        } else if mapping.inode != 0 {
+            let view = process.view(pid);
+            self.pool.load(&view, mapping, std::mem::take(&mut process.just_executed))
+        } else {
+            None
+        };
+        let origin = mapping.range.start - mapping.offset.0;
+        let region = module.map_or(Region::Outside, |module| Region::Module { module, origin });
+        Arc::make_mut(&mut process.regions).insert(mapping.range.clone(), region);
+        module.filter(|&module| module == unseen)
+    }
+
+    fn fork(&mut self, parent: i32, child: Task) {
+        let mut process = Process::default();
+        process.threads.insert(child.tid);
+        if let Some(parent) = self.processes.get(&parent) {
+            process.regions = parent.regions.clone();
+            process.root = parent.root.clone();
+        }
+        self.processes.insert(child.pid, process);
+    }
+
+    fn exit(&mut self, task: Task) {
+        let Some(process) = self.processes.get_mut(&task.pid) else { return };
+        process.threads.remove(&task.tid);
+        if !process.threads.is_empty() {
+            return;
+        }
+        self.exited.push_back(task.pid);
+        if self.exited.len() > REMEMBERED_EXITS
+            && let Some(oldest) = self.exited.pop_front()
+            // The pid may belong to a new process by now.
+            && self.processes.get(&oldest).is_some_and(|process| process.threads.is_empty())
+        {
+            self.processes.remove(&oldest);
+        }
+    }
+}
+
+impl Process {
+    /// Looks through any thread that is alive, since the main one may have exited.
+    fn view(&mut self, pid: i32) -> View {
+        let tasks = std::iter::once(&pid).chain(&self.threads);
+        let mut directories = tasks.map(|tid| PathBuf::from(format!("/proc/{tid}")));
+        let live = directories.find(|directory| Root::update(&mut self.root, directory).is_ok());
+        View { live, root: self.root.clone() }
+    }
+}
