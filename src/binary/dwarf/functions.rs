@@ -1,104 +1,108 @@
-//! The name and declaration of the function that a DWARF entry is an instance of.
+//! The name and declaration of the function that a DWARF entry is a copy of.
 
-use std::ops::Range;
-
-use gimli::{AttributeValue, DebuggingInformationEntry, Reader as _, UnitOffset};
+use gimli::{AttributeValue, UnitOffset};
 use rustc_hash::FxHashMap;
 
+use super::entries::{self, Entry, Lineage};
+use super::scopes::Scopes;
 use super::units::UnitKey;
-use super::{Reader, UnitRef, Units, paths};
-use crate::address::ElfAddress;
+use super::{UnitRef, Units, paths};
 use crate::binary::{DebugInfo, demangle};
 
-pub type Entry = DebuggingInformationEntry<Reader>;
+/// Scopes beyond this many are left out of a name.
+const MAX_SCOPES: usize = 32;
 
-/// References from an instance to its declaration are few. Damaged ones may form a loop.
-const MAX_REFERENCES: usize = 8;
-
-#[derive(Clone, Default)]
-pub struct Function {
-    pub name: Option<String>,
-    pub declared: Option<(String, u32)>,
-}
-
-/// Remembers each function, since many instances share one.
+/// Remembers what it finds, since a function has many copies.
 #[derive(Default)]
 pub struct Functions {
-    known: FxHashMap<(UnitKey, UnitOffset), Function>,
+    names: FxHashMap<(UnitKey, UnitOffset), Option<String>>,
+    scopes: FxHashMap<UnitKey, Scopes>,
 }
 
 impl Functions {
-    pub fn of(&mut self, units: &Units, unit: UnitRef, instance: &Entry) -> &Function {
-        let origin = instance.attr_value(gimli::DW_AT_abstract_origin);
-        let origin = origin.and_then(|origin| units.follow(unit, origin));
-        let (unit, offset) = origin.unwrap_or((unit, instance.offset()));
-        self.known.entry((units.key(unit), offset)).or_insert_with(|| describe(units, unit, offset))
-    }
-}
-
-fn describe<'a>(units: &'a Units, unit: UnitRef<'a>, offset: UnitOffset) -> Function {
-    let read = |(unit, offset): (UnitRef<'a>, _)| Some((unit, unit.entry(offset).ok()?));
-    let entries = std::iter::successors(read((unit, offset)), |(unit, entry)| {
-        let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
-        read(
-            units
-                .follow(*unit, origin.or_else(|| entry.attr_value(gimli::DW_AT_specification))?)?,
-        )
-    });
-    let entries: Vec<_> = entries.take(MAX_REFERENCES).collect();
-    // An entry states only what differs from the one it refers to.
-    let value =
-        |name| entries.iter().find_map(|(unit, entry)| Some((*unit, entry.attr_value(name)?)));
-    let text = |name| value(name).and_then(|(unit, value)| string(unit, value));
-
-    let linkage = text(gimli::DW_AT_linkage_name).or_else(|| text(gimli::DW_AT_MIPS_linkage_name));
-    let file = value(gimli::DW_AT_decl_file).and_then(|(unit, file)| {
-        let (AttributeValue::FileIndex(index), Some(unit)) = (file, units.with_files(unit)) else {
-            return None;
-        };
-        paths::file_path(unit, unit.line_program.as_ref()?.header(), index)
-    });
-    let line = value(gimli::DW_AT_decl_line).and_then(|(_, line)| line.udata_value());
-    Function {
-        name: linkage.or_else(|| text(gimli::DW_AT_name)).map(|name| demangle(&name)),
-        declared: file.zip(line.and_then(|line| line.try_into().ok()).filter(|&line| line != 0)),
-    }
-}
-
-fn string(unit: UnitRef, value: AttributeValue<Reader>) -> Option<String> {
-    Some(unit.attr_string(value).ok()?.to_string_lossy().ok()?.into_owned())
-}
-
-/// The code of a function or an inlined instance, without any that the linker dropped.
-pub fn code_of(debug: &DebugInfo, unit: UnitRef, entry: &Entry) -> Vec<Range<ElfAddress>> {
-    let Ok(mut ranges) = unit.die_ranges(entry) else { return Vec::new() };
-    std::iter::from_fn(|| ranges.next().ok()?)
-        .map(|range| ElfAddress(range.begin)..ElfAddress(range.end))
-        .filter(|range| debug.binary().is_code(range))
-        .collect()
-}
-
-/// Visits the entries of a unit that have a wanted tag, in order, up to any damage.
-pub fn each_entry(
-    unit: UnitRef,
-    wanted: impl Fn(gimli::DwTag) -> bool,
-    mut visit: impl FnMut(&Entry),
-) {
-    let mut walk = || -> gimli::Result<()> {
-        let mut input = unit.entries_raw(None)?;
-        let mut entry = Entry::null();
-        while !input.is_empty() {
-            let (offset, depth) = (input.next_offset(), input.next_depth());
-            let Some(abbreviation) = input.read_abbreviation()? else { continue };
-            if wanted(abbreviation.tag()) {
-                (entry.tag, entry.offset, entry.depth) = (abbreviation.tag(), offset, depth);
-                input.read_attributes(abbreviation.attributes(), &mut entry.attrs)?;
-                visit(&entry);
-            } else {
-                input.skip_attributes(abbreviation.attributes())?;
+    /// As `demangle` would give it for the function's symbol, wherever that can be known.
+    pub fn name(&mut self, debug: &DebugInfo, unit: UnitRef, copy: &Entry) -> Option<&str> {
+        let units = debug.units()?;
+        let place = entries::origin(units, unit, copy).unwrap_or((unit, copy.offset()));
+        let key = (units.key(place.0), place.1);
+        let scopes = &mut self.scopes;
+        let name = self.names.entry(key).or_insert_with(|| {
+            let function = Lineage::read(units, place);
+            if let Some(name) = linkage_name(&function) {
+                return Some(name);
             }
-        }
-        Ok(())
+            if is_c(place.0) {
+                return own_name(&function);
+            }
+            let symbols = debug.symbols();
+            let compiled = scopes_of(scopes, debug, units, unit).copy_of(key);
+            if let Some(symbol) = compiled.and_then(|address| symbols.at(address)) {
+                return Some(demangle(symbols.name(symbol)));
+            }
+            let (unit, declaration) = function.declaration()?;
+            let around = scopes_of(scopes, debug, units, *unit).around(declaration.offset());
+            let around =
+                around.take(MAX_SCOPES).map(|offset| Lineage::read(units, (*unit, offset)));
+            Some(qualify(own_name(&function)?, around))
+        });
+        name.as_deref()
+    }
+}
+
+fn scopes_of<'a>(
+    known: &'a mut FxHashMap<UnitKey, Scopes>,
+    debug: &DebugInfo,
+    units: &Units,
+    unit: UnitRef,
+) -> &'a Scopes {
+    known.entry(units.key(unit)).or_insert_with(|| Scopes::read(debug, units, unit))
+}
+
+/// The file and line where the function is declared.
+pub fn declared(units: &Units, unit: UnitRef, copy: &Entry) -> Option<(String, u32)> {
+    let function = Lineage::read(units, (unit, copy.offset()));
+    let line = function.value(gimli::DW_AT_decl_line)?.1.udata_value()?;
+    let (unit, AttributeValue::FileIndex(index)) = function.value(gimli::DW_AT_decl_file)? else {
+        return None;
     };
-    _ = walk();
+    let unit = units.with_files(unit)?;
+    let file = paths::file_path(unit, unit.line_program.as_ref()?.header(), index)?;
+    Some((file, line.try_into().ok().filter(|&line| line != 0)?))
+}
+
+fn linkage_name(function: &Lineage) -> Option<String> {
+    let name = function.text(gimli::DW_AT_linkage_name);
+    Some(demangle(&name.or_else(|| function.text(gimli::DW_AT_MIPS_linkage_name))?))
+}
+
+fn own_name(function: &Lineage) -> Option<String> {
+    Some(demangle(&function.text(gimli::DW_AT_name)?))
+}
+
+/// Puts the names of scopes, which come innermost first, before a name.
+fn qualify<'a>(mut name: String, scopes: impl Iterator<Item = Lineage<'a>>) -> String {
+    for scope in scopes {
+        if let Some(complete) = linkage_name(&scope) {
+            return format!("{complete}::{name}");
+        }
+        let unnamed = match scope.declaration() {
+            Some((_, entry)) if entry.tag() == gimli::DW_TAG_namespace => "(anonymous namespace)",
+            _ if name.starts_with("operator()") => "{lambda}",
+            _ => "{unnamed type}",
+        };
+        name = format!("{}::{name}", scope.text(gimli::DW_AT_name).as_deref().unwrap_or(unnamed));
+    }
+    name
+}
+
+/// In C, a function's own name is all of its name.
+fn is_c(unit: UnitRef) -> bool {
+    use gimli::{DW_LANG_C, DW_LANG_C11, DW_LANG_C17, DW_LANG_C89, DW_LANG_C99};
+    let root = unit.entry(unit.header.root_offset()).ok();
+    matches!(
+        root.and_then(|root| root.attr_value(gimli::DW_AT_language)),
+        Some(AttributeValue::Language(
+            DW_LANG_C | DW_LANG_C89 | DW_LANG_C99 | DW_LANG_C11 | DW_LANG_C17
+        ))
+    )
 }

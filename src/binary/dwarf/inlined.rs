@@ -6,7 +6,8 @@ use std::ops::Range;
 use gimli::UnitHeader;
 use rayon::prelude::*;
 
-use super::functions::{self, Entry, Functions};
+use super::entries::{self, Entry};
+use super::functions::Functions;
 use super::{Reader, UnitRef, Units, split};
 use crate::address::ElfAddress;
 use crate::binary::DebugInfo;
@@ -43,34 +44,31 @@ fn in_unit(
 ) -> Option<Vec<(String, Inlined)>> {
     let unit = units.dwarf.unit(header.clone()).ok()?;
     let unit = unit.unit_ref(&units.dwarf);
-    let Some(id) = unit.dwo_id else { return Some(scan(units, debug, unit, wanted)) };
+    let Some(id) = unit.dwo_id else { return Some(scan(debug, unit, wanted)) };
     let name = unit.dwo_name().ok()?.and_then(|name| unit.attr_string(name).ok());
     let dwarf =
         units.splits.as_ref()?.load(unit.dwarf, id, unit.comp_dir.as_ref(), name.as_ref())?;
     let mut split = split::first_unit(&dwarf)?;
     split.copy_relocated_attributes(&unit);
-    Some(scan(units, debug, split.unit_ref(&dwarf), wanted))
+    Some(scan(debug, split.unit_ref(&dwarf), wanted))
 }
 
-fn scan(units: &Units, debug: &DebugInfo, unit: UnitRef, wanted: Wanted) -> Vec<(String, Inlined)> {
+fn scan(debug: &DebugInfo, unit: UnitRef, wanted: Wanted) -> Vec<(String, Inlined)> {
     let (mut functions, mut found) = (Functions::default(), Vec::new());
-    functions::each_entry(
-        unit,
-        |tag| tag == gimli::DW_TAG_inlined_subroutine,
-        |entry| {
-            if let Some(name) = &functions.of(units, unit, entry).name
-                && wanted(name)
-                && let Some(copy) = read_copy(debug, unit, entry)
-            {
-                found.push((name.clone(), copy));
-            }
-        },
-    );
+    let is_copy = |tag| tag == gimli::DW_TAG_inlined_subroutine;
+    let walk = entries::each(unit, is_copy, |entry, _| {
+        if let Some(name) = functions.name(debug, unit, entry).filter(|name| wanted(name)) {
+            found.extend(read_copy(debug, unit, entry).map(|copy| (name.to_owned(), copy)));
+        }
+    });
+    if walk.is_err() {
+        debug.note_damage("some inlined functions cannot be found");
+    }
     found
 }
 
 fn read_copy(debug: &DebugInfo, unit: UnitRef, entry: &Entry) -> Option<Inlined> {
-    let ranges = functions::code_of(debug, unit, entry);
+    let ranges = entries::code_of(debug, unit, entry);
     let first = ranges.first()?.start;
     let stated =
         entry.attr_value(gimli::DW_AT_entry_pc).and_then(|value| match value.udata_value() {

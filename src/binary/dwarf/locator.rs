@@ -1,13 +1,14 @@
 //! From an address to its function, file, line and inline chain.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use addr2line::{Context, LookupContinuation, LookupResult};
 
 use super::functions::{self, Functions};
-use super::{Reader, Units, paths};
+use super::{Reader, Units, entries, paths};
 use crate::address::ElfAddress;
-use crate::binary::{DebugInfo, demangle};
+use crate::binary::DebugInfo;
 use crate::recording::Location;
 
 /// Keeps what it has parsed, so one should serve all the addresses of a module.
@@ -32,15 +33,10 @@ impl Locator {
             self.debug.note_damage("some hotspots have no lines or inlined functions");
             Vec::new()
         });
-        let Some(outermost) = chain.last_mut() else {
+        if chain.is_empty() {
             let context = self.context.as_ref();
             let line = context.and_then(|context| context.find_location(address.0).ok()?);
-            return vec![Location { source: line.and_then(source), ..self.debug.locate(address) }];
-        };
-        // Coverage names functions by symbol, and aliases or folded code make DWARF differ.
-        let symbols = self.debug.symbols();
-        if let Some(symbol) = symbols.at(address) {
-            outermost.function = demangle(symbols.name(symbol));
+            chain.push(Location { source: line.and_then(source), ..self.debug.locate(address) });
         }
         chain
     }
@@ -61,17 +57,21 @@ impl Locator {
         while let Some(frame) = frames.next()? {
             let Some(offset) = frame.dw_die_offset else { break };
             let entry = unit.entry(offset)?;
-            if entry.tag() == gimli::DW_TAG_subprogram {
-                // A dropped function is left at 0, and a long one reaches real code from there.
-                let code = functions::code_of(&self.debug, unit, &entry);
-                if !code.iter().any(|range| range.contains(&address)) {
-                    return Ok(Vec::new());
-                }
+            let is_outermost = entry.tag() == gimli::DW_TAG_subprogram;
+            // A dropped function is left at 0, and a long one reaches real code from there.
+            let holds = |range: &Range<_>| range.contains(&address);
+            if is_outermost && !entries::code_of(&self.debug, unit, &entry).iter().any(holds) {
+                return Ok(Vec::new());
             }
-            let function = self.functions.of(units, unit, &entry).clone();
+            // Coverage names functions by symbol, and aliases or folded code make DWARF differ.
+            let name = if is_outermost && self.debug.symbols().at(address).is_some() {
+                None
+            } else {
+                self.functions.name(&self.debug, unit, &entry)
+            };
             chain.push(Location {
-                function: function.name.unwrap_or_else(|| self.debug.locate(address).function),
-                declared: function.declared,
+                function: name.map_or_else(|| self.debug.locate(address).function, str::to_owned),
+                declared: functions::declared(units, unit, &entry),
                 source: frame.location.and_then(source),
             });
         }

@@ -1,11 +1,13 @@
 //! Reading DWARF: line rows for coverage, and inline chains for hotspots.
 
+mod entries;
 mod functions;
 mod inlined;
 mod locator;
 mod paths;
 mod reader;
 mod rows;
+mod scopes;
 mod section;
 mod split;
 mod units;

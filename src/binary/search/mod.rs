@@ -1,17 +1,20 @@
 //! Finding debug info that is kept apart from its binary. A file is used only if an id or a
 //! checksum proves that it belongs to that very build.
 
+mod debuginfod;
 mod file;
 
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
 use nix::sys::stat::Mode;
 
+use debuginfod::Debuginfod;
 pub use file::{DebugFile, path_of};
 
 use super::Binary;
@@ -22,7 +25,20 @@ const SYSTEM_DIR: &str = "/usr/lib/debug";
 /// Where to look for debug files, besides the usual places.
 #[derive(Clone, Debug, Default)]
 pub struct DebugSearch {
-    pub dirs: Vec<PathBuf>,
+    dirs: Vec<PathBuf>,
+    debuginfod: Option<Arc<Debuginfod>>,
+}
+
+impl DebugSearch {
+    /// In these directories, and on no server.
+    pub fn in_dirs(dirs: Vec<PathBuf>) -> Self {
+        Self { dirs, debuginfod: None }
+    }
+
+    /// In these directories, and then on the servers in `DEBUGINFOD_URLS`.
+    pub fn from_env(dirs: Vec<PathBuf>) -> Self {
+        Self { dirs, debuginfod: Debuginfod::from_env().map(Arc::new) }
+    }
 }
 
 /// Looks for the files of one binary.
@@ -31,6 +47,7 @@ pub struct Finder {
     /// The target's root directory, held open so that it outlasts the target.
     root: Option<OwnedFd>,
     dirs: Vec<PathBuf>,
+    debuginfod: Option<Arc<Debuginfod>>,
     notices: BTreeSet<Notice>,
 }
 
@@ -38,7 +55,8 @@ impl Finder {
     pub fn new(binary: &Path, root: Option<&Path>, search: &DebugSearch) -> Self {
         let root = root.and_then(|root| fcntl::open(root, ONLY_PATH, Mode::empty()).ok());
         let dirs = search.dirs.iter().cloned().chain([SYSTEM_DIR.into()]).collect();
-        Self { binary: binary.into(), root, dirs, notices: BTreeSet::new() }
+        let debuginfod = search.debuginfod.clone();
+        Self { binary: binary.into(), root, dirs, debuginfod, notices: BTreeSet::new() }
     }
 
     pub fn take_notices(&mut self) -> BTreeSet<Notice> {
@@ -74,6 +92,9 @@ impl Finder {
                 _ => {}
             }
         }
+        if let Some(file) = id.and_then(|id| self.download(&id)) {
+            return file;
+        }
         self.notices.extend(stranger.map(|path| {
             let (path, binary) = (path.display(), self.binary.display());
             Notice::new(
@@ -101,6 +122,7 @@ impl Finder {
         paths.extend(self.by_name(name).chain(self.by_name(&Path::new(".dwz").join(name))));
 
         let found = self.open_each(paths).find(|found| found.id().as_ref() == Some(&link.id));
+        let found = found.or_else(|| self.download(&link.id));
         if found.is_none() {
             let (missing, path) = (link.path.display(), file.path.display());
             self.notices.insert(Notice::new(
@@ -124,6 +146,10 @@ impl Finder {
         paths.extend(self.by_name(name));
         paths.extend(self.by_name(Path::new(name.file_name().unwrap_or_default())));
         self.open_each(paths)
+    }
+
+    fn download(&mut self, id: &str) -> Option<DebugFile> {
+        self.debuginfod.as_ref()?.fetch(id).map_err(|notice| self.notices.insert(notice)).ok()?
     }
 
     fn name_with(&self, suffix: &str) -> PathBuf {
