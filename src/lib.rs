@@ -11,6 +11,7 @@ pub mod fixture;
 pub mod inference;
 mod packing;
 pub mod plan;
+pub mod process;
 pub mod recording;
 pub mod scope;
 pub mod session;

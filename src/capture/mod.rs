@@ -1,5 +1,212 @@
 //! Takes samples from a running process, and reports its threads and mappings.
 
+mod blocked;
+mod error;
 mod event;
+mod launch;
+mod outbox;
+pub mod perf;
+pub mod ptrace;
+mod timing;
+mod waits;
 
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use crossbeam_channel::Receiver;
+use nix::sys::eventfd::{EfdFlags, EventFd};
+
+pub use blocked::{blocked_sample, may_read_memory};
+pub use error::Error;
 pub use event::{Cause, Event, Mapping, Sample, Task};
+pub use launch::{Child, Launch, ignored_at_start};
+use outbox::Outbox;
+pub use timing::now;
+use timing::{MILLISECOND, SECOND};
+use waits::Waits;
+
+use crate::process;
+use crate::recording::{Backend, Clock, Notice};
+
+/// The most that a sample holds of a stack. The kernel's records are smaller than 64 KiB.
+pub const MAX_STACK_BYTES: u32 = 63 << 10;
+
+#[derive(Debug)]
+pub enum Target {
+    /// A process and its descendants, until all have exited.
+    Attach(i32),
+    /// A command and its descendants, until the command itself exits.
+    Launch(Launch),
+}
+
+impl Target {
+    pub fn pid(&self) -> i32 {
+        match self {
+            Self::Attach(pid) => *pid,
+            Self::Launch(launch) => launch.pid(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// `None` is perf if the kernel allows it, and else ptrace.
+    pub backend: Option<Backend>,
+    pub clock: Clock,
+    /// Samples for each second of a thread's CPU time.
+    pub frequency: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Status {
+    pub lost_samples: u64,
+    /// The target's CPU time that no sample stands for.
+    pub unplaced: Duration,
+    pub notices: BTreeSet<Notice>,
+}
+
+/// What a `Capture` and its thread both see.
+struct Shared {
+    frequency: AtomicU32,
+    stopping: AtomicBool,
+    /// Ends the thread's sleep once `stopping` is set.
+    alarm: EventFd,
+    status: Mutex<Status>,
+}
+
+impl Shared {
+    fn new(frequency: u32) -> nix::Result<Self> {
+        Ok(Self {
+            frequency: frequency.into(),
+            stopping: false.into(),
+            alarm: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?,
+            status: Mutex::default(),
+        })
+    }
+
+    /// The mean time between samples that is asked for, in nanoseconds.
+    fn period(&self) -> u64 {
+        SECOND / u64::from(self.frequency.load(Ordering::Relaxed).max(1))
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+
+    fn status(&self) -> MutexGuard<'_, Status> {
+        self.status.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The process at the top of the sampled tree.
+#[derive(Clone, Copy)]
+struct Root {
+    pid: i32,
+    launched: bool,
+}
+
+/// A back end that is attached to its target.
+trait Source: Send {
+    /// Reports events until the target is gone or `Shared::is_stopping`.
+    fn run(&mut self, shared: &Shared, waits: &mut Waits, outbox: &mut Outbox);
+}
+
+/// Samples a target on a thread of its own.
+pub struct Capture {
+    backend: Backend,
+    events: Receiver<Vec<Event>>,
+    shared: Arc<Shared>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Capture {
+    pub fn start(target: Target, settings: &Settings) -> Result<Self, Error> {
+        let root = Root { pid: target.pid(), launched: matches!(target, Target::Launch(_)) };
+        if !root.launched {
+            process::check(root.pid)?;
+        }
+        let shared = Arc::new(Shared::new(settings.frequency)?);
+        let (sender, events) = crossbeam_channel::unbounded();
+        let mut outbox = Outbox::new(sender, Arc::clone(&shared));
+        let (backend, mut source) = open(root, settings.backend, shared.period(), &outbox)?;
+        let mut waits = Waits::new(settings.clock);
+        waits.check(root.pid, &outbox);
+        if let Target::Launch(launch) = target {
+            launch.release()?;
+        }
+        let theirs = Arc::clone(&shared);
+        let thread = thread::Builder::new().name("capture".into()).spawn(move || {
+            timing::wake_promptly();
+            source.run(&theirs, &mut waits, &mut outbox);
+            // Closing thousands of timers takes a while, and the session need not wait for it.
+            drop(outbox);
+        })?;
+        Ok(Self { backend, events, shared, thread: Some(thread) })
+    }
+
+    pub fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    /// Disconnects when the target is gone, or after `stop`.
+    pub fn events(&self) -> &Receiver<Vec<Event>> {
+        &self.events
+    }
+
+    /// Each thread changes to the new rate after its next sample.
+    pub fn set_frequency(&self, hertz: u32) {
+        self.shared.frequency.store(hertz, Ordering::Relaxed);
+    }
+
+    /// Final once `events` has disconnected.
+    pub fn status(&self) -> Status {
+        self.shared.status().clone()
+    }
+
+    /// Returns at once. The last events follow, and then `events` disconnects.
+    pub fn stop(&self) {
+        self.shared.stopping.store(true, Ordering::Relaxed);
+        // If this fails, the thread still wakes at the end of its sleep.
+        let _ = self.shared.alarm.write(1);
+    }
+}
+
+impl Drop for Capture {
+    /// Waits until the target has been let go.
+    fn drop(&mut self) {
+        self.stop();
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn open(
+    root: Root,
+    choice: Option<Backend>,
+    period: u64,
+    outbox: &Outbox,
+) -> Result<(Backend, Box<dyn Source>), Error> {
+    let mut refusals = Vec::new();
+    if choice != Some(Backend::Ptrace) {
+        match perf::Perf::open(root, period, outbox) {
+            Ok(perf) => return Ok((Backend::Perf, Box::new(perf))),
+            Err(refusal) => refusals.push(refusal),
+        }
+    }
+    if choice != Some(Backend::Perf) {
+        match ptrace::Ptrace::open(root) {
+            Ok(ptrace) => {
+                for Notice { problem, remedy } in refusals {
+                    let loss = "so the ptrace back end is in use, which has no probes and finds \
+                                far less coverage";
+                    outbox.notice(Notice::new(format!("{problem}, {loss}"), remedy));
+                }
+                return Ok((Backend::Ptrace, Box::new(ptrace)));
+            }
+            Err(refusal) => refusals.push(refusal),
+        }
+    }
+    Err(Error::Refused(refusals))
+}

@@ -3,6 +3,8 @@
 pub mod frames;
 mod registers;
 mod stub;
+mod thread;
 
 pub use registers::Registers;
 pub use stub::stub_slot;
+pub use thread::*;

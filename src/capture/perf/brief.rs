@@ -1,0 +1,158 @@
+//! Samples threads and processes that are gone before their timer first fires.
+//!
+//! Only a much faster timer finds them, and that is too costly to leave on. So a thread that starts
+//! many of them gets a second, fast timer for its heirs, which runs in short bursts. A young heir
+//! is then judged by the bursts alone, with each sample standing for the pause as well.
+
+use std::collections::VecDeque;
+
+use perf_event::Counter;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::record::Tick;
+use super::rings::Rings;
+use super::timer::Tuning;
+use crate::capture::timing::MICROSECOND;
+use crate::capture::{MILLISECOND, SECOND, Task, now};
+
+const FAST_PERIOD: u64 = 80 * MICROSECOND;
+const FAST_STACK_BYTES: u32 = 16 << 10;
+const BURST: u64 = 4 * MILLISECOND;
+/// A thread is young for this many ordinary periods of wall time.
+const YOUTH_PERIODS: u64 = 8;
+/// Bursts run while this many threads a second die young.
+const DEATHS_PER_SECOND: usize = 20;
+const MAX_PARENTS: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Brief {
+    births: FxHashMap<Task, Birth>,
+    /// When the latest threads died young.
+    deaths: VecDeque<u64>,
+    /// The fast timers, and when each was opened.
+    parents: FxHashMap<Task, (Vec<Counter>, u64)>,
+    events: FxHashSet<u64>,
+    burst: Burst,
+    running: bool,
+    due: u64,
+}
+
+struct Birth {
+    parent: Task,
+    time: u64,
+    has_fast_timer: bool,
+}
+
+#[derive(Default)]
+struct Burst {
+    start: u64,
+    /// The time from the start of the burst before.
+    stands_for: u64,
+}
+
+pub(super) enum Verdict {
+    /// The sample is from an ordinary timer, and counts as usual.
+    Ordinary,
+    Counts {
+        nanos: u64,
+    },
+    /// The sample is from an ordinary timer, and bursts stand for its time.
+    Weightless,
+    Ignored,
+}
+
+impl Brief {
+    pub fn born(&mut self, parent: Task, child: Task, time: u64) {
+        let has_fast_timer = self.has_fast_timer(parent, time);
+        self.births.insert(child, Birth { parent, time, has_fast_timer });
+    }
+
+    fn has_fast_timer(&self, task: Task, time: u64) -> bool {
+        self.parents.get(&task).is_some_and(|&(_, opened)| opened < time)
+            || self.births.get(&task).is_some_and(|birth| birth.has_fast_timer)
+    }
+
+    /// Returns the parent if it should get a fast timer.
+    pub fn died(&mut self, task: Task, time: u64, period: u64) -> Option<Task> {
+        let birth = self.births.remove(&task).filter(|birth| birth.is_young(time, period))?;
+        self.deaths.push_back(time);
+        if self.deaths.len() > DEATHS_PER_SECOND {
+            self.deaths.pop_front();
+        }
+        let wanted = self.is_needed(time) && !self.has_fast_timer(birth.parent, u64::MAX);
+        (wanted && self.parents.len() < MAX_PARENTS && period > 2 * FAST_PERIOD)
+            .then_some(birth.parent)
+    }
+
+    fn is_needed(&self, time: u64) -> bool {
+        self.deaths.len() == DEATHS_PER_SECOND && self.deaths[0] + SECOND > time
+    }
+
+    pub fn watch(&mut self, parent: Task, rings: &Rings, tuning: Tuning) {
+        let stack_bytes = tuning.stack_bytes.min(FAST_STACK_BYTES);
+        let mut builder = Tuning { stack_bytes, ..tuning }.builder(parent);
+        builder.sample_period(FAST_PERIOD);
+        // If the parent is gone or descriptors are short, the time shows as unplaced.
+        if let Ok(events) = rings.open_event(|cpu| builder.one_cpu(cpu).build()) {
+            if self.parents.is_empty() {
+                self.burst = Burst { start: now(), stands_for: 0 };
+                self.events.clear();
+            }
+            self.events.extend(events.iter().map(Counter::id));
+            self.parents.insert(parent, (events, now()));
+        }
+    }
+
+    /// When `switch` should next be called.
+    pub fn due(&self) -> u64 {
+        if self.parents.is_empty() { u64::MAX } else { self.due }
+    }
+
+    /// Starts or ends a burst if it is time to. On average, bursts add one sample in each `period`.
+    pub fn switch(&mut self, period: u64) {
+        if now() < self.due() {
+            return;
+        }
+        if !self.is_needed(now()) {
+            self.parents.clear();
+            self.births.values_mut().for_each(|birth| birth.has_fast_timer = false);
+            self.running = false;
+            return;
+        }
+        self.running = !self.running;
+        for event in self.parents.values_mut().flat_map(|(events, _)| events) {
+            // Both reach all heirs, and fail only for a descriptor that is no perf event.
+            let _ = if self.running { event.enable() } else { event.disable() };
+        }
+        let time = now();
+        if self.running {
+            self.burst = Burst { start: time, stands_for: time - self.burst.start };
+            self.due = time + BURST;
+        } else {
+            let pause = (BURST * period / FAST_PERIOD).saturating_sub(BURST);
+            self.due = time + fastrand::u64(pause / 2..=pause * 3 / 2);
+        }
+    }
+
+    pub fn judge(&self, tick: &Tick, period: u64) -> Verdict {
+        let time = tick.sample.time;
+        let birth = self.births.get(&tick.sample.task);
+        let is_ours =
+            birth.is_some_and(|birth| birth.has_fast_timer && birth.is_young(time, period));
+        let in_burst = (self.burst.start..self.burst.start + BURST).contains(&time);
+        match (self.events.contains(&tick.id), is_ours) {
+            (true, true) if in_burst => {
+                Verdict::Counts { nanos: FAST_PERIOD * self.burst.stands_for / BURST }
+            }
+            (true, _) => Verdict::Ignored,
+            (false, true) => Verdict::Weightless,
+            (false, false) => Verdict::Ordinary,
+        }
+    }
+}
+
+impl Birth {
+    fn is_young(&self, time: u64, period: u64) -> bool {
+        time < self.time + YOUTH_PERIODS * period
+    }
+}

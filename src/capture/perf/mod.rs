@@ -1,0 +1,238 @@
+//! The perf back end: the kernel's timers take the samples, and the target never waits for sampcov.
+
+mod brief;
+mod census;
+mod depth;
+mod record;
+mod rings;
+mod timer;
+mod timers;
+
+use perf_event_open_sys as sys;
+
+use self::brief::{Brief, Verdict};
+use self::census::Census;
+use self::depth::Depth;
+use self::record::{Record, Tick};
+pub use self::record::{parse_sample, sample_builder};
+use self::rings::Rings;
+use self::timer::Tuning;
+use self::timers::Timers;
+use super::timing::{self, Chore};
+use super::{
+    Cause, Event, MAX_STACK_BYTES, MILLISECOND, Outbox, Root, SECOND, Shared, Source, Task, Waits,
+    now,
+};
+use crate::process::{self, access};
+use crate::recording::Notice;
+
+/// The time between readings of the rings while records flow, and while none do.
+const BUSY_PAUSE: u64 = 16 * MILLISECOND;
+const IDLE_PAUSE: u64 = 50 * MILLISECOND;
+/// The longest that opening and closing timers may keep the rings waiting.
+const WORK_SLICE: u64 = MILLISECOND;
+
+pub(super) struct Perf {
+    root: Root,
+    timers: Timers,
+    brief: Brief,
+    rings: Rings,
+    census: Census,
+    depth: Depth,
+    period: u64,
+    /// The root process's CPU time at the attach.
+    used_before: u64,
+    /// What has happened since the last batch was sent.
+    events: Vec<Event>,
+}
+
+/// Whether the kernel lets sampcov sample this process through perf. Takes no sample.
+pub fn check(pid: i32) -> Result<(), Notice> {
+    let tuning = Tuning { period: SECOND, stack_bytes: MAX_STACK_BYTES };
+    let task = process::live_thread(pid).unwrap_or(Task::main(pid));
+    match tuning.builder(task).sample_period(SECOND).build() {
+        Err(error) if error.raw_os_error() != Some(libc::ESRCH) => {
+            Err(access::perf_refusal(&error))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Perf {
+    pub fn open(root: Root, period: u64, outbox: &Outbox) -> Result<Self, Notice> {
+        check(root.pid)?;
+        let rings = Rings::open(period)?;
+        let mut perf = Self {
+            root,
+            timers: Timers::new(rings.count()),
+            brief: Brief::default(),
+            census: Census::new(root),
+            depth: Depth::new(rings.bytes),
+            rings,
+            period,
+            used_before: timing::cpu_time(root.pid).unwrap_or(0),
+            events: Vec::new(),
+        };
+        if perf.depth.limit() < MAX_STACK_BYTES {
+            let kibibytes = perf.depth.limit() >> 10;
+            outbox.notice(rings::short_of_memory(&format!("stacks are cut at {kibibytes} KiB")));
+        }
+        if root.launched {
+            let (task, tuning) = (Task::main(root.pid), perf.tuning());
+            perf.timers.add(task);
+            let armed = perf.timers.arm(task, &perf.rings, tuning, true);
+            armed.map_err(|error| access::perf_refusal(&error))?;
+        }
+        Ok(perf)
+    }
+
+    fn tuning(&self) -> Tuning {
+        Tuning { period: self.period, stack_bytes: self.depth.wanted(self.period) }
+    }
+
+    /// Turns all records so far into events.
+    fn read(&mut self, outbox: &Outbox) {
+        let reading = self.rings.read();
+        let blind_from = reading.blind_from.inspect(|_| self.census.distrust());
+        for (time, record) in reading.records {
+            match record {
+                // It may lie in a mapping of which the news was lost.
+                Record::Tick(_) if blind_from.is_some_and(|from| time > from) => outbox.lose(1),
+                Record::Tick(tick) => self.tick(*tick),
+                Record::Mapped { pid, mapping } => self.events.push(Event::Mapped { pid, mapping }),
+                // A thread with two timers reports everything twice.
+                Record::Forked { child, .. } if self.timers.knows(child) => {}
+                Record::Forked { parent, child } => {
+                    self.timers.inherit(parent, child, time);
+                    self.brief.born(parent, child, time);
+                    self.events.push(Event::Forked { parent, child });
+                }
+                Record::Named { task, name, executed } => self.named(task, name, executed),
+                Record::Exited(task) => self.exited(task, time),
+                Record::Lost(count) => outbox.lose(count),
+                Record::Throttled => outbox.notice(Notice::new(
+                    "the kernel held back samples, so their time shows as unplaced",
+                    "lower --frequency, or raise kernel.perf_event_max_sample_rate",
+                )),
+            }
+        }
+    }
+
+    fn tick(&mut self, mut tick: Tick) {
+        let nanos = match self.brief.judge(&tick, self.period) {
+            Verdict::Ignored => return,
+            Verdict::Counts { nanos } => nanos,
+            verdict => {
+                let tuning = self.tuning();
+                let Some((nanos, asked)) = self.timers.weigh(&tick, tuning) else { return };
+                self.depth.observe(tick.sample.stack.len(), asked);
+                if matches!(verdict, Verdict::Weightless) { 0 } else { nanos }
+            }
+        };
+        tick.sample.cause = Cause::Running { nanos };
+        self.events.push(Event::Sample(tick.sample));
+    }
+
+    fn named(&mut self, task: Task, name: String, executed: bool) {
+        let mut former = Vec::new();
+        if executed {
+            self.events.push(Event::Executed { pid: task.pid });
+            former.extend(self.timers.threads_of(task.pid).filter(|&other| other != task));
+        }
+        self.events.push(Event::Named { task, name });
+        for other in former {
+            if !self.timers.knows(task) {
+                self.timers.rename(other, task);
+            }
+            self.timers.remove(other);
+            self.brief.died(other, u64::MAX, self.period);
+            self.events.push(Event::Exited(other));
+        }
+    }
+
+    fn exited(&mut self, task: Task, time: u64) {
+        if self.timers.remove(task) {
+            self.events.push(Event::Exited(task));
+        }
+        if let Some(parent) = self.brief.died(task, time, self.period)
+            && self.timers.has_room_for(1)
+        {
+            let tuning = self.tuning();
+            self.brief.watch(parent, &self.rings, tuning);
+        }
+    }
+
+    /// Opens timers for waiting threads until the deadline.
+    fn arm_queued(&mut self, deadline: u64, outbox: &Outbox) {
+        let tuning = self.tuning();
+        while now() < deadline
+            && let Some(task) = self.timers.dequeue()
+        {
+            let Err(error) = self.timers.arm(task, &self.rings, tuning, false) else { continue };
+            match error.raw_os_error() {
+                // If it has a timer, its last records are still to come.
+                Some(libc::ESRCH) if self.timers.is_timed(task) => {}
+                Some(libc::ESRCH) => self.exited(task, u64::MAX),
+                _ if self.timers.is_timed(task) => {}
+                Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM) => outbox.notice(Notice::new(
+                    "file descriptors ran out, so only the busiest threads are sampled",
+                    "raise the hard limit (`ulimit -Hn`) above the target's threads times the CPUs",
+                )),
+                _ => outbox.notice(access::out_of_reach()),
+            }
+        }
+    }
+
+    fn account(&mut self, outbox: &Outbox) {
+        // The process's own clock also counts threads that have no timer.
+        let root = timing::cpu_time(self.root.pid).unwrap_or(0).saturating_sub(self.used_before);
+        outbox.account(self.timers.used().max(root));
+    }
+
+    fn is_over(&self) -> bool {
+        match self.root.launched {
+            true => self.timers.threads_of(self.root.pid).next().is_none(),
+            false => self.timers.tasks().next().is_none(),
+        }
+    }
+}
+
+impl Source for Perf {
+    fn run(&mut self, shared: &Shared, waits: &mut Waits, outbox: &mut Outbox) {
+        let started = now();
+        let mut accounting = Chore::new(SECOND / 2, 2000);
+        let mut dispersing = Chore::new(100 * MILLISECOND, 2000);
+        loop {
+            let (time, stopping) = (now(), shared.is_stopping());
+            self.period = shared.period();
+            self.read(outbox);
+            for task in self.census.update(&mut self.timers, &mut self.events) {
+                self.exited(task, u64::MAX);
+            }
+            let deadline = now() + WORK_SLICE;
+            self.arm_queued(deadline, outbox);
+            self.timers.close_unused(time, deadline + WORK_SLICE);
+            self.brief.switch(self.period);
+            dispersing.run_if_due(|| self.timers.disperse_crowds(self.rings.count()));
+
+            let pause = if self.events.is_empty() { IDLE_PAUSE } else { BUSY_PAUSE };
+            self.events.iter().for_each(|event| waits.follow(event));
+            self.events.extend(waits.visit(stopping).into_iter().map(Event::Sample));
+            outbox.send(std::mem::take(&mut self.events));
+            if stopping || self.is_over() {
+                break;
+            }
+            accounting.run_if_due(|| self.account(outbox));
+            if !self.timers.has_queue() && !self.census.is_unfinished() {
+                // The first samples are awaited, so the first pauses are short.
+                let pause = pause.min(MILLISECOND + (time - started) / 2);
+                let deadline = (time + pause).min(waits.due()).min(self.brief.due());
+                timing::sleep_until(deadline, shared, self.rings.files());
+            }
+        }
+        self.account(outbox);
+        if self.is_over() && process::is_alive(self.root.pid) {
+            outbox.notice(access::out_of_reach());
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The timer of one thread, which the threads and processes that it starts inherit.
+//!
+//! Only an event that is tied to a CPU can be inherited, so a timer is one event for each CPU.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::AsRawFd;
+
+use perf_event::events::Software;
+use perf_event::{Builder, Counter};
+
+use super::record::{self, Tick};
+use super::rings::Rings;
+use crate::capture::timing::MICROSECOND;
+use crate::capture::{Task, now};
+
+/// A sample costs its thread about a quarter of this.
+const SHORTEST_FIRST_PERIOD: u64 = 50 * MICROSECOND;
+/// The kernel's timers are never faster.
+const SHORTEST_PERIOD: u64 = 10 * MICROSECOND;
+/// A new period discards part of the current one and interrupts the thread, so it is drawn seldom.
+const SAMPLES_PER_DRAW: u32 = 500;
+
+nix::ioctl_write_ptr!(set_period, b'$', 4, u64);
+
+/// What timers should be set to.
+#[derive(Clone, Copy)]
+pub(super) struct Tuning {
+    /// The mean, in nanoseconds.
+    pub period: u64,
+    pub stack_bytes: u32,
+}
+
+impl Tuning {
+    /// A period 1 to 4% off the mean, which drifts through any loop that keeps step with the mean.
+    pub fn draw(self) -> u64 {
+        let offset = fastrand::u64(self.period / 100..=self.period / 25);
+        let period = if fastrand::bool() { self.period + offset } else { self.period - offset };
+        period.max(SHORTEST_PERIOD)
+    }
+
+    fn allows(self, period: u64) -> bool {
+        period.abs_diff(self.period.max(SHORTEST_PERIOD)) <= self.period / 10
+    }
+
+    pub fn builder(self, task: Task) -> Builder<'static> {
+        let mut builder = Builder::new(Software::TASK_CLOCK);
+        record::ring_builder(&mut builder, self.stack_bytes);
+        builder.observe_pid(task.tid).inherit(true);
+        builder
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Start {
+    Now,
+    /// At a random point of the period, so that a thread which never uses up a whole period still
+    /// has its fair chance of a sample.
+    MidPeriod,
+    OnExec,
+}
+
+pub(super) struct Timer {
+    events: Vec<CpuTimer>,
+    stack_bytes: u32,
+    /// When it was ready on all CPUs.
+    pub opened: u64,
+    inherited_samples: u32,
+}
+
+struct CpuTimer {
+    counter: Counter,
+    period: u64,
+    /// The period before this one, and when it was replaced.
+    previous: (u64, u64),
+    /// While the period is only the rest of one, the length of the whole.
+    whole_period: Option<u64>,
+    samples: u32,
+}
+
+impl Timer {
+    pub fn open(task: Task, rings: &Rings, tuning: Tuning, start: Start) -> io::Result<Self> {
+        let mut builder = tuning.builder(task);
+        builder.enabled(start != Start::OnExec).enable_on_exec(start == Start::OnExec);
+        builder.mmap(true).mmap2(true).comm(true).comm_exec(true).task(true);
+        let whole_period = (start == Start::MidPeriod).then_some(tuning.period);
+        let mut periods = Vec::new();
+        let counters = rings.open_event(|cpu| {
+            let period = match whole_period {
+                Some(whole) => fastrand::u64(..whole).max(SHORTEST_FIRST_PERIOD).max(whole / 16),
+                None => tuning.draw(),
+            };
+            periods.push(period);
+            builder.one_cpu(cpu).sample_period(period).build()
+        })?;
+        let event = |(counter, period)| CpuTimer {
+            counter,
+            period,
+            previous: (0, 0),
+            whole_period,
+            samples: 0,
+        };
+        let events = counters.into_iter().zip(periods).map(event).collect();
+        Ok(Self { events, stack_bytes: tuning.stack_bytes, opened: now(), inherited_samples: 0 })
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = u64> {
+        self.events.iter().map(|event| event.counter.id())
+    }
+
+    pub fn stack_bytes(&self) -> u32 {
+        self.stack_bytes
+    }
+
+    /// The CPU time of the thread and its heirs, in the kernel too.
+    pub fn used(&mut self) -> u64 {
+        self.events.iter_mut().filter_map(|event| event.counter.read().ok()).sum()
+    }
+
+    /// The time that a sample stands for. Also draws a new period if one is due.
+    pub fn weigh(&mut self, tick: &Tick, tuning: Tuning) -> u64 {
+        if let Some(period) = tick.inherited_period {
+            self.inherited_samples = self.inherited_samples.saturating_add(1);
+            return period;
+        }
+        let event = self.events.iter_mut().find(|event| event.counter.id() == tick.id);
+        event.map_or(0, |event| event.weigh(tick.sample.time, tuning))
+    }
+
+    /// Whether the sample shows a need for a change that the kernel cannot make to an open event.
+    pub fn is_outdated(&self, tick: &Tick, tuning: Tuning) -> bool {
+        self.stack_bytes != tuning.stack_bytes
+            || tick.inherited_period.is_some_and(|period| !tuning.allows(period))
+            || self.inherited_samples > 4 * SAMPLES_PER_DRAW
+    }
+}
+
+impl CpuTimer {
+    fn weigh(&mut self, time: u64, tuning: Tuning) -> u64 {
+        let (previous, replaced) = self.previous;
+        if time < replaced {
+            return previous;
+        }
+        self.samples += 1;
+        let period = self.period;
+        if let Some(whole) = self.whole_period.take() {
+            // To a thread that seldom runs, the part that the new period discards is a lot.
+            let discarded = self.counter.read().map_or(0, |used| used % period);
+            self.redraw(tuning);
+            return whole + discarded;
+        }
+        if self.samples >= SAMPLES_PER_DRAW || !tuning.allows(period) {
+            self.redraw(tuning);
+        }
+        period
+    }
+
+    fn redraw(&mut self, tuning: Tuning) {
+        let period = tuning.draw();
+        // SAFETY: the descriptor is an open perf event, and `period` outlives the call.
+        if unsafe { set_period(self.counter.as_raw_fd(), &period) }.is_ok() {
+            self.previous = (self.period, now());
+            self.period = period;
+        }
+        self.samples = 0;
+    }
+}

@@ -1,0 +1,205 @@
+//! The ptrace back end: stops each running thread for a moment, and leaves blocked ones alone.
+//!
+//! A sample stands for the CPU time that its thread has used since the one before.
+
+mod code;
+mod roster;
+mod stop;
+
+use std::thread;
+use std::time::Duration;
+
+use self::roster::Roster;
+use self::stop::{Progress, Seized, Stopped};
+use super::timing::{self, Chore, MICROSECOND};
+use super::{
+    Cause, Event, MILLISECOND, Outbox, Root, SECOND, Shared, Source, Task, Waits, blocked, now,
+};
+use crate::process::{self, Schedule, Stat, access};
+use crate::recording::Notice;
+
+/// How long a round waits for one thread to stop, which it does only once it has a CPU.
+const PATIENCE: u64 = 20 * MILLISECOND;
+/// A thread whose wait had to start over is spared this long, so that it can get back into it.
+const RESPITE: u64 = 20 * MILLISECOND;
+const IDLE_PAUSE: u64 = 5 * MILLISECOND;
+/// Each stop costs the thread about a quarter of this.
+const SHORTEST_PERIOD: u64 = 200 * MICROSECOND;
+
+pub(super) struct Ptrace {
+    root: Root,
+    roster: Roster,
+    /// Threads that were slow to stop.
+    late: Vec<Seized>,
+    /// What has happened since the last batch was sent.
+    events: Vec<Event>,
+    lost: u64,
+}
+
+/// Whether the kernel lets sampcov sample this process through ptrace. Stops no thread.
+pub fn check(pid: i32) -> Result<(), Notice> {
+    let Some(task) = process::live_thread(pid) else { return Ok(()) };
+    // Reading memory needs the same permission. A filter may refuse the call itself, though.
+    let is_filtered =
+        nix::sys::ptrace::getsiginfo(nix::unistd::getpid()).err() != Some(nix::Error::ESRCH);
+    let is_traced =
+        process::status_field(task.tid, "TracerPid").is_some_and(|tracer| tracer != "0");
+    if is_filtered || is_traced || !blocked::may_read_memory(task) {
+        return Err(access::ptrace_refusal(pid));
+    }
+    match Schedule::read(Task::main(process::own_pid())) {
+        Some(schedule) if schedule.turns > 0 => Ok(()),
+        _ => Err(Notice::new(
+            "the kernel does not show the CPU time of threads in /proc/PID/schedstat",
+            "use a kernel built with CONFIG_SCHED_INFO",
+        )),
+    }
+}
+
+impl Ptrace {
+    pub fn open(root: Root) -> Result<Self, Notice> {
+        check(root.pid)?;
+        Ok(Self { root, roster: Roster::default(), late: Vec::new(), events: Vec::new(), lost: 0 })
+    }
+
+    /// Samples the thread if it is running.
+    fn visit(&mut self, task: Task, outbox: &Outbox) -> Option<()> {
+        let thread = self.roster.threads.get_mut(&task).filter(|t| t.spared_until < now())?;
+        let schedule = Schedule::read(task)?;
+        let before = std::mem::replace(&mut thread.seen, schedule);
+        let has_run = schedule != thread.sampled;
+        if schedule.ran > before.ran + 100 * MICROSECOND {
+            self.roster.mark_active(task);
+        }
+        // While one thread is seized, seizing another could deadlock with an `exec`.
+        let holds_sibling =
+            |late: &Seized| late.task().pid == task.pid && !Stat::is_exited_main(late.task());
+        if !has_run || self.late.iter().any(holds_sibling) || !Stat::read(task)?.is_runnable() {
+            return None;
+        }
+        match Seized::new(task) {
+            Ok(seized) => self.await_stop(seized, now() + PATIENCE),
+            // A thread that is exiting is refused too.
+            Err(_) if Stat::read(task)?.is_exiting() => {}
+            Err(_) => {
+                self.roster.threads.get_mut(&task)?.spared_until = now() + SECOND / 10;
+                outbox.notice(Notice::new(
+                    "some threads could not be sampled, because another tracer held them or they \
+                     run with other credentials",
+                    "detach the debugger or tracer, or run sampcov with sudo",
+                ));
+            }
+        }
+        Some(())
+    }
+
+    /// Polls, because a blocking wait would never end for a thread that hangs in the kernel.
+    fn await_stop(&mut self, mut seized: Seized, deadline: u64) {
+        let started = now();
+        loop {
+            seized = match seized.poll(self.root) {
+                Progress::Gone => return,
+                Progress::Stopped(stopped) => {
+                    self.sample(&stopped);
+                    return self.late.extend(stopped.release());
+                }
+                Progress::Waiting(seized) if now() >= deadline => return self.late.push(seized),
+                Progress::Waiting(seized) => seized,
+            };
+            thread::sleep(Duration::from_nanos(10 * MICROSECOND + (now() - started) / 8));
+        }
+    }
+
+    fn sample(&mut self, stopped: &Stopped) -> Option<()> {
+        let task = stopped.task;
+        let thread = self.roster.threads.get_mut(&task)?;
+        if stopped.restarts {
+            thread.spared_until = now() + RESPITE;
+        }
+        let schedule = Schedule::read(task)?;
+        // A thread that had only just been woken says nothing of where it used its time.
+        if stopped.in_call && schedule.turns != thread.seen.turns {
+            return None;
+        }
+        let mut sample = blocked::complete(task, stopped.registers?, stopped.in_call)?;
+        sample.cause = Cause::Running { nanos: schedule.ran.saturating_sub(thread.sampled.ran) };
+        thread.sampled = schedule;
+        let stat = Stat::read(task)?;
+        let code = &mut self.roster.processes.get_mut(&task.pid)?.code;
+        code.set_image(stat.image, &mut self.events);
+        if stat.name != thread.name {
+            thread.name.clone_from(&stat.name);
+            self.events.push(Event::Named { task, name: stat.name });
+        }
+        if code.is_unsure_of(sample.registers.ip()?) {
+            self.lost += code.replace(process::mappings(task.pid), &mut self.events);
+            self.events.push(Event::Sample(sample));
+        } else {
+            code.hold(sample);
+        }
+        self.roster.mark_active(task);
+        Some(())
+    }
+
+    fn poll_late(&mut self, deadline: u64) {
+        for seized in std::mem::take(&mut self.late) {
+            let is_dead = Stat::is_exited_main(seized.task());
+            self.await_stop(seized, if is_dead { 0 } else { deadline });
+        }
+    }
+
+    fn send(&mut self, is_last: bool, waits: &mut Waits, outbox: &mut Outbox) {
+        self.events.iter().for_each(|event| waits.follow(event));
+        for sample in waits.visit(is_last) {
+            if let Some(process) = self.roster.processes.get_mut(&sample.task.pid) {
+                process.code.hold(sample);
+            }
+        }
+        for process in self.roster.processes.values_mut() {
+            self.lost += process.code.flush(is_last, &mut self.events);
+        }
+        outbox.send(std::mem::take(&mut self.events));
+        outbox.lose(std::mem::take(&mut self.lost));
+        outbox.account(self.roster.used);
+    }
+
+    fn is_over(&self) -> bool {
+        match self.root.launched {
+            true => !self.roster.processes.contains_key(&self.root.pid),
+            false => self.roster.processes.is_empty(),
+        }
+    }
+}
+
+impl Source for Ptrace {
+    fn run(&mut self, shared: &Shared, waits: &mut Waits, outbox: &mut Outbox) {
+        let mut scanning = Chore::new(10 * MILLISECOND, 100);
+        let mut due = now();
+        while !shared.is_stopping() {
+            scanning.run_if_due(|| self.roster.scan(self.root, &mut self.events));
+            if self.is_over() {
+                break;
+            }
+            self.poll_late(0);
+            if now() >= due {
+                for task in self.roster.round().into_iter().take_while(|_| !shared.is_stopping()) {
+                    self.visit(task, outbox);
+                    self.poll_late(0);
+                }
+                let is_idle = self.roster.is_idle() && self.late.is_empty();
+                let period =
+                    shared.period().max(if is_idle { IDLE_PAUSE } else { SHORTEST_PERIOD });
+                // A fixed pause could keep step with a loop in the target.
+                let pause = fastrand::u64(period / 2..=period * 3 / 2);
+                due = (due + pause).max(now() + pause / 2);
+            }
+            self.send(false, waits, outbox);
+            let retry = if self.late.is_empty() { u64::MAX } else { now() + MILLISECOND };
+            timing::sleep_until(due.min(waits.due()).min(scanning.due).min(retry), shared, []);
+        }
+        // The kernel lets go of whatever is still seized when this thread ends.
+        self.poll_late(now() + SECOND);
+        self.roster.scan(self.root, &mut self.events);
+        self.send(true, waits, outbox);
+    }
+}

@@ -1,0 +1,105 @@
+//! The threads and processes of the target, and which of them to look at next.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::code::Code;
+use crate::capture::timing::cpu_time;
+use crate::capture::{Event, MILLISECOND, Root, Task, now};
+use crate::process::{self, Schedule, Stat};
+
+/// A thread that ran this recently is looked at in every round.
+const ACTIVE_TIME: u64 = 100 * MILLISECOND;
+/// Of the other threads, this many are looked at in each round.
+const QUIET_VISITS: usize = 4;
+
+pub(super) struct Thread {
+    pub name: String,
+    /// The scheduler's account at the last sample, and at the last look.
+    pub sampled: Schedule,
+    pub seen: Schedule,
+    /// It is left alone until then.
+    pub spared_until: u64,
+}
+
+pub(super) struct Process {
+    pub code: Code,
+    /// Its CPU time at the last scan.
+    used: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Roster {
+    pub threads: FxHashMap<Task, Thread>,
+    pub processes: BTreeMap<i32, Process>,
+    /// When each active thread was last seen to run.
+    active: BTreeMap<Task, u64>,
+    turn: VecDeque<Task>,
+    /// The CPU time of the whole tree since the attach, as of the last scan.
+    pub used: u64,
+    has_scanned: bool,
+}
+
+impl Roster {
+    /// Finds the threads that have come and gone.
+    pub fn scan(&mut self, root: Root, events: &mut Vec<Event>) {
+        // What is there at an attach has a past that does not count.
+        let has_past = !self.has_scanned && !root.launched;
+        let first = (!self.has_scanned).then_some(root.pid);
+        self.has_scanned = true;
+        let mut tasks = process::tree(self.processes.keys().copied().chain(first));
+        tasks.retain(|&task| !Stat::is_exited_main(task));
+        for &task in &tasks {
+            if !self.threads.contains_key(&task) {
+                self.add(task, has_past, events);
+            }
+        }
+        for (&pid, process) in &mut self.processes {
+            let used = cpu_time(pid).unwrap_or(0).max(process.used);
+            self.used += used - std::mem::replace(&mut process.used, used);
+        }
+        let pids: BTreeSet<i32> = tasks.iter().map(|task| task.pid).collect();
+        for (_, mut process) in self.processes.extract_if(.., |pid, _| !pids.contains(pid)) {
+            process.code.replace(Vec::new(), events);
+        }
+        let tasks: FxHashSet<Task> = tasks.into_iter().collect();
+        let gone = self.threads.extract_if(|task, _| !tasks.contains(task));
+        events.extend(gone.map(|(task, _)| Event::Exited(task)));
+    }
+
+    fn add(&mut self, task: Task, has_past: bool, events: &mut Vec<Event>) {
+        let (Some(stat), Some(seen)) = (Stat::read(task), Schedule::read(task)) else { return };
+        events.push(Event::Named { task, name: stat.name.clone() });
+        self.processes.entry(task.pid).or_insert_with(|| {
+            let mut code = Code::new(task.pid);
+            code.replace(process::mappings(task.pid), events);
+            Process { code, used: cpu_time(task.pid).filter(|_| has_past).unwrap_or(0) }
+        });
+        if stat.is_runnable() {
+            self.mark_active(task);
+        }
+        let sampled = if has_past { seen } else { Schedule::default() };
+        self.threads.insert(task, Thread { name: stat.name, sampled, seen, spared_until: 0 });
+    }
+
+    pub fn mark_active(&mut self, task: Task) {
+        self.active.insert(task, now());
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.active.is_empty()
+    }
+
+    /// The active threads, and the next few of the others.
+    pub fn round(&mut self) -> Vec<Task> {
+        let time = now();
+        self.active.retain(|_, ran| *ran + ACTIVE_TIME > time);
+        if self.turn.is_empty() {
+            self.turn.extend(self.threads.keys());
+        }
+        let quiet = self.turn.drain(..QUIET_VISITS.min(self.turn.len()));
+        let quiet = quiet.filter(|task| !self.active.contains_key(task));
+        self.active.keys().copied().chain(quiet).collect()
+    }
+}

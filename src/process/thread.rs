@@ -1,0 +1,110 @@
+//! The small files of `/proc/PID/task/TID`. They are read thousands of times a second.
+
+use std::fs::File;
+use std::io::Read;
+
+use crate::capture::Task;
+
+pub(super) fn path(task: Task, file: &str) -> String {
+    format!("/proc/{}/task/{}/{file}", task.pid, task.tid)
+}
+
+impl Task {
+    /// The first thread of a process.
+    pub fn main(pid: i32) -> Self {
+        Self { pid, tid: pid }
+    }
+
+    /// A one-line file of this thread, in one `read`.
+    pub(crate) fn read_line(self, file: &str) -> Option<String> {
+        let mut bytes = [0; 1024];
+        let length = File::open(path(self, file)).ok()?.read(&mut bytes).ok()?;
+        let line = &bytes[..length];
+        Some(String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line)).into_owned())
+    }
+}
+
+pub fn thread_name(task: Task) -> Option<String> {
+    task.read_line("comm")
+}
+
+/// Part of the `stat` file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stat {
+    pub name: String,
+    pub parent: i32,
+    /// Where the program's code and first stack start, which tells one `exec` from the next.
+    pub image: (u64, u64),
+    state: char,
+    flags: u64,
+}
+
+impl Stat {
+    pub fn read(task: Task) -> Option<Self> {
+        Self::parse(&task.read_line("stat")?)
+    }
+
+    /// A main thread stays listed after its exit, until its process has been reaped.
+    pub fn is_exited_main(task: Task) -> bool {
+        task.tid == task.pid && Self::read(task).is_none_or(|stat| stat.is_exiting())
+    }
+
+    fn parse(line: &str) -> Option<Self> {
+        let (name, rest) = line.split_once('(')?.1.rsplit_once(") ")?;
+        let fields: Vec<&str> = rest.splitn(27, ' ').collect();
+        // Numbered as in proc_pid_stat(5).
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        Some(Self {
+            name: name.to_owned(),
+            parent: field(4)?.try_into().ok()?,
+            image: (field(26)?, field(28)?),
+            state: rest.chars().next()?,
+            flags: field(9)?,
+        })
+    }
+
+    /// On a CPU, or waiting for one.
+    pub fn is_runnable(&self) -> bool {
+        self.state == 'R' && !self.is_exiting()
+    }
+
+    pub fn is_exiting(&self) -> bool {
+        matches!(self.state, 'Z' | 'X') || self.flags & libc::PF_EXITING as u64 != 0
+    }
+
+    pub fn is_kernel_thread(&self) -> bool {
+        self.flags & libc::PF_KTHREAD as u64 != 0
+    }
+}
+
+/// The scheduler's account of a thread. It changes whenever the thread gets a CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Schedule {
+    /// Nanoseconds on a CPU; up to one tick behind while the thread runs.
+    pub ran: u64,
+    /// How often it was given a CPU.
+    pub turns: u64,
+}
+
+impl Schedule {
+    pub fn read(task: Task) -> Option<Self> {
+        let line = task.read_line("schedstat")?;
+        let mut fields = line.split(' ');
+        Some(Self { ran: fields.next()?.parse().ok()?, turns: fields.nth(1)?.parse().ok()? })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_forge_the_fields_after_it() {
+        let line =
+            "7 (a) Z 1 (b) R 3 7 7 0 -1 4194304 0 0 0 0 0 0 0 0 20 0 1 0 5 6 7 8 4096 9 512 0 0";
+        let stat = Stat::parse(line).unwrap();
+        assert_eq!((stat.name.as_str(), stat.parent, stat.image), ("a) Z 1 (b", 3, (4096, 512)));
+        assert!(stat.is_runnable());
+        assert_eq!(Stat::parse("7 (a) R 3"), None);
+    }
+}
