@@ -1,6 +1,7 @@
 //! What a recording means. The dashboard, every report and `diff` read the same analysis.
 
 pub mod coverage;
+pub mod diff;
 pub mod profile;
 
 use std::sync::Arc;

@@ -3,6 +3,7 @@
 mod error;
 mod file;
 mod health;
+mod merge;
 mod module;
 mod output;
 mod places;

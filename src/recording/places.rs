@@ -53,6 +53,29 @@ impl Places {
         chain.iter().map(|location| location.map(|&text| &self.texts[text as usize]))
     }
 
+    /// Takes in another's chains. Of two for one address, one with a source line wins.
+    pub(super) fn absorb(&mut self, other: &Self) {
+        for address in other.addresses() {
+            let rank = |places| Self::get(places, address).map(|at| (at.source.is_some(), at));
+            if rank(other).gt(rank(self)) {
+                self.copy(other, address);
+            }
+        }
+    }
+
+    /// The same places, numbered in a way that depends on nothing but themselves.
+    pub(super) fn in_order(&self) -> Self {
+        let mut addresses: Vec<_> = self.addresses().collect();
+        addresses.sort_unstable();
+        let mut places = Self::default();
+        addresses.into_iter().for_each(|address| places.copy(self, address));
+        places
+    }
+
+    fn copy(&mut self, from: &Self, address: ElfAddress) {
+        self.insert(address, &Vec::from_iter(from.get(address)));
+    }
+
     /// Whether every chain's texts exist, which only a damaged file can break.
     pub(super) fn is_whole(&self) -> bool {
         let mut whole = true;

@@ -72,7 +72,13 @@ pub fn explain(scope: &Scope, all: &[Module]) -> Error {
         sources.sort_by_key(|path| defaults::is_system_source(path));
         Error::NoFile { modules, sources: list(sources) }
     } else if let Some(patch) = choice.patch.as_ref().filter(|_| choice.functions.is_empty()) {
-        let is_source = |path| tables().any(|(_, table)| !files_named(table, path).is_empty());
+        let is_source = |path| {
+            tables().any(|(_, table)| {
+                files_named(table, path)
+                    .iter()
+                    .any(|&id| scope.wants_file(&table[id], Sources::All))
+            })
+        };
         if patch.is_empty() || patch.iter().any(|(path, _)| is_source(path)) {
             return Error::PatchWithoutCode { modules };
         }

@@ -2,6 +2,7 @@
 
 mod defaults;
 mod error;
+pub mod patch;
 mod patterns;
 mod select;
 #[cfg(test)]

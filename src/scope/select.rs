@@ -65,7 +65,8 @@ impl Scope {
 
     pub(super) fn wants_file(&self, path: &str, from: Sources) -> bool {
         let included = if self.include.is_empty() {
-            from == Sources::All || self.choice.patch.is_some() || !defaults::is_system_source(path)
+            // A patch's `src/lib.rs` is never meant for a package's.
+            from == Sources::All && self.choice.patch.is_none() || !defaults::is_system_source(path)
         } else {
             self.include.matches(path)
         };

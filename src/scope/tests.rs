@@ -130,6 +130,7 @@ fn an_empty_scope_says_why() {
     assert!(matches!(check(no_lines), Err(Error::NoLines { .. })));
     let unknown = Choice { functions: strings(&["absent"]), ..Choice::default() };
     assert!(matches!(check(unknown), Err(Error::NoFunction { .. })));
+    assert!(matches!(check(patch("algo.h", &[90])), Err(Error::PatchElsewhere { .. })));
     assert!(matches!(check(patch("ain.c", &[1])), Err(Error::PatchElsewhere { .. })));
     assert!(matches!(check(patch("src/main.c", &[3])), Err(Error::PatchWithoutCode { .. })));
 }

@@ -1,0 +1,60 @@
+use std::sync::Arc;
+
+use super::*;
+use crate::fixture::Code::{Do, If};
+use crate::fixture::Fixture;
+use crate::scope::Scope;
+
+fn program(path: &str, sources: &str, first_line: u32) -> Fixture {
+    let at = |line| first_line + line;
+    let file = format!("{sources}/app.c");
+    Fixture::new(path)
+        .function("serve", &file, &[If(at(0)), Do(at(1)), Do(at(2))])
+        .function("retry", &file, &[Do(at(10))])
+        .function("flush", &file, &[Do(at(20))])
+}
+
+fn diff(old: Fixture, new: Fixture) -> Diff {
+    let analyse = |fixture: Fixture| Analysis::new(Arc::new(fixture.build()), &Scope::default());
+    Diff::new(&analyse(old), &analyse(new))
+}
+
+fn names(changes: &[FunctionChange]) -> Vec<(&str, bool)> {
+    changes.iter().map(|change| (change.function.as_str(), change.in_both)).collect()
+}
+
+#[test]
+fn one_build_compares_by_line_and_block() {
+    let build = || program("/srv/app", "/src", 1);
+    let diff =
+        diff(build().ran("serve", 3).ran("flush", 21), build().ran("serve", 2).ran("retry", 11));
+    assert_eq!(diff.files[0].lines, Some(Seen { newly: vec![2, 11], no_longer: vec![3, 21] }));
+    assert_eq!(diff.modules[0].blocks, Seen { newly: 2, no_longer: 2 });
+    assert_eq!(names(&diff.functions.newly), [("retry", true)]);
+    assert_eq!(names(&diff.functions.no_longer), [("flush", true)]);
+}
+
+#[test]
+fn two_builds_compare_by_function_and_file() {
+    let old = program("/srv/v1", "/ci/1/src", 1).ran("serve", 1).ran("flush", 21);
+    let new = program("/srv/v2", "/ci/2/src", 5).function("added", "/ci/2/src/app.c", &[Do(90)]);
+    let diff = diff(old, new.ran("serve", 5).ran("retry", 15).ran("added", 90));
+    assert_eq!(names(&diff.functions.newly), [("added", false), ("retry", true)]);
+    assert_eq!(names(&diff.functions.no_longer), [("flush", true)]);
+    let [file] = &diff.files[..] else { panic!("{:?}", diff.files) };
+    assert_eq!(file.counts.map(|counts| counts.unwrap().covered()), Pair { old: 2, new: 3 });
+    assert!(file.lines.is_none() && diff.modules.is_empty());
+}
+
+#[test]
+fn a_move_counts_only_beyond_the_noise() {
+    let split = |serve, flush| {
+        let build = program("/srv/app", "/src", 1).samples("t", &[("serve", 1)], serve);
+        build.samples("t", &[("flush", 21)], flush)
+    };
+    assert!(diff(split(60, 40), split(50, 50)).hotspots.is_empty());
+    assert!(diff(split(0, 0), split(5000, 5000)).hotspots.is_empty());
+    let moved = diff(split(6000, 4000), split(5000, 5000)).hotspots;
+    let serve = moved.iter().find(|moved| moved.function == "serve").unwrap();
+    assert_eq!((moved.len(), serve.share), (2, Pair { old: 0.6, new: 0.5 }));
+}
