@@ -6,6 +6,7 @@ pub mod arch;
 pub mod binary;
 pub mod capture;
 pub mod destination;
+pub mod doctor;
 #[doc(hidden)]
 pub mod fixture;
 pub mod inference;

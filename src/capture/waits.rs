@@ -34,7 +34,7 @@ impl Waits {
     pub fn check(&self, pid: i32, outbox: &Outbox) {
         let task = crate::process::live_thread(pid);
         if self.clock == Clock::Wall && task.is_some_and(|task| !may_read_memory(task)) {
-            let Notice { problem, remedy } = access::ptrace_refusal(pid);
+            let Notice { problem, remedy } = access::memory_refusal(pid);
             outbox.notice(Notice::new(format!("waits are not sampled: {problem}"), remedy));
         }
     }

@@ -7,6 +7,7 @@ use nix::unistd::{Uid, User, geteuid};
 use super::{own_pid, status_field};
 use crate::recording::Notice;
 
+const CAP_SYS_PTRACE: u32 = 19;
 const CAP_SYS_ADMIN: u32 = 21;
 const CAP_PERFMON: u32 = 38;
 const PTRACE_CAPABILITY: &str =
@@ -95,29 +96,28 @@ fn explain_perf(error: &io::Error, paranoid: Option<i64>, seccomp: bool) -> Noti
     }
 }
 
+/// The limit that Yama puts on tracing other processes and reading their memory.
+pub fn yama() -> Option<Notice> {
+    let scope = sysctl("yama/ptrace_scope")?;
+    let remedy = match scope {
+        3.. => "boot with a lower value".into(),
+        _ if has_capability(CAP_SYS_PTRACE) => return None,
+        2 => PTRACE_CAPABILITY.into(),
+        1 => format!("start the target with `sampcov run`, or {PTRACE_CAPABILITY}"),
+        _ => return None,
+    };
+    Some(Notice::new(format!("kernel.yama.ptrace_scope is {scope}, which limits ptrace"), remedy))
+}
+
 /// For a process that sampcov can see but may not trace or read.
-pub fn ptrace_refusal(pid: i32) -> Notice {
-    if let Some(tracer) = status_field(pid, "TracerPid").filter(|tracer| tracer != "0") {
-        return Notice::new(
-            format!("process {pid} is already traced by process {tracer}"),
-            "detach that debugger or tracer first",
-        );
-    }
-    match sysctl("yama/ptrace_scope") {
-        Some(3) => Notice::new(
-            "kernel.yama.ptrace_scope is 3, which forbids ptrace until the next boot",
-            "boot with a lower value",
-        ),
-        Some(scope @ 1..) if !geteuid().is_root() => Notice::new(
-            format!("kernel.yama.ptrace_scope is {scope}, which forbids ptrace of process {pid}"),
-            format!("start it with `sampcov run` (enough at 1), or {PTRACE_CAPABILITY}"),
-        ),
-        _ if has_seccomp_filter() => Notice::new(
-            "a seccomp filter refuses ptrace",
-            "allow ptrace and process_vm_readv in the filter (in Docker: `--cap-add SYS_PTRACE`)",
-        ),
-        _ => ownership(pid),
-    }
+pub fn memory_refusal(pid: i32) -> Notice {
+    let seccomp = has_seccomp_filter().then(|| {
+        Notice::new(
+            "a seccomp filter refuses ptrace or process_vm_readv",
+            "allow those calls in the filter (in Docker: `--cap-add SYS_PTRACE`)",
+        )
+    });
+    yama().or(seccomp).unwrap_or_else(|| ownership(pid))
 }
 
 #[cfg(test)]

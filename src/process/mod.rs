@@ -24,26 +24,53 @@ const NAME_BYTES: usize = 15;
 const CANDIDATES_SHOWN: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
+#[error("{}; {}", self.notice().problem, self.notice().remedy)]
 pub enum Error {
-    #[error("no such process: {0}; `ps -e` lists the pids that are in use")]
     NoSuchPid(String),
-    #[error("no such process: none is named {0:?}; give a name or pid that `ps -e` lists")]
     NoSuchName(String),
-    #[error("the name {name:?} is ambiguous; give one of these pids:{}", list(candidates))]
     Ambiguous { name: String, candidates: Vec<i32> },
-    #[error("process {0} is a kernel thread, which runs no user code; choose a user process")]
     KernelThread(i32),
-    #[error("process {0} is a zombie: it has exited; start it again, or use `sampcov run`")]
     Zombie(i32),
-    #[error("process {0} is this sampcov; choose another process")]
     Itself(i32),
-    #[error(
-        "process {0} runs a program of another architecture, such as a 32-bit one; \
-         sampcov needs an {name} build", name = arch::NAME
-    )]
     Architecture(i32),
-    #[error("not permitted: {}; {}", .0.problem, .0.remedy)]
     NotPermitted(Notice),
+}
+
+impl Error {
+    /// The cause and the fix.
+    pub fn notice(&self) -> Notice {
+        match self {
+            Self::NoSuchPid(pid) => {
+                Notice::new(format!("no such process: {pid}"), "give a pid that `ps -e` lists")
+            }
+            Self::NoSuchName(name) => Notice::new(
+                format!("no such process: none is named {name:?}"),
+                "give a name or pid that `ps -e` lists",
+            ),
+            Self::Ambiguous { name, candidates } => Notice::new(
+                format!("the name {name:?} is ambiguous"),
+                format!("give one of these pids:{}", list(candidates)),
+            ),
+            Self::KernelThread(pid) => Notice::new(
+                format!("process {pid} is a kernel thread, which runs no user code"),
+                "choose a user process",
+            ),
+            Self::Zombie(pid) => Notice::new(
+                format!("process {pid} is a zombie: it has exited already"),
+                "start it again, or record it from its start with `sampcov run`",
+            ),
+            Self::Itself(pid) => {
+                Notice::new(format!("process {pid} is this sampcov"), "choose another process")
+            }
+            Self::Architecture(pid) => Notice::new(
+                format!("process {pid} runs a program of another architecture, such as 32-bit"),
+                format!("build it for {}", arch::NAME),
+            ),
+            Self::NotPermitted(Notice { problem, remedy }) => {
+                Notice::new(format!("not permitted: {problem}"), remedy)
+            }
+        }
+    }
 }
 
 fn list(candidates: &[i32]) -> String {

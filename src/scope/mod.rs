@@ -8,6 +8,7 @@ mod select;
 #[cfg(test)]
 mod tests;
 
+pub use defaults::is_system_module;
 pub use error::Error;
 pub use select::Selection;
 

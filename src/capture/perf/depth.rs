@@ -1,7 +1,8 @@
 //! How much of the stack to ask for. A sample takes that much of its ring, however little it uses.
 
-use super::rings::HEADROOM;
+use super::rings::{HEADROOM, short_of_memory};
 use crate::capture::MAX_STACK_BYTES;
+use crate::recording::Notice;
 
 const STEP: u64 = 8 << 10;
 /// After a cut stack, this many samples show how deep stacks really go.
@@ -19,8 +20,16 @@ impl Depth {
     }
 
     /// The most that the rings can take at all.
-    pub fn limit(&self) -> u32 {
+    fn limit(&self) -> u32 {
         (self.ring_bytes / 4).min(MAX_STACK_BYTES.into()) as u32
+    }
+
+    /// Says so if the rings are too small for whole stacks.
+    pub fn check(&self) -> Result<(), Notice> {
+        match self.limit() {
+            MAX_STACK_BYTES => Ok(()),
+            bytes => Err(short_of_memory(&format!("stacks are cut at {} KiB", bytes >> 10))),
+        }
     }
 
     /// The limit if the rings have room for it at this rate, and else what stacks have needed.

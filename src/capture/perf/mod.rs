@@ -3,6 +3,7 @@
 mod brief;
 mod census;
 mod depth;
+mod limits;
 mod record;
 mod rings;
 mod timer;
@@ -13,16 +14,14 @@ use perf_event_open_sys as sys;
 use self::brief::{Brief, Verdict};
 use self::census::Census;
 use self::depth::Depth;
+pub use self::limits::{check, ring_bytes, short_of_descriptors, thread_capacity};
 use self::record::{Record, Tick};
 pub use self::record::{parse_sample, sample_builder};
 use self::rings::Rings;
 use self::timer::Tuning;
 use self::timers::Timers;
 use super::timing::{self, Chore};
-use super::{
-    Cause, Event, MAX_STACK_BYTES, MILLISECOND, Outbox, Root, SECOND, Shared, Source, Task, Waits,
-    now,
-};
+use super::{Cause, Event, MILLISECOND, Outbox, Root, SECOND, Shared, Source, Task, Waits, now};
 use crate::process::{self, access};
 use crate::recording::Notice;
 
@@ -46,18 +45,6 @@ pub(super) struct Perf {
     events: Vec<Event>,
 }
 
-/// Whether the kernel lets sampcov sample this process through perf. Takes no sample.
-pub fn check(pid: i32) -> Result<(), Notice> {
-    let tuning = Tuning { period: SECOND, stack_bytes: MAX_STACK_BYTES };
-    let task = process::live_thread(pid).unwrap_or(Task::main(pid));
-    match tuning.builder(task).sample_period(SECOND).build() {
-        Err(error) if error.raw_os_error() != Some(libc::ESRCH) => {
-            Err(access::perf_refusal(&error))
-        }
-        _ => Ok(()),
-    }
-}
-
 impl Perf {
     pub fn open(root: Root, period: u64, outbox: &Outbox) -> Result<Self, Notice> {
         check(root.pid)?;
@@ -73,10 +60,7 @@ impl Perf {
             used_before: timing::cpu_time(root.pid).unwrap_or(0),
             events: Vec::new(),
         };
-        if perf.depth.limit() < MAX_STACK_BYTES {
-            let kibibytes = perf.depth.limit() >> 10;
-            outbox.notice(rings::short_of_memory(&format!("stacks are cut at {kibibytes} KiB")));
-        }
+        perf.depth.check().unwrap_or_else(|notice| outbox.notice(notice));
         if root.launched {
             let (task, tuning) = (Task::main(root.pid), perf.tuning());
             perf.timers.add(task);
@@ -174,10 +158,9 @@ impl Perf {
                 Some(libc::ESRCH) if self.timers.is_timed(task) => {}
                 Some(libc::ESRCH) => self.exited(task, u64::MAX),
                 _ if self.timers.is_timed(task) => {}
-                Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM) => outbox.notice(Notice::new(
-                    "file descriptors ran out, so only the busiest threads are sampled",
-                    "raise the hard limit (`ulimit -Hn`) above the target's threads times the CPUs",
-                )),
+                Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM) => {
+                    outbox.notice(short_of_descriptors())
+                }
                 _ => outbox.notice(access::out_of_reach()),
             }
         }

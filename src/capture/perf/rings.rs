@@ -137,7 +137,7 @@ fn lockable_bytes(cpus: usize) -> u64 {
 }
 
 /// The target may run on any of them, whatever sampcov's own affinity is.
-fn online_cpus() -> Vec<usize> {
+pub(super) fn online_cpus() -> Vec<usize> {
     let list = fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default();
     parse_cpus(&list).unwrap_or_else(|| {
         let count = sysconf(SysconfVar::_NPROCESSORS_CONF).ok().flatten().unwrap_or(1);

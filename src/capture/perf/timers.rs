@@ -59,12 +59,16 @@ pub(super) struct Timers {
 }
 
 impl Timers {
-    /// Raises sampcov's soft limit on descriptors to the hard one.
     pub fn new(cpus: usize) -> Self {
+        Self { capacity: Self::capacity(cpus), ..Self::default() }
+    }
+
+    /// Raises sampcov's soft limit on descriptors to the hard one, and divides that up.
+    pub fn capacity(cpus: usize) -> usize {
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or((1024, 1024));
         let limit = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
         let usable = limit - SPARE_DESCRIPTORS.min(limit / 2);
-        Self { capacity: (usable as usize / cpus).saturating_sub(1).max(1), ..Self::default() }
+        (usable as usize / cpus).saturating_sub(1).max(1)
     }
 
     pub fn tasks(&self) -> impl Iterator<Item = Task> {

@@ -42,10 +42,14 @@ pub fn check(pid: i32) -> Result<(), Notice> {
     // Reading memory needs the same permission. A filter may refuse the call itself, though.
     let is_filtered =
         nix::sys::ptrace::getsiginfo(nix::unistd::getpid()).err() != Some(nix::Error::ESRCH);
-    let is_traced =
-        process::status_field(task.tid, "TracerPid").is_some_and(|tracer| tracer != "0");
-    if is_filtered || is_traced || !blocked::may_read_memory(task) {
-        return Err(access::ptrace_refusal(pid));
+    if is_filtered || !blocked::may_read_memory(task) {
+        return Err(access::memory_refusal(pid));
+    }
+    if let Some(tracer) = process::status_field(task.tid, "TracerPid").filter(|id| id != "0") {
+        return Err(Notice::new(
+            format!("process {pid} is already traced by process {tracer}"),
+            "detach that debugger or tracer first",
+        ));
     }
     match Schedule::read(Task::main(process::own_pid())) {
         Some(schedule) if schedule.turns > 0 => Ok(()),
