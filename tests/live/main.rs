@@ -1,4 +1,6 @@
 //! Tests that run sampcov on real processes, built from the sources in `targets/`.
 
+mod corruption;
+mod debug_info;
 mod support;
 mod targets;
