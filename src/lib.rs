@@ -7,6 +7,7 @@ pub mod binary;
 pub mod capture;
 pub mod destination;
 pub mod doctor;
+pub mod figures;
 #[doc(hidden)]
 pub mod fixture;
 pub mod inference;
@@ -14,6 +15,7 @@ mod packing;
 pub mod plan;
 pub mod process;
 pub mod recording;
+pub mod report;
 pub mod scope;
 pub mod session;
 pub mod source;

@@ -2,6 +2,7 @@
 
 pub mod coverage;
 pub mod diff;
+pub mod findings;
 pub mod profile;
 
 use std::sync::Arc;

@@ -1,0 +1,82 @@
+"use strict";
+
+// Makes a flame graph zoom, by pointer and by keyboard. `say` shows a line of status.
+function flameGraph(graph, say) {
+  const path = [];
+  const frames = Array.from(graph.querySelectorAll("svg"), (node, index) => {
+    const [x, y, width] = ["x", "y", "width"].map((name) => parseFloat(node.getAttribute(name)));
+    while (path.length && path.at(-1).y >= y) path.pop();
+    const title = node.firstChild.textContent;
+    const name = title.slice(0, title.lastIndexOf(" (")).toLowerCase();
+    const frame = { node, x, y, width, title, name, first: index, parent: path.at(-1), children: [] };
+    frame.parent?.children.push(frame);
+    path.push(frame);
+    for (const open of path) open.last = index;
+    return frame;
+  });
+  const byNode = new Map(frames.map((frame) => [frame.node, frame]));
+  const holds = (outer, inner) => outer.first <= inner.first && inner.first <= outer.last;
+  let zoomed = frames[0];
+  let chosen = frames[0];
+
+  function zoom(target) {
+    if (!target) return;
+    zoomed = target;
+    for (const frame of frames) {
+      const inside = holds(target, frame);
+      const outer = !inside && holds(frame, target);
+      frame.node.style.display = inside || outer ? "" : "none";
+      if (!inside && !outer) continue;
+      const width = outer ? 100 : (100 * frame.width) / target.width;
+      frame.node.setAttribute("x", `${outer ? 0 : (100 * (frame.x - target.x)) / target.width}%`);
+      frame.node.setAttribute("width", `${width}%`);
+      frame.node.classList.toggle("outer", outer);
+      frame.node.classList.toggle("narrow", width < 1.5);
+    }
+  }
+
+  function choose(frame) {
+    if (!frame) return;
+    if (!holds(zoomed, frame) && !holds(frame, zoomed)) zoom(frame.parent);
+    chosen.node.classList.remove("chosen");
+    chosen = frame;
+    chosen.node.classList.add("chosen");
+    say(frame.title);
+  }
+
+  function search(text) {
+    let [share, countedTo] = [0, -1];
+    for (const frame of frames) {
+      const match = text !== "" && frame.name.includes(text.toLowerCase());
+      frame.node.classList.toggle("match", match);
+      if (match && frame.first > countedTo) [share, countedTo] = [share + frame.width, frame.last];
+    }
+    say(text ? `${share.toFixed(1)}% of the time is in or under "${text}"` : "");
+  }
+
+  const sibling = (step) => chosen.parent?.children[chosen.parent.children.indexOf(chosen) + step];
+  const keys = {
+    ArrowUp: () => choose(chosen.parent),
+    ArrowDown: () => choose(chosen.children.toSorted((a, b) => b.width - a.width)[0]),
+    ArrowLeft: () => choose(sibling(-1)),
+    ArrowRight: () => choose(sibling(1)),
+    Enter: () => zoom(chosen),
+    Escape: () => zoom(frames[0]),
+  };
+  graph.addEventListener("keydown", (event) => {
+    if (!chosen || !keys[event.key]) return;
+    event.preventDefault();
+    keys[event.key]();
+    chosen.node.firstElementChild.nextElementSibling.scrollIntoView({ block: "nearest" });
+  });
+  graph.addEventListener("click", ({ target }) => {
+    zoom(byNode.get(target.parentNode));
+    choose(byNode.get(target.parentNode));
+  });
+  graph.addEventListener("mouseover", ({ target }) => {
+    if (byNode.has(target.parentNode)) say(byNode.get(target.parentNode).title);
+  });
+  zoom(frames[0]);
+  chosen?.node.classList.add("chosen");
+  return { search, reset: keys.Escape };
+}

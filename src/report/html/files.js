@@ -1,0 +1,73 @@
+// The tree of directories and files, with coverage summed at each level.
+
+const noCounts = () => ({ total: 0, observed: 0, inferred: 0 });
+
+function fileTree() {
+  const entry = (name) => ({
+    name, children: new Map(), open: true, self: 0, lines: noCounts(), branches: noCounts(), functions: noCounts(),
+  });
+  const root = entry("");
+  for (const file of report.files) {
+    let node = root;
+    for (const name of file.path.split(/(?<=\/)/)) {
+      if (!node.children.has(name)) node.children.set(name, entry(name));
+      node = node.children.get(name);
+      node.self += file.self;
+      for (const kind of file.totals ? ["lines", "branches", "functions"] : []) {
+        for (const part of ["total", "observed", "inferred"]) node[kind][part] += file.totals[kind][part];
+      }
+    }
+    Object.assign(node, { file }, file.totals);
+  }
+  // A directory that holds nothing but a directory shares its row.
+  const joined = (node) => {
+    const children = [...node.children.values()].map(joined);
+    const [only] = children;
+    return children.length === 1 && !only.file ? { ...only, name: node.name + only.name } : { ...node, children };
+  };
+  return [...root.children.values()].map(joined);
+}
+
+function filesView() {
+  const roots = fileTree();
+  const search = searchBox("Search files", { oninput: () => shown.draw() });
+  const matches = (node) =>
+    node.file ? node.file.path.toLowerCase().includes(search.value.toLowerCase()) : node.children.some(matches);
+  const rows = (nodes, depth, compare) =>
+    nodes.filter(matches).sort(compare).flatMap((node) => {
+      node.depth = depth;
+      return [node, ...(node.open || search.value ? rows(node.children, depth + 1, compare) : [])];
+    });
+
+  function name(node) {
+    const style = `margin-left:${1.1 * node.depth}rem`;
+    if (node.file) return html("a", { href: sourceLink(node.file.path), style, title: node.file.path }, node.name);
+    const toggle = () => {
+      node.open = !node.open;
+      shown.draw();
+      node.button.focus();
+    };
+    node.button = html("button.folder", { style, "aria-expanded": String(node.open), onclick: toggle }, node.name);
+    return node.button;
+  }
+
+  const unseen = (node) => node.lines.total - covered(node.lines);
+  const lines = (node) => node.lines.total
+    ? html("span.meter", {}, html("span", {}, percent(coveredShare(node.lines))), coverageBar(node.lines))
+    : html("span.muted", {}, "not in scope");
+  const counted = (title, kind) => ({
+    title, figure: true, width: 8.5,
+    key: (node) => coveredShare(node[kind]),
+    cell: (node) => node[kind].total > 0 && fraction(node[kind]),
+  });
+  const shown = table([
+    { title: "File", key: (node) => node.name, cell: name },
+    { ...counted("Covered", "lines"), width: 12, cell: lines },
+    { ...counted("Lines", "lines"), key: (node) => node.lines.total },
+    { title: "Not seen", figure: true, width: 6, key: unseen, cell: (node) => node.lines.total > 0 && grouped(unseen(node)) },
+    counted("Branches", "branches"),
+    counted("Functions", "functions"),
+    { title: "Time", figure: true, width: 8, key: (node) => node.self, cell: (node) => node.self > 0 && heatBar(node.self) },
+  ], (compare) => rows(roots, 0, compare), { sorted: 0, page: 1000 });
+  return { node: card("Files", html("div.tools", {}, search), shown.node) };
+}

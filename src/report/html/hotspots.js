@@ -1,0 +1,42 @@
+// Where the time went: the table of hotspots, and the flame graph.
+
+function hotspotColumns(hottest) {
+  const place = (spot) => (spot.file ? `${baseName(spot.file)}:${spot.line}` : baseName(spot.module ?? ""));
+  const link = (spot) => {
+    if (!fileIndexes.has(spot.file)) return html("span.muted", { title: spot.file ?? spot.module }, place(spot));
+    return html("a", { href: sourceLink(spot.file, spot.line), title: spot.file }, place(spot));
+  };
+  const name = (spot) =>
+    html("code", { title: spot.function }, spot.address && html("span.muted", {}, `${spot.address} `), spot.function);
+  return [
+    { title: "Self", figure: true, width: 9, key: (spot) => spot.self, cell: (spot) => heatBar(spot.self, hottest) },
+    { title: "Total", figure: true, width: 5, key: (spot) => spot.total, cell: (spot) => percent(spot.total) },
+    { title: "Function", key: (spot) => spot.function, cell: name },
+    { title: "Where", width: 16, key: place, cell: link },
+    { title: "Samples", figure: true, width: 6, key: (spot) => spot.self_samples, cell: (spot) => grouped(spot.self_samples) },
+  ];
+}
+
+function hotspotsView() {
+  const holder = html("div");
+  let shown;
+  const search = searchBox("Search hotspots", { oninput: () => shown.draw() });
+  const kinds = choice(Object.keys(report.hotspots), (kind) => {
+    const spots = report.hotspots[kind];
+    const matches = (spot) =>
+      `${spot.function}\n${spot.file ?? spot.module ?? ""}`.toLowerCase().includes(search.value.toLowerCase());
+    shown = table(hotspotColumns(spots[0]?.self), (compare) => spots.filter(matches).sort(compare), { sorted: 0 });
+    holder.replaceChildren(shown.node);
+  });
+  return { node: card("Hotspots", html("div.tools", {}, kinds, search), holder) };
+}
+
+function flameView() {
+  const graph = document.importNode(document.getElementById("flame-graph").content.firstElementChild, true);
+  const hint = "Click a frame to zoom. Warm colours are modules in scope, and blue is other code.";
+  const status = html("p.muted.status", { "aria-live": "polite" }, hint);
+  const flame = flameGraph(graph, (text) => (status.textContent = text || hint));
+  const search = searchBox("Highlight functions", { oninput: () => flame.search(search.value) });
+  const tools = html("div.tools", {}, html("button", { onclick: flame.reset }, "Reset zoom"), search);
+  return { node: card("Flame graph", tools, status, graph), show: () => graph.focus({ preventScroll: true }) };
+}

@@ -1,0 +1,95 @@
+//! One source file with its annotations, packed small: SQLite has 260,000 lines.
+
+use std::fmt::Write;
+
+use serde::Serialize;
+
+use super::Shown;
+use crate::analysis::coverage::FileCoverage;
+use crate::inference::Status;
+use crate::report::Report;
+use crate::source::{Listing, Token};
+use crate::text::clean;
+
+#[derive(Default, Serialize)]
+pub struct Annotated<'a> {
+    warning: Option<String>,
+    /// The lines, joined by newlines.
+    text: Option<String>,
+    /// For each line, a letter and a length in UTF-16 units for each token; joined by commas.
+    tokens: String,
+    /// The numbers of the lines that count, and a letter for the status of each.
+    lines: Vec<u32>,
+    statuses: String,
+    /// The line of each decision, and a letter for each of its outcomes.
+    decisions: Vec<(u32, String)>,
+    /// The line, name and status of each function.
+    functions: Vec<(u32, &'a str, char)>,
+    /// A line, with its own and its total share of time.
+    heat: Vec<(u32, f32, f32)>,
+}
+
+pub fn annotate<'a>(report: &Report<'a>, file: &Shown) -> Annotated<'a> {
+    let source = report.paths.sources.read(file.path, &report.recording[file.module]);
+    let mut annotated = Annotated { warning: source.warning(), ..Annotated::default() };
+    if let Some(listing) = source.listing() {
+        annotated.add_text(listing);
+    }
+    if let Some(coverage) = report.coverage.file(file.path) {
+        annotated.add_coverage(report, coverage);
+    }
+    annotated.heat.extend(file.heat.iter().filter_map(|hotspot| {
+        let [own, total] = [hotspot.own, hotspot.total].map(|time| report.profile.share(time));
+        Some((hotspot.spot.source.as_ref()?.1, own as f32, total as f32))
+    }));
+    annotated
+}
+
+impl<'a> Annotated<'a> {
+    fn add_text(&mut self, listing: &Listing) {
+        let text = self.text.insert(String::new());
+        for number in 1..=listing.line_count() {
+            if number > 1 {
+                text.push('\n');
+                self.tokens.push(',');
+            }
+            for (token, piece) in listing.tokens(number) {
+                // Cleaning keeps the length, but would turn tabs into single spaces.
+                let parts = piece.split('\t').map(clean).collect::<Vec<_>>();
+                text.push_str(&parts.join("\t"));
+                let _ = write!(self.tokens, "{}{}", class(token), piece.encode_utf16().count());
+            }
+        }
+    }
+
+    fn add_coverage(&mut self, report: &Report<'a>, file: &FileCoverage) {
+        (self.lines, self.statuses) =
+            file.lines.iter().map(|line| (line.number, letter(line.status))).unzip();
+        self.decisions.extend(file.decisions.iter().map(|decision| {
+            (decision.line, file.outcomes(decision).iter().copied().map(letter).collect())
+        }));
+        self.functions.extend(report.coverage.functions_in(file).filter_map(|function| {
+            Some((function.place?.1, report.coverage.name(function), letter(function.status)))
+        }));
+    }
+}
+
+fn letter(status: Status) -> char {
+    match status {
+        Status::Observed => 'o',
+        Status::Inferred => 'i',
+        Status::NotSeen => 'n',
+    }
+}
+
+fn class(token: Token) -> char {
+    match token {
+        Token::Plain => 'p',
+        Token::Keyword => 'k',
+        Token::Type => 't',
+        Token::Number => 'n',
+        Token::String => 's',
+        Token::Comment => 'c',
+        Token::Macro => 'm',
+    }
+}

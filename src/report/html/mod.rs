@@ -1,0 +1,128 @@
+//! One page that works offline: the data as JSON, and a script that draws it.
+
+mod listing;
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use rayon::prelude::*;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Report, flamegraph, json, markup, summary};
+use crate::analysis::findings::{caveats, findings};
+use crate::analysis::profile::{Grouping, Hotspot};
+use crate::recording::ModuleIndex;
+
+const BODY: &str = include_str!("body.html");
+const STYLE: &str = include_str!("page.css");
+const SCRIPTS: [&str; 7] = [
+    flamegraph::SCRIPT,
+    include_str!("widgets.js"),
+    include_str!("summary.js"),
+    include_str!("hotspots.js"),
+    include_str!("files.js"),
+    include_str!("source.js"),
+    include_str!("main.js"),
+];
+/// Nothing may be fetched, whatever a name or a source file holds.
+const POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
+/// The most rows of each kind of hotspot.
+const HOTSPOT_LIMIT: usize = 5_000;
+/// The most files outside the scope that are shown because time is spent in them.
+const HOT_FILE_LIMIT: usize = 20;
+
+/// A source file that the page shows.
+struct Shown<'a> {
+    path: &'a str,
+    module: ModuleIndex,
+    /// Its lines that are in stacks.
+    heat: Vec<&'a Hotspot>,
+}
+
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let files = shown(report);
+    writeln!(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">")?;
+    writeln!(out, r#"<meta name="viewport" content="width=device-width, initial-scale=1">"#)?;
+    writeln!(out, r#"<meta http-equiv="Content-Security-Policy" content="{POLICY}">"#)?;
+    writeln!(out, r#"<link rel="icon" href="data:,">"#)?;
+    writeln!(out, "<title>{} · sampcov</title>", markup(&summary::title(report.recording)))?;
+    writeln!(out, "<style>\n{STYLE}{}</style>\n</head>\n<body>\n{BODY}", flamegraph::STYLE)?;
+    writeln!(out, r#"<template id="flame-graph">"#)?;
+    flamegraph::write_inline(report, out)?;
+    writeln!(out, "</template>")?;
+    out.write_all(embed("report", &overview(report, &files))?.as_bytes())?;
+    // Each file is an element of its own, so that only those that are opened are parsed.
+    let listings = (files.par_iter().enumerate())
+        .map(|(index, file)| embed(&format!("file-{index}"), &listing::annotate(report, file)));
+    for listing in listings.collect::<Vec<_>>() {
+        out.write_all(listing?.as_bytes())?;
+    }
+    writeln!(out, "<script>\n{}</script>\n</body>\n</html>", SCRIPTS.join("\n"))
+}
+
+/// The files in scope and the hottest others, in order of path.
+fn shown<'a>(report: &Report<'a>) -> Vec<Shown<'a>> {
+    let in_scope = report.coverage.files.iter().map(|file| (&*file.path, file.modules[0].0));
+    let hot = report.profile.hotspots(Grouping::File).iter().filter_map(
+        |Hotspot { spot, own, .. }| {
+            let (path, _) = spot.source.as_ref()?;
+            (own.nanos > 0 && report.coverage.file(path).is_none())
+                .then_some((&**path, spot.module?))
+        },
+    );
+    let mut files: BTreeMap<_, _> = (in_scope.chain(hot.take(HOT_FILE_LIMIT)))
+        .map(|(path, module)| (path, Shown { path, module, heat: Vec::new() }))
+        .collect();
+    for hotspot in report.profile.hotspots(Grouping::Line) {
+        if let Some(file) =
+            hotspot.spot.source.as_ref().and_then(|(path, _)| files.get_mut(&**path))
+        {
+            file.heat.push(hotspot);
+        }
+    }
+    files.into_values().collect()
+}
+
+fn overview(report: &Report, files: &[Shown]) -> Value {
+    let Report { recording, coverage, profile, .. } = report;
+    let hotspots = |grouping| Vec::from_iter(json::hotspots(report, grouping).take(HOTSPOT_LIMIT));
+    let files = files.iter().map(|file| {
+        json!({
+            "path": report.paths.show(file.path),
+            "totals": coverage.file(file.path).map(|file| file.totals),
+            "self": file.heat.iter().map(|line| profile.share(line.own)).sum::<f64>(),
+        })
+    });
+    let watches =
+        summary::watches(report).map(|(run, watch)| summary::describe(report, run, watch));
+    let longest = recording.runs.iter().max_by_key(|run| run.duration);
+    let threads = profile.threads().iter().take(HOTSPOT_LIMIT);
+    json!({
+        "title": summary::title(recording),
+        "subtitle": summary::subtitle(recording),
+        "runs": recording.runs.len(),
+        "run": longest.map(json::run),
+        "caveats": caveats(recording),
+        "totals": coverage.totals,
+        "outlook": summary::no_coverage(report).map_or(coverage.outlook.to_string(), String::from),
+        "legend": summary::LEGEND,
+        "health": summary::health(recording),
+        "findings": findings(recording),
+        "watches": Vec::from_iter(watches),
+        "threads": Value::from_iter(threads.map(|thread| json::thread(report, thread))),
+        "hotspots": {
+            "function": hotspots(Grouping::Function),
+            "line": hotspots(Grouping::Line),
+            "block": hotspots(Grouping::Block),
+        },
+        "files": Value::from_iter(files),
+    })
+}
+
+/// JSON in an element. Without a `<` in it, nothing can end the element early.
+fn embed(id: &str, data: &impl Serialize) -> io::Result<String> {
+    let data = serde_json::to_string(data)?.replace('<', "\\u003c");
+    Ok(format!("<script type=\"application/json\" id=\"{id}\">{data}</script>\n"))
+}

@@ -1,0 +1,71 @@
+//! An LCOV tracefile that `genhtml` 1.16 and 2.x both take. A count is 1 for covered, else 0.
+
+use std::io::{self, Write};
+
+use super::Report;
+use super::proven::{self, Function};
+use crate::analysis::coverage::FileCoverage;
+use crate::text::clean;
+
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    for file in proven::files(report.coverage) {
+        writeln!(out, "TN:\nSF:{}", clean(&report.paths.show(&file.path)))?;
+        functions(report, file, out)?;
+        branches(file, out)?;
+        for line in &file.lines {
+            writeln!(out, "DA:{},{}", line.number, u8::from(line.status.is_covered()))?;
+        }
+        let lines = file.totals.lines;
+        writeln!(out, "LF:{}\nLH:{}\nend_of_record", lines.total, lines.covered())?;
+    }
+    Ok(())
+}
+
+fn functions(report: &Report, file: &FileCoverage, out: &mut impl Write) -> io::Result<()> {
+    // genhtml 1.16 cuts a name at a comma. 2.x does not let a lambda end the function before it.
+    let spell = |name: &str| name.replace(',', ";").replace("{lambda(", "{lambda (");
+    let functions = proven::functions(report.coverage, file, spell);
+    let markers = inlined_markers(file, &functions);
+    for function in functions.iter().chain(&markers) {
+        writeln!(out, "FN:{},{}", function.line.number, function.name)?;
+    }
+    for function in functions.iter().chain(&markers) {
+        writeln!(out, "FNDA:{},{}", u8::from(function.covered), function.name)?;
+    }
+    let covered = functions.iter().filter(|function| function.covered).count();
+    writeln!(out, "FNF:{}\nFNH:{covered}", functions.len())
+}
+
+/// genhtml 2.x takes a function to reach up to the next one, and rejects a covered line in one that
+/// is not covered. Such lines ran inlined elsewhere, so a marker begins a function for them. Its
+/// name starts with a comma, which makes 1.16 pass over it.
+fn inlined_markers(file: &FileCoverage, functions: &[Function]) -> Vec<Function> {
+    let starts: Vec<_> = functions.chunk_by(|a, b| a.line == b.line).collect();
+    let ends = starts.iter().skip(1).map(|next| next[0].line.number).chain([u32::MAX]);
+    let unseen = starts.iter().zip(ends).filter(|(same, _)| !same.iter().any(|one| one.covered));
+    let markers = unseen.filter_map(|(same, end)| {
+        let first = file.lines.partition_point(|line| line.number < same[0].line.number);
+        let mut inside = file.lines[first..].iter().take_while(|line| line.number < end);
+        let &line = inside.find(|line| line.status.is_covered())?;
+        Some(Function {
+            name: format!(",inlined code at line {}", line.number),
+            line,
+            covered: true,
+        })
+    });
+    markers.collect()
+}
+
+fn branches(file: &FileCoverage, out: &mut impl Write) -> io::Result<()> {
+    for &line in &file.lines {
+        for (decision, outcomes) in proven::decisions(file, line).into_iter().enumerate() {
+            let otherwise = if line.status.is_covered() { '0' } else { '-' };
+            for (outcome, covered) in outcomes.into_iter().enumerate() {
+                let count = if covered { '1' } else { otherwise };
+                writeln!(out, "BRDA:{},{decision},{outcome},{count}", line.number)?;
+            }
+        }
+    }
+    let branches = file.totals.branches;
+    writeln!(out, "BRF:{}\nBRH:{}", branches.total, branches.covered())
+}

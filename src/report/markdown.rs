@@ -1,0 +1,77 @@
+//! A summary in GitHub's Markdown, short enough for a comment on a pull request.
+
+use std::io::{self, Write};
+
+use super::Report;
+use super::summary::{self, Grid};
+use crate::analysis::findings::{caveats, findings};
+use crate::text::clean;
+
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let recording = report.recording;
+    writeln!(out, "## sampcov: {}\n", escape(&summary::title(recording)))?;
+    writeln!(out, "{}", summary::subtitle(recording))?;
+    for caveat in caveats(recording) {
+        writeln!(out, "\n> {caveat}")?;
+    }
+    table(&summary::coverage(report), out)?;
+    match summary::no_coverage(report) {
+        Some(why) => writeln!(out, "\n{why}")?,
+        None => writeln!(out, "\n{} {}", report.coverage.outlook, summary::LEGEND)?,
+    }
+    table(&summary::modules(report, 20), out)?;
+    table(&summary::files(report, 100), out)?;
+    for (index, (run, watch)) in summary::watches(report).enumerate() {
+        if index == 0 {
+            writeln!(out, "\n### Watches\n")?;
+        }
+        let (sentence, details) = summary::describe(report, run, watch);
+        writeln!(out, "- {}", escape(&sentence))?;
+        details.iter().try_for_each(|detail| writeln!(out, "  - {}", escape(detail)))?;
+    }
+    table(&summary::functions(report, 10), out)?;
+    writeln!(out, "\n### Health\n\n{}\n", summary::health(recording))?;
+    for finding in findings(recording) {
+        writeln!(out, "- {}. Fix: {}", escape(&finding.problem), escape(&finding.remedy))?;
+    }
+    Ok(())
+}
+
+/// Writes nothing for a table without rows.
+fn table(grid: &Grid, out: &mut impl Write) -> io::Result<()> {
+    if grid.rows.is_empty() {
+        return Ok(());
+    }
+    let row = |cells: Vec<&str>| format!("| {} |", cells.join(" | "));
+    let (headings, figures): (Vec<_>, Vec<_>) = grid.columns.iter().copied().unzip();
+    let rules = figures.iter().map(|&figures| if figures { "--:" } else { "---" }).collect();
+    writeln!(out, "\n### {}\n\n{}\n{}", escape(&grid.title), row(headings), row(rules))?;
+    for cells in &grid.rows {
+        let cells: Vec<_> = cells.iter().map(|cell| escape(cell)).collect();
+        writeln!(out, "{}", row(cells.iter().map(String::as_str).collect()))?;
+    }
+    grid.footer.iter().try_for_each(|footer| writeln!(out, "\n{footer}"))
+}
+
+/// Leaves nothing that starts a tag, link, image, emphasis, formula, mention or new cell.
+fn escape(text: &str) -> String {
+    let text = clean(text);
+    let mut escaped = String::new();
+    for (at, c) in text.char_indices() {
+        let in_word = || {
+            text[..at].ends_with(char::is_alphanumeric)
+                && text[at + 1..].starts_with(char::is_alphanumeric)
+        };
+        match c {
+            '<' => escaped += "&lt;",
+            '>' => escaped += "&gt;",
+            '&' => escaped += "&amp;",
+            // A word joiner, since GitHub looks for mentions after it has undone escapes.
+            '@' => escaped += "@&#8288;",
+            '_' if in_word() => escaped.push(c),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '#' => escaped.extend(['\\', c]),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}

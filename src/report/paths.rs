@@ -1,0 +1,38 @@
+//! Source paths as a report writes them: where the files are now, and relative if so wished.
+
+use std::path::{Path, PathBuf};
+
+use crate::source::Sources;
+
+pub struct Paths<'a> {
+    pub sources: &'a Sources,
+    /// The directory that paths are relative to, without symbolic links if it exists.
+    pub root: Option<PathBuf>,
+}
+
+impl<'a> Paths<'a> {
+    pub fn new(sources: &'a Sources, root: Option<&Path>) -> Self {
+        Self { sources, root: root.map(real) }
+    }
+
+    /// A file outside the root keeps its whole path.
+    pub fn show(&self, path: &str) -> String {
+        let path = self.sources.resolve(path);
+        let inside = |path: &Path| Some(path.strip_prefix(self.root.as_ref()?).ok()?.to_owned());
+        // A compiler records its directory as the shell spelled it, symbolic links and all.
+        let relative =
+            inside(&path).or_else(|| self.root.as_ref().and_then(|_| inside(&real(&path))));
+        relative.unwrap_or(path).to_string_lossy().into_owned()
+    }
+}
+
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+/// The longest directory that holds all the files, with its last `/`; or nothing.
+pub fn common_directory(paths: &[String]) -> &str {
+    let Some(first) = paths.first() else { return "" };
+    let mut directories = first.rmatch_indices('/').map(|(at, _)| &first[..=at]);
+    directories.find(|start| paths.iter().all(|path| path.starts_with(start))).unwrap_or("")
+}

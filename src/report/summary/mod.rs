@@ -1,0 +1,80 @@
+//! The sentences and tables that the text, Markdown and HTML reports share.
+
+mod tables;
+mod watch;
+
+use std::collections::BTreeSet;
+use std::time::UNIX_EPOCH;
+
+pub use tables::Grid;
+pub use tables::{coverage, files, functions, lines, modules, threads};
+pub use watch::{describe, stack, watches};
+
+use super::Report;
+use crate::analysis::findings::Vitals;
+use crate::figures::{counted, grouped, percent, seconds};
+use crate::recording::{Backend, Clock, Recording, Run};
+use crate::text::clean;
+
+pub const LEGEND: &str =
+    "Covered code is proven to have run. The rest is not seen, and may have run too.";
+
+/// The last second that RFC 3339 can write.
+const END_OF_9999: u64 = 253_402_300_799;
+
+/// The name of the target, or those of a merge.
+pub fn title(recording: &Recording) -> String {
+    let names: BTreeSet<_> = recording.runs.iter().map(|run| clean(&run.name)).collect();
+    let first = Vec::from_iter(names.iter().take(3).cloned()).join(", ");
+    match &recording.runs[..] {
+        [run] => format!("{first} (pid {})", run.pid),
+        runs if names.len() > 3 => format!("{first} and others ({} runs)", runs.len()),
+        runs => format!("{first} ({} runs)", runs.len()),
+    }
+}
+
+/// How long, how much and by what means.
+pub fn subtitle(recording: &Recording) -> String {
+    let vitals = Vitals::new(recording);
+    let mut parts = vec![seconds(vitals.duration), counted(vitals.samples, "sample")];
+    parts.push(format!("{} of a CPU", percent(vitals.load())));
+    parts.push(format!("{} back end", backend(recording)));
+    let runs = &recording.runs;
+    parts.extend(runs.iter().any(|run| run.clock == Clock::Wall).then(|| "wall clock".into()));
+    parts.extend(matches!(&runs[..], [run] if run.target_exited).then(|| "target exited".into()));
+    parts.join(", ")
+}
+
+/// What was lost and what it cost. Zeros are said too.
+pub fn health(recording: &Recording) -> String {
+    let vitals = Vitals::new(recording);
+    format!(
+        "{} lost, {} cut, {} ({} hit), estimated cost to the target {}",
+        counted(vitals.lost_samples, "sample"),
+        counted(vitals.truncated_stacks, "stack"),
+        counted(vitals.probes, "probe"),
+        grouped(vitals.probe_hits),
+        percent(vitals.cost_share()),
+    )
+}
+
+pub fn backend(recording: &Recording) -> &'static str {
+    let used = |backend| recording.runs.iter().any(|run| run.backend == backend);
+    match (used(Backend::Perf), used(Backend::Ptrace)) {
+        (true, true) => "mixed",
+        (false, true) => "ptrace",
+        (_, false) => "perf",
+    }
+}
+
+pub fn started(run: &Run) -> Option<String> {
+    let valid = run.started.duration_since(UNIX_EPOCH).ok()?.as_secs() <= END_OF_9999;
+    valid.then(|| humantime::format_rfc3339_seconds(run.started).to_string())
+}
+
+/// What stands in for the coverage tables when no code is in scope.
+pub fn no_coverage(report: &Report) -> Option<&'static str> {
+    let why = "No code in scope was analysed. `sampcov report` with --module or --include can \
+               widen the scope while the binaries are at hand.";
+    (report.coverage.totals.blocks.total == 0).then_some(why)
+}

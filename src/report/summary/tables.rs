@@ -1,0 +1,180 @@
+//! The tables of a summary, as cells of plain text.
+
+use std::cmp::Reverse;
+
+use crate::analysis::coverage::FileCoverage;
+use crate::analysis::profile::{Grouping, Hotspot, Spot};
+use crate::figures::{counted, grouped, percent};
+use crate::recording::{Counts, Totals};
+use crate::report::Report;
+use crate::report::paths::common_directory;
+use crate::text::{clean, shorten, shorten_path};
+
+const NAME_WIDTH: usize = 48;
+const PLACE_WIDTH: usize = 30;
+/// The most runs of lines that are listed for one file.
+const RANGES: usize = 3;
+
+pub struct Grid {
+    pub title: String,
+    /// Each column's heading, and whether it holds figures rather than text from the target.
+    pub columns: Vec<(&'static str, bool)>,
+    pub rows: Vec<Vec<String>>,
+    /// What was left out.
+    pub footer: Option<String>,
+}
+
+impl Grid {
+    /// A heading that starts with `>` is that of figures. At most `limit` of the rows are kept.
+    fn new(
+        title: impl Into<String>,
+        headings: &[&'static str],
+        mut rows: impl ExactSizeIterator<Item = Vec<String>>,
+        limit: usize,
+    ) -> Self {
+        let column = |&heading: &&'static str| match heading.strip_prefix('>') {
+            Some(heading) => (heading, true),
+            None => (heading, false),
+        };
+        Self {
+            title: title.into(),
+            columns: headings.iter().map(column).collect(),
+            rows: rows.by_ref().take(limit).collect(),
+            footer: (rows.len() > 0).then(|| format!("and {} more", grouped(rows.len() as u64))),
+        }
+    }
+}
+
+pub fn functions(report: &Report, limit: usize) -> Grid {
+    let rows = own_time(report, Grouping::Function).iter().map(|hotspot| {
+        let [own, total] = shares(report, hotspot);
+        vec![own, total, shorten(&hotspot.spot.name, NAME_WIDTH), place(report, &hotspot.spot)]
+    });
+    Grid::new("Hot functions", &[">self", ">total", "function", "where"], rows, limit)
+}
+
+pub fn lines(report: &Report, limit: usize) -> Grid {
+    let hot = own_time(report, Grouping::Line).iter();
+    let hot: Vec<_> = hot.filter(|hotspot| hotspot.spot.source.is_some()).collect();
+    let rows = hot.into_iter().map(|hotspot| {
+        let [own, total] = shares(report, hotspot);
+        vec![own, total, place(report, &hotspot.spot), shorten(&hotspot.spot.name, NAME_WIDTH)]
+    });
+    Grid::new("Hot lines", &[">self", ">total", "line", "in"], rows, limit)
+}
+
+/// Empty for a single thread.
+pub fn threads(report: &Report, limit: usize) -> Grid {
+    let Report { recording, profile, .. } = report;
+    let threads = if profile.threads().len() > 1 { profile.threads() } else { &[] };
+    let rows = threads.iter().map(|time| {
+        let thread = &recording.runs[time.id.run].threads[time.id.thread.0 as usize];
+        let tid = if thread.tid == 0 { "many".into() } else { thread.tid.to_string() };
+        vec![percent(profile.share(time.total)), tid, clean(&thread.name).into()]
+    });
+    Grid::new("Threads", &[">share", ">tid", "name"], rows, limit)
+}
+
+pub fn coverage(report: &Report) -> Grid {
+    let Totals { lines, blocks, branches, functions } = report.coverage.totals;
+    let kinds =
+        [("lines", lines), ("blocks", blocks), ("branches", branches), ("functions", functions)];
+    let kinds: Vec<_> = kinds.into_iter().filter(|(_, counts)| counts.total > 0).collect();
+    let rows = kinds.into_iter().map(|(kind, counts)| {
+        let estimate = counts.estimate.map_or("-".into(), |estimate| {
+            let [value, low, high] = [estimate.value, estimate.low, estimate.high].map(grouped);
+            format!("{value} ({low} to {high})")
+        });
+        let [observed, inferred] = [counts.observed, counts.inferred].map(grouped);
+        vec![kind.into(), share(counts), fraction(counts), observed, inferred, estimate]
+    });
+    let headings =
+        ["", ">covered", ">of total", ">observed", ">inferred", ">estimate (95% interval)"];
+    Grid::new("Coverage", &headings, rows, usize::MAX)
+}
+
+/// Empty for a single module.
+pub fn modules(report: &Report, limit: usize) -> Grid {
+    let modules = &report.coverage.modules[..];
+    let rows = if modules.len() > 1 { modules } else { &[] }.iter().map(|module| {
+        let Totals { lines, blocks, functions, .. } = module.totals;
+        let name = shorten_path(report.recording[module.index].name(), NAME_WIDTH);
+        vec![name, share(lines), share(blocks), fraction(functions)]
+    });
+    Grid::new("Coverage by module", &["module", ">lines", ">blocks", ">functions"], rows, limit)
+}
+
+/// Those with the most lines covered come first, as only those differ from what is expected.
+pub fn files(report: &Report, limit: usize) -> Grid {
+    let mut files: Vec<_> = crate::report::proven::files(report.coverage).collect();
+    files.sort_by_key(|file| Reverse((file.totals.lines.covered(), file.totals.lines.total)));
+    let paths: Vec<_> = files.iter().map(|file| report.paths.show(&file.path)).collect();
+    let common = Some(common_directory(&paths)).filter(|common| common.len() > 1).unwrap_or("");
+    let rows = files.iter().zip(&paths).map(|(file, path)| {
+        let Totals { lines, branches, functions, .. } = file.totals;
+        let path = shorten_path(&path[common.len()..], PLACE_WIDTH);
+        vec![
+            path,
+            share(lines),
+            fraction(lines),
+            share(branches),
+            fraction(functions),
+            unseen(file),
+        ]
+    });
+    let title = match common {
+        "" => "Coverage by file".into(),
+        _ => format!("Coverage by file, in {}", clean(common)),
+    };
+    let headings = ["file", ">lines", ">of total", ">branches", ">functions", "lines not seen"];
+    let grid = Grid::new(title, &headings, rows, limit);
+    let rest = files.get(limit..).unwrap_or_default().iter();
+    let untouched = rest.filter(|file| file.totals.lines.covered() == 0).count() as u64;
+    let footer = grid
+        .footer
+        .map(|more| format!("{more}, with no line seen in {}", counted(untouched, "file")));
+    Grid { footer, ..grid }
+}
+
+/// The hotspots that have time of their own.
+fn own_time<'a>(report: &Report<'a>, grouping: Grouping) -> &'a [Hotspot] {
+    let hotspots = report.profile.hotspots(grouping);
+    &hotspots[..hotspots.partition_point(|hotspot| hotspot.own.nanos > 0)]
+}
+
+fn shares(report: &Report, hotspot: &Hotspot) -> [String; 2] {
+    [hotspot.own, hotspot.total].map(|weight| percent(report.profile.share(weight)))
+}
+
+/// The file's name and the line or, without them, the module's name.
+fn place(report: &Report, spot: &Spot) -> String {
+    let place = match (&spot.source, spot.module) {
+        (Some((path, line)), _) => format!("{}:{line}", path.rsplit('/').next().unwrap_or(path)),
+        (None, Some(module)) => report.recording[module].name().into(),
+        (None, None) => String::new(),
+    };
+    shorten_path(&place, PLACE_WIDTH)
+}
+
+fn share(counts: Counts) -> String {
+    match counts.total {
+        0 => "-".into(),
+        total => percent(f64::from(counts.covered()) / f64::from(total)),
+    }
+}
+
+fn fraction(counts: Counts) -> String {
+    format!("{}/{}", grouped(counts.covered()), grouped(counts.total))
+}
+
+/// The first runs of lines that are not seen, such as `4, 9-12, …`.
+fn unseen(file: &FileCoverage) -> String {
+    let runs = file.lines.chunk_by(|a, b| a.status.is_covered() == b.status.is_covered());
+    let mut runs = runs.filter(|run| !run[0].status.is_covered()).map(|run| match run {
+        [first, .., last] => format!("{}-{}", first.number, last.number),
+        _ => run[0].number.to_string(),
+    });
+    let mut listed: Vec<_> = runs.by_ref().take(RANGES).collect();
+    listed.extend(runs.next().map(|_| "…".into()));
+    listed.join(", ")
+}

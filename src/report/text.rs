@@ -1,0 +1,93 @@
+//! The summary for a terminal.
+
+use std::io::{self, Write};
+
+use unicode_width::UnicodeWidthStr;
+
+use super::Report;
+use super::summary::{self, Grid};
+use crate::analysis::findings::{caveats, findings};
+use crate::text::clean;
+
+/// Sentences are wrapped to this many columns.
+const WIDTH: usize = 80;
+
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let recording = report.recording;
+    writeln!(out, "{}: {}", summary::title(recording), summary::subtitle(recording))?;
+    for caveat in caveats(recording) {
+        writeln!(out)?;
+        paragraph("", &caveat, out)?;
+    }
+    table(&summary::functions(report, 15), out)?;
+    table(&summary::lines(report, 10), out)?;
+    table(&summary::threads(report, 5), out)?;
+    coverage(report, out)?;
+    watches(report, out)?;
+    writeln!(out, "\nHealth")?;
+    paragraph("  ", &summary::health(recording), out)?;
+    for finding in findings(recording) {
+        paragraph("  ! ", &finding.problem, out)?;
+        paragraph("    fix: ", &finding.remedy, out)?;
+    }
+    Ok(())
+}
+
+fn coverage(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    if let Some(why) = summary::no_coverage(report) {
+        writeln!(out, "\nCoverage")?;
+        return paragraph("  ", why, out);
+    }
+    table(&summary::coverage(report), out)?;
+    writeln!(out)?;
+    paragraph("  ", &report.coverage.outlook.to_string(), out)?;
+    paragraph("  ", summary::LEGEND, out)?;
+    table(&summary::modules(report, 10), out)?;
+    table(&summary::files(report, 20), out)
+}
+
+fn watches(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    for (index, (run, watch)) in summary::watches(report).enumerate() {
+        if index == 0 {
+            writeln!(out, "\nWatches")?;
+        }
+        let (sentence, details) = summary::describe(report, run, watch);
+        writeln!(out, "  {}", clean(&sentence))?;
+        details.iter().try_for_each(|detail| writeln!(out, "    {}", clean(detail)))?;
+    }
+    Ok(())
+}
+
+/// Writes nothing for a table without rows.
+fn table(grid: &Grid, out: &mut impl Write) -> io::Result<()> {
+    if grid.rows.is_empty() {
+        return Ok(());
+    }
+    let headings = grid.columns.iter().map(|(heading, _)| heading.to_string()).collect();
+    let rows = || [&headings].into_iter().chain(&grid.rows);
+    let width = |column: usize| rows().map(|row| row[column].width()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..grid.columns.len()).map(width).collect();
+    writeln!(out, "\n{}", grid.title)?;
+    for row in rows() {
+        let mut line = String::new();
+        for ((cell, width), &(_, figures)) in row.iter().zip(&widths).zip(&grid.columns) {
+            let padding = " ".repeat(width - cell.width());
+            line.extend(if figures { ["  ", &padding, cell] } else { ["  ", cell, &padding] });
+        }
+        writeln!(out, "{}", line.trim_end())?;
+    }
+    grid.footer.iter().try_for_each(|footer| writeln!(out, "  {footer}"))
+}
+
+/// Wraps at spaces, and lines up what follows the first line with the end of `lead`.
+fn paragraph(lead: &str, text: &str, out: &mut impl Write) -> io::Result<()> {
+    let mut line = lead.to_owned();
+    for word in text.split_whitespace().map(clean) {
+        if line.len() > lead.len() && line.width() + word.width() > WIDTH {
+            writeln!(out, "{}", line.trim_end())?;
+            line = " ".repeat(lead.len());
+        }
+        line.extend([&*word, " "]);
+    }
+    writeln!(out, "{}", line.trim_end())
+}
