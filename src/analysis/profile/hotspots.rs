@@ -128,7 +128,9 @@ impl Profile {
         let mut spots = Vec::new();
         let mut of_site = vec![None; chains.items().len()];
         // A frame's innermost site comes first, and so names its block or address.
-        for (index, site) in chains.items().iter().enumerate().rev().filter(|s| wanted(s.0)) {
+        let sites = (0..chains.iter().len()).flat_map(|frame| chains.range(frame).rev());
+        for index in sites.filter(|&index| wanted(index)) {
+            let site = &chains.items()[index];
             let key = key(grouping, site);
             of_site[index] = Some(*ids.entry(key).or_insert_with(|| {
                 spots.push(self.spot(key, site));

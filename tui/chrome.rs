@@ -1,0 +1,184 @@
+//! What surrounds every view: the header, the tabs, the status line and the key hints.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+use sampcov::figures::{counted, grouped};
+use sampcov::session::Focus;
+use sampcov::text::{clean, keep_start, shorten};
+
+use super::keys::{self, Action};
+use super::lens::Narrowing;
+use super::picture::Picture;
+use super::theme;
+use super::views::{Tab, file_name};
+use super::widgets::figures::clock;
+use super::widgets::{Search, faint, lines, remark};
+
+const LEAST: (u16, u16) = (80, 24);
+
+pub struct Chrome<'a> {
+    pub latest: &'a Picture,
+    pub frozen: bool,
+    pub tab: Tab,
+    pub narrowing: Narrowing,
+    pub search: &'a Search,
+    pub typing: bool,
+    pub message: Option<&'a Span<'a>>,
+    pub can_go_back: bool,
+}
+
+/// The area for the view. If the window is too small, says so instead.
+pub fn body(buffer: &mut Buffer) -> Option<Rect> {
+    let area @ Rect { width, height, .. } = buffer.area;
+    if width < LEAST.0 || height < LEAST.1 {
+        let (columns, rows) = LEAST;
+        let text = format!(
+            "The dashboard needs {columns}×{rows}, and this window is {width}×{height}. Enlarge it, or press q to quit."
+        );
+        remark(buffer, area, &text);
+        return None;
+    }
+    Some(Rect::new(0, 2, width, height - 4))
+}
+
+impl Chrome<'_> {
+    pub fn draw(&self, buffer: &mut Buffer) {
+        let Rect { width, height, .. } = buffer.area;
+        let row = |y| Rect::new(0, y, width, 1);
+        let figures = self.figures();
+        lines(
+            buffer,
+            row(0),
+            [self.target(usize::from(width).saturating_sub(figures.width() + 2))],
+        );
+        figures.right_aligned().render(row(0), buffer);
+        self.tabs().render(row(1), buffer);
+        lines(buffer, row(height - 2), [self.status(usize::from(width) - 2)]);
+        lines(buffer, row(height - 1), [self.hints(usize::from(width) - 1)]);
+    }
+
+    fn target(&self, room: usize) -> Line<'static> {
+        let state = match &self.latest.live {
+            Some(live) if live.ended => Span::styled("■ target exited", theme::WARNING),
+            Some(_) if self.frozen => Span::styled("‖ frozen", theme::WARNING),
+            Some(_) => Span::styled("● recording", theme::OBSERVED),
+            None => Span::styled("■ saved", theme::ACCENT),
+        };
+        let which = match &self.latest.recording.runs[..] {
+            [run] => format!(" pid {}  ", run.pid),
+            runs => format!(" {}  ", counted(runs.len() as u64, "run")),
+        };
+        let name = self.latest.run().map_or("", |run| &run.name);
+        let name = keep_start(name, room.saturating_sub(9 + which.len() + state.width()));
+        vec![
+            Span::styled("sampcov  ", theme::TITLE),
+            Span::styled(name, theme::STRONG),
+            faint(which),
+            state,
+        ]
+        .into()
+    }
+
+    fn figures(&self) -> Line<'static> {
+        let vitals = &self.latest.vitals;
+        let lost = if vitals.lost_samples > 0 { theme::WARNING } else { theme::FAINT };
+        Line::from(vec![
+            Span::styled(clock(vitals.duration), theme::STRONG),
+            format!("  {}  ", counted(vitals.samples, "sample")).into(),
+            Span::styled(format!("{} lost ", grouped(vitals.lost_samples)), lost),
+        ])
+    }
+
+    fn tabs(&self) -> Line<'static> {
+        let mut spans = Vec::new();
+        for (tab, number) in Tab::ALL.into_iter().zip(1..) {
+            spans.extend(match tab == self.tab {
+                true => [format!(" {number} "), format!("{tab:?} ")]
+                    .map(|text| Span::styled(text, theme::CURRENT_TAB)),
+                false => [faint(format!(" {number} ")), format!("{tab:?} ").into()],
+            });
+        }
+        let problems = self.latest.findings.len();
+        spans.extend((problems > 0).then(|| Span::styled(format!("!{problems}"), theme::WARNING)));
+        spans.into()
+    }
+
+    /// A message or the search, and then all that makes the view differ from the plain truth.
+    fn status(&self, width: usize) -> Line<'static> {
+        let mut parts = Vec::new();
+        if self.typing || !self.search.is_empty() {
+            let text = format!("/{}{}", clean(&self.search.0), if self.typing { "▏" } else { "" });
+            parts.push(Span::styled(text, if self.typing { theme::STRONG } else { theme::MATCH }));
+        }
+        parts.extend(self.message.map(|it| Span::styled(keep_start(&it.content, width), it.style)));
+        let setting = |text: String| Span::styled(format!("◆ {}", clean(&text)), theme::TITLE);
+        let Narrowing { thread, recent } = self.narrowing;
+        if self.tab.uses_lens() {
+            let thread = thread.and_then(|id| {
+                self.latest.recording.runs.get(id.run)?.threads.get(id.thread.0 as usize)
+            });
+            parts
+                .extend(thread.map(|thread| {
+                    setting(format!("only thread {} ({})", thread.name, thread.tid))
+                }));
+            parts.extend(recent.then(|| setting("last 5 s".into())));
+        }
+        if let Some(live) = self.latest.sampling() {
+            parts.extend(self.frozen.then(|| setting("frozen; recording goes on".into())));
+            parts.extend(
+                live.focus
+                    .and_then(|focus| self.name(focus))
+                    .map(|name| setting(format!("probes on {name}"))),
+            );
+            if let [first, rest @ ..] = &live.loading[..] {
+                let turn = ["◴", "◷", "◶", "◵"]
+                    [self.latest.vitals.duration.as_millis() as usize / 500 % 4];
+                let more = if rest.is_empty() {
+                    String::new()
+                } else {
+                    format!(" and {} more", rest.len())
+                };
+                parts.push(Span::styled(format!("{turn} {}{more}…", clean(first)), theme::ACCENT));
+            }
+        }
+        parts.into_iter().flat_map(|part| [part, "   ".into()]).collect()
+    }
+
+    fn name(&self, focus: Focus) -> Option<String> {
+        let table = |module| self.latest.recording[module].table.as_ref();
+        Some(match focus {
+            Focus::File(module, file) => file_name(&table(module)?[file]).to_owned(),
+            Focus::Function(module, function) => shorten(&table(module)?[function].name, 30),
+        })
+    }
+
+    /// As many as fit, but always those for help and for quitting.
+    fn hints(&self, width: usize) -> Line<'static> {
+        let hint = |key: &'static str, text: &str| {
+            [Span::styled(key, theme::TITLE), faint(format!(" {text}  "))]
+        };
+        if self.typing {
+            return [hint("Enter", "keep the search"), hint("Esc", "drop it")]
+                .into_iter()
+                .flatten()
+                .collect();
+        }
+        let sampling = self.latest.sampling().is_some();
+        let mut useful: Vec<_> = keys::bindings(self.tab)
+            .filter(|binding| !binding.hint.is_empty())
+            .filter(|binding| sampling || !binding.action().needs_sampling())
+            .filter(|binding| self.can_go_back || binding.action() != Action::Back)
+            .collect();
+        useful.sort_by_key(|binding| binding.action() != Action::Back);
+        let mut hints: Vec<_> = (useful.iter())
+            .map(|binding| hint(binding.label.split(' ').next().unwrap_or_default(), binding.hint))
+            .collect();
+        while hints.len() > 2 && hints.iter().flatten().map(Span::width).sum::<usize>() > width + 2
+        {
+            hints.remove(hints.len() - 3);
+        }
+        hints.into_iter().flatten().collect()
+    }
+}

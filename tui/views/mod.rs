@@ -1,0 +1,173 @@
+//! One file for each view. A view draws from the context, and acts on what it last drew.
+
+mod chart;
+mod coverage;
+mod flame;
+mod health;
+mod hotspots;
+mod overview;
+mod source;
+mod threads;
+
+use std::sync::Arc;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+use sampcov::analysis::profile::{RunThread, Spot};
+use sampcov::session::Focus;
+use sampcov::source::Sources;
+use sampcov::text::{keep_start, shorten_path};
+
+pub use overview::watch_state;
+use source::Target;
+
+use super::derived::Jobs;
+use super::keys::Action;
+use super::lens::Lens;
+use super::picture::Picture;
+use super::widgets::{Direction, Search, faint};
+
+/// Shown in place of what a job has not finished yet.
+const WORKING: &str = "Working…";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tab {
+    #[default]
+    Overview,
+    Hotspots,
+    Coverage,
+    Source,
+    Flame,
+    Threads,
+    Health,
+}
+
+impl Tab {
+    pub const ALL: [Self; 7] = {
+        use Tab::*;
+        [Overview, Hotspots, Coverage, Source, Flame, Threads, Health]
+    };
+
+    /// Whether the thread filter and the choice of recent samples apply.
+    pub fn uses_lens(self) -> bool {
+        matches!(self, Self::Hotspots | Self::Source | Self::Flame)
+    }
+}
+
+pub struct Context<'a> {
+    pub picture: &'a Picture,
+    /// `None` for a view that uses none, and until the first is ready.
+    pub lens: Option<&'a Arc<Lens>>,
+    pub thread: Option<RunThread>,
+    pub jobs: &'a Jobs,
+    pub sources: &'a Sources,
+    pub search: &'a Search,
+}
+
+pub trait View {
+    fn draw(&mut self, context: &Context, area: Rect, buffer: &mut Buffer);
+
+    fn act(&mut self, context: &Context, action: Action) -> Option<Effect>;
+
+    /// Selects a match of the search. Returns whether there is one.
+    fn find(&mut self, _context: &Context, _direction: Direction) -> bool {
+        false
+    }
+
+    /// Takes a step back within the view. Returns whether there was one to take.
+    fn back(&mut self) -> bool {
+        false
+    }
+}
+
+/// What a view asks of the dashboard.
+pub enum Effect {
+    Open(Target),
+    Filter(Option<RunThread>),
+    Probe(Focus),
+    Watch(String),
+    Say(&'static str),
+}
+
+#[derive(Default)]
+pub struct Views {
+    overview: overview::Overview,
+    hotspots: hotspots::Hotspots,
+    coverage: coverage::Coverage,
+    source: source::Source,
+    flame: flame::Flame,
+    threads: threads::Threads,
+    health: health::Health,
+}
+
+impl Views {
+    pub fn get(&mut self, tab: Tab) -> &mut dyn View {
+        match tab {
+            Tab::Overview => &mut self.overview,
+            Tab::Hotspots => &mut self.hotspots,
+            Tab::Coverage => &mut self.coverage,
+            Tab::Source => &mut self.source,
+            Tab::Flame => &mut self.flame,
+            Tab::Threads => &mut self.threads,
+            Tab::Health => &mut self.health,
+        }
+    }
+
+    pub fn open(&mut self, target: Target) {
+        self.source.open(target);
+    }
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// The file's name and the line, or else the module's name.
+fn whereabouts(picture: &Picture, spot: &Spot, width: usize) -> Span<'static> {
+    faint(match &spot.source {
+        Some((file, line @ 1..)) => shorten_path(&format!("{}:{line}", file_name(file)), width),
+        _ => keep_start(picture.module_name(spot.module), width),
+    })
+}
+
+/// All that is known of where a spot is.
+fn full_whereabouts(picture: &Picture, spot: &Spot, width: usize) -> Line<'static> {
+    let module = picture.module_name(spot.module);
+    let place = match &spot.source {
+        Some((file, line @ 1..)) => format!("{file}:{line} in {module}"),
+        _ => module.to_owned(),
+    };
+    faint(shorten_path(&place, width)).into()
+}
+
+/// Watches a spot's line or, unless `by_line`, the function that it names.
+fn watch(spot: &Spot, by_line: bool) -> Effect {
+    match &spot.source {
+        Some((file, line @ 1..)) if by_line => Effect::Watch(format!("{file}:{line}")),
+        _ if by_line || spot.module.is_none() => {
+            Effect::Say("Only a function or a source line can be watched.")
+        }
+        _ => Effect::Watch(spot.name.to_string()),
+    }
+}
+
+/// Puts all probes on the function that holds the spot's address or, without one, on its file.
+fn probe(picture: &Picture, spot: &Spot) -> Effect {
+    let focus = || {
+        let module = picture.coverage.module(spot.module?)?;
+        if let Some(block) = spot.address.and_then(|address| module.table.block_at(address)) {
+            return Some(Focus::Function(module.index, module.table[block].function));
+        }
+        let file = picture.coverage.file(&spot.source.as_ref()?.0)?;
+        let &(_, id) = file.modules.iter().find(|(index, _)| *index == module.index)?;
+        Some(Focus::File(module.index, id))
+    };
+    focus().map_or(Effect::Say("Probes can go only to a file or function in scope."), Effect::Probe)
+}
+
+/// The option after this one, or the first after the last.
+fn next<T: Copy + PartialEq>(options: &[(T, &str)], current: T) -> T {
+    let at = options.iter().position(|&(option, _)| option == current);
+    options[at.map_or(0, |at| at + 1) % options.len()].0
+}

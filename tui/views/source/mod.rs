@@ -1,0 +1,305 @@
+//! A source file with heat and coverage at each line, and the assembly beside it.
+
+mod assembly;
+mod code;
+mod page;
+mod target;
+mod text;
+
+use std::sync::Arc;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::text::{Line, Span};
+use sampcov::analysis::profile::Spot;
+use sampcov::inference::Status;
+use sampcov::recording::ModuleIndex;
+use sampcov::text::shorten_path;
+
+use super::{Context, Effect, View, WORKING, probe, watch};
+use crate::tui::derived::Derived;
+use crate::tui::keys::Action;
+use crate::tui::picture::Picture;
+use crate::tui::theme;
+use crate::tui::widgets::figures::fraction;
+use crate::tui::widgets::{Cursor, Direction, faint, lines, panel, remark, wrapped};
+use assembly::Assembly;
+use page::Page;
+pub use target::Target;
+use text::{Marks, Text};
+
+/// From this width on, the assembly is beside the source and not below it.
+const WIDE: u16 = 120;
+const SIDEWAYS_STEP: usize = 8;
+
+#[derive(Default)]
+pub struct Source {
+    target: Target,
+    found: Derived<Target, Option<Spot>>,
+    /// Where the target turned out to be.
+    place: Option<(ModuleIndex, Spot)>,
+    text: Derived<(ModuleIndex, Arc<str>), Text>,
+    marks: Derived<(ModuleIndex, Arc<str>), Marks>,
+    cursor: Cursor<u32>,
+    /// The line that the two panes last agreed on.
+    shared_line: Option<u32>,
+    skip: usize,
+    hottest_rank: usize,
+    assembly: Assembly,
+    /// The user's choice. Without one, the assembly is shown when the source is missing.
+    wants_assembly: Option<bool>,
+    shows_assembly: bool,
+    on_assembly: bool,
+}
+
+impl View for Source {
+    fn draw(&mut self, context: &Context, area: Rect, buffer: &mut Buffer) {
+        let (module, spot) = match self.locate(context) {
+            Ok(place) => place,
+            Err(why) => {
+                let area = panel(buffer, area, "Source", Line::default());
+                return remark(buffer, area, why);
+            }
+        };
+        let Some((path, _)) = spot.source else {
+            let [top, rest] = Layout::vertical([Length(1), Fill(1)]).areas(area);
+            let name = sampcov::text::clean(context.picture.module_name(Some(module)));
+            let text =
+                format!("! No source lines are known for this code of {name}; see 7 Health.");
+            lines(buffer, top, [Line::styled(text, theme::WARNING)]);
+            (self.shows_assembly, self.on_assembly) = (true, true);
+            return self.assembly.draw(context, &[], true, rest, buffer);
+        };
+        self.load(context, module, &path);
+        match self.page(context.picture) {
+            Some(page) => self.draw_page(context, &page, area, buffer),
+            None => {
+                let area = panel(buffer, area, "Source", Line::default());
+                remark(buffer, area, WORKING);
+            }
+        }
+    }
+
+    fn act(&mut self, context: &Context, action: Action) -> Option<Effect> {
+        let page = self.page(context.picture);
+        let line =
+            page.as_ref().and_then(|page| page.marks.numbers.get(self.cursor.index()).copied());
+        match action {
+            Action::Assembly => {
+                (self.wants_assembly, self.on_assembly) = (Some(!self.shows_assembly), false)
+            }
+            Action::Left | Action::Right if self.shows_assembly => {
+                self.on_assembly = action == Action::Right
+            }
+            Action::Left => self.skip = self.skip.saturating_sub(SIDEWAYS_STEP),
+            Action::Right => self.skip += SIDEWAYS_STEP,
+            Action::Move(motion) if self.on_assembly => self.assembly.go(motion),
+            Action::Move(motion) => {
+                self.cursor.go(motion, |row| page?.marks.numbers.get(row).copied())
+            }
+            Action::Hottest => {
+                let moved = match self.on_assembly {
+                    true => self.assembly.go_to_hottest(),
+                    false => next_hottest(&page?.marks.hottest, line?, &mut self.hottest_rank)
+                        .map(|line| self.cursor.seek(line)),
+                };
+                return moved.is_none().then_some(Effect::Say("No sample fell in this code."));
+            }
+            Action::Unseen(forward) => {
+                let found = self.find_unseen(context.picture, Direction::new(forward));
+                return (!found).then_some(Effect::Say("Nothing here is counted and not seen."));
+            }
+            Action::Watch | Action::Probe => {
+                let (_, mut spot) = self.place.clone()?;
+                if let Some((page, line)) = page.zip(line) {
+                    (spot.source, spot.address) =
+                        (Some((page.path.clone(), line)), page.address(line));
+                }
+                return Some(match action {
+                    Action::Probe => probe(context.picture, &spot),
+                    _ if spot.address.is_none() => Effect::Say("This line has no code to watch."),
+                    _ => watch(&spot, spot.source.is_some()),
+                });
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn find(&mut self, &Context { picture, search, .. }: &Context, direction: Direction) -> bool {
+        if self.on_assembly {
+            return self
+                .assembly
+                .find(direction, |row| row.text.as_ref().is_some_and(|text| search.matches(text)));
+        }
+        self.find_line(picture, direction, |page, row| {
+            search.matches(page.source(page.marks.numbers[row]))
+        })
+    }
+}
+
+impl Source {
+    pub fn open(&mut self, target: Target) {
+        (self.target, self.place, self.skip, self.on_assembly) = (target, None, 0, false);
+        self.found = Derived::default();
+    }
+
+    /// Finds the target, once. Lines that are read later still turn an address into a source.
+    fn locate(&mut self, context: &Context) -> Result<(ModuleIndex, Spot), &'static str> {
+        let picture = context.picture;
+        if self.place.is_none() {
+            let (lens, target, shown) =
+                (context.lens.cloned().ok_or(WORKING)?, self.target.clone(), picture.clone());
+            let found = self.found.get(context.jobs, target.clone(), lens.version, move || {
+                target.resolve(&shown, &lens)
+            });
+            let spot = Option::clone(&*found.ok_or(WORKING)?).ok_or(picture.why_no_time())?;
+            let module = spot
+                .module
+                .ok_or("This time was spent outside any module, so it has no source.")?;
+            self.go_to(module, spot);
+        }
+        let (module, spot) = self.place.clone().ok_or(WORKING)?;
+        let known = spot
+            .address
+            .and_then(|address| picture.recording[module].places.get(address).next()?.source);
+        if let (None, Some((file, line))) = (&spot.source, known) {
+            self.on_assembly = false;
+            self.go_to(module, Spot { source: Some((file.clone(), line)), ..spot });
+        }
+        self.place.clone().ok_or(WORKING)
+    }
+
+    fn go_to(&mut self, module: ModuleIndex, spot: Spot) {
+        let line = spot.source.as_ref().map(|&(_, line)| line);
+        (self.cursor, self.hottest_rank) = (Cursor::default(), 0);
+        line.into_iter().for_each(|line| self.cursor.seek(line));
+        spot.address.into_iter().for_each(|address| self.assembly.show(module, address));
+        self.shared_line = spot.address.and(line);
+        self.place = Some((module, spot));
+    }
+
+    fn load(&mut self, context: &Context, module: ModuleIndex, path: &Arc<str>) -> Option<()> {
+        let (recording, sources) = (context.picture.recording.clone(), context.sources.clone());
+        let has_table = recording[module].table.is_some().into();
+        let (read, from) = (path.clone(), recording.clone());
+        let work = move || Text::new(&sources, &read, &from[module]);
+        let text = self.text.get(context.jobs, (module, path.clone()), has_table, work)?;
+        let (lens, path) = (context.lens?.clone(), path.clone());
+        let version = lens.version * 2 + u64::from(text.blocks.is_empty());
+        let subject = (module, path.clone());
+        self.marks
+            .get(context.jobs, subject, version, move || {
+                Marks::new(&recording, &lens, &text, &path, module)
+            })
+            .map(drop)
+    }
+
+    fn page<'a>(&self, picture: &'a Picture) -> Option<Page<'a>> {
+        let (module, spot) = self.place.as_ref()?;
+        let (text, marks) = (self.text.last()?.clone(), self.marks.last()?.clone());
+        Some(Page { picture, path: spot.source.as_ref()?.0.clone(), module: *module, text, marks })
+    }
+
+    fn draw_page(&mut self, context: &Context, page: &Page, area: Rect, buffer: &mut Buffer) {
+        self.shows_assembly = self.wants_assembly.unwrap_or(page.text.source.listing().is_none());
+        self.on_assembly &= self.shows_assembly;
+        let [area, bottom] = Layout::vertical([Fill(1), Length(1)]).areas(area);
+        let shares = [Fill(1), Fill(self.shows_assembly.into())];
+        let [source, assembly] = match area.width {
+            WIDE.. if self.shows_assembly => Layout::horizontal(shares).spacing(1).areas(area),
+            _ => Layout::vertical(shares).areas(area),
+        };
+
+        let numbers = &page.marks.numbers;
+        self.cursor.follow(numbers.len(), |&line, row| {
+            numbers[row] >= line && (row == 0 || numbers[row - 1] < line)
+        });
+        let line = numbers.get(self.cursor.index()).copied();
+        if self.shows_assembly {
+            self.draw_assembly(context, page, line, assembly, buffer);
+            self.cursor.follow(numbers.len(), |&line, row| numbers[row] == line);
+        }
+
+        let seen = page.coverage().map(|file| file.totals.lines);
+        let note =
+            seen.map(|lines| format!("{} of lines seen", fraction(lines.covered(), lines.total)));
+        let title = shorten_path(&page.path, usize::from(source.width).saturating_sub(26));
+        let source = panel(buffer, source, &title, faint(note.unwrap_or_default()).into());
+        let lead = Span::styled("! ", theme::WARNING);
+        let warning = page
+            .text
+            .source
+            .warning()
+            .map(|text| wrapped(lead, &text, theme::WARNING, source.width));
+        let warning = warning.unwrap_or_default();
+        let [top, source] =
+            Layout::vertical([Length(warning.len().min(3) as u16), Fill(1)]).areas(source);
+        lines(buffer, top, warning);
+        page.draw(context, (&mut self.cursor, !self.on_assembly), self.skip, source, buffer);
+        lines(buffer, bottom, numbers.get(self.cursor.index()).map(|&line| page.describe(line)));
+    }
+
+    /// The pane that does not take the keys follows the one that does.
+    fn draw_assembly(
+        &mut self,
+        context: &Context,
+        page: &Page,
+        line: Option<u32>,
+        area: Rect,
+        buffer: &mut Buffer,
+    ) {
+        if !self.on_assembly && line != self.shared_line {
+            self.shared_line = line;
+            if let Some(address) = line.and_then(|line| page.address(line)) {
+                self.assembly.show(page.module, address);
+            }
+        }
+        let marked =
+            line.and_then(|line| page.text.blocks.get(&line)).map_or(&[][..], |blocks| blocks);
+        self.assembly.draw(context, marked, self.on_assembly, area, buffer);
+        let block = self.assembly.selected().and_then(|row| row.block);
+        if let Some(block) = block.filter(|block| self.on_assembly && !marked.contains(block)) {
+            let lines =
+                page.text.blocks.iter().filter(|(_, blocks)| blocks.binary_search(&block).is_ok());
+            self.shared_line = lines.map(|(&line, _)| line).max().or(line);
+            self.shared_line.into_iter().for_each(|line| self.cursor.seek(line));
+        }
+    }
+
+    /// Goes to the start of a stretch of code that is not seen.
+    fn find_unseen(&mut self, picture: &Picture, direction: Direction) -> bool {
+        if let Some((module, _)) = self.place.as_ref().filter(|_| self.on_assembly) {
+            let unseen = |block| assembly::status(picture, *module, block) == Some(Status::NotSeen);
+            return self
+                .assembly
+                .find(direction, |row| row.text.is_none() && row.block.is_some_and(unseen));
+        }
+        self.find_line(picture, direction, |page, row| {
+            let (above, here) = page.marks.numbers.split_at(row);
+            let unseen = Some(Status::NotSeen);
+            page.status(here[0]) == unseen
+                && above.iter().rev().find_map(|&line| page.status(line)) != unseen
+        })
+    }
+
+    fn find_line(
+        &mut self,
+        picture: &Picture,
+        direction: Direction,
+        wanted: impl Fn(&Page, usize) -> bool,
+    ) -> bool {
+        let Some(page) = self.page(picture) else { return false };
+        let found = direction
+            .rows(self.cursor.index(), page.marks.numbers.len())
+            .find(|&row| wanted(&page, row));
+        found.map(|row| self.cursor.seek(page.marks.numbers[row])).is_some()
+    }
+}
+
+/// The first of `ranked` or, if `current` is the one at `rank` still, the one after it.
+fn next_hottest<T: Copy + PartialEq>(ranked: &[T], current: T, rank: &mut usize) -> Option<T> {
+    *rank = if ranked.get(*rank) == Some(&current) { (*rank + 1) % ranked.len() } else { 0 };
+    ranked.get(*rank).copied()
+}

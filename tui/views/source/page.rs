@@ -1,0 +1,204 @@
+//! Draws the lines of a source file between their gutters and their branch outcomes.
+
+use std::sync::Arc;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+use sampcov::address::ElfAddress;
+use sampcov::analysis::coverage::FileCoverage;
+use sampcov::inference::Status;
+use sampcov::recording::{ModuleIndex, Watch};
+use sampcov::text::clean;
+use unicode_width::UnicodeWidthChar;
+
+use super::text::{Marks, Text};
+use crate::tui::picture::Picture;
+use crate::tui::theme;
+use crate::tui::views::Context;
+use crate::tui::views::overview::watch_state;
+use crate::tui::widgets::Column::{self, Name, Number};
+use crate::tui::widgets::figures::heat;
+use crate::tui::widgets::{Cursor, Grid, faint};
+
+const TAB_WIDTH: usize = 4;
+/// A line with more outcomes than this shows their count, and not a glyph for each.
+const MOST_GLYPHS: usize = 8;
+
+pub struct Page<'a> {
+    pub picture: &'a Picture,
+    pub path: Arc<str>,
+    pub module: ModuleIndex,
+    pub text: Arc<Text>,
+    pub marks: Arc<Marks>,
+}
+
+impl Page<'_> {
+    pub fn coverage(&self) -> Option<&FileCoverage> {
+        self.picture.coverage.file(&self.path)
+    }
+
+    pub fn status(&self, line: u32) -> Option<Status> {
+        self.coverage()?.status(line)
+    }
+
+    pub fn source(&self, line: u32) -> &str {
+        self.text.source.listing().map_or("", |listing| listing.line(line))
+    }
+
+    /// The line's hottest address, or else the start of a block of it, covered if possible.
+    pub fn address(&self, line: u32) -> Option<ElfAddress> {
+        self.marks.addresses.get(&line).copied().or_else(|| {
+            let table = self.picture.recording[self.module].table.as_ref()?;
+            let proof = self.picture.coverage.module(self.module).map(|module| &module.proof);
+            let blocks = self.text.blocks.get(&line)?.iter().rev();
+            let block =
+                blocks.max_by_key(|&&block| proof.map(|proof| proof.block(block).is_covered()))?;
+            Some(table[*block].start)
+        })
+    }
+
+    /// `skip` columns of each line are scrolled out at the left.
+    pub fn draw(
+        &self,
+        context: &Context,
+        cursor: (&mut Cursor<u32>, bool),
+        skip: usize,
+        area: Rect,
+        buffer: &mut Buffer,
+    ) {
+        let numbers = &self.marks.numbers;
+        let digits = numbers.last().map_or(0, |last| last.to_string().len() as u16).max(4);
+        let columns = [
+            Number("self", 5),
+            Number("total", 5),
+            Number("line", digits),
+            Column::Text("ran", 3),
+            Name(""),
+        ];
+        let grid = Grid::new(buffer, area, columns);
+        let width = grid.widths()[4];
+        grid.draw(buffer, cursor, numbers.len(), |row| {
+            let line = numbers[row];
+            let shares = self.marks.heat.get(&line).copied().unwrap_or_default();
+            let glyph = self.status(line).map(theme::status).unwrap_or_default();
+            let notes = self.notes(line);
+            let room = width.saturating_sub(notes.iter().map(Span::width).sum());
+            let code = self.code(context, line, skip, room);
+            [
+                heat(shares.own),
+                heat(if shares.total > shares.own { shares.total } else { 0.0 }),
+                faint(line.to_string()).into(),
+                vec![" ".into(), glyph].into(),
+                code.into_iter().chain(notes).collect(),
+            ]
+        });
+    }
+
+    /// The columns `skip..skip + width` of a line, highlighted, with tabs expanded.
+    fn code(&self, context: &Context, line: u32, skip: usize, width: usize) -> Vec<Span<'static>> {
+        let Some(listing) = self.text.source.listing() else {
+            return vec![faint(sampcov::text::shorten(self.function(line).unwrap_or(""), width))];
+        };
+        let style = match self.status(line) {
+            _ if context.search.matches(listing.line(line)) => Some(theme::MATCH),
+            Some(Status::NotSeen) => Some(theme::FAINT),
+            _ => None,
+        };
+        let (mut spans, mut column) = (Vec::new(), 0);
+        for (token, piece) in listing.tokens(line) {
+            let mut shown = String::new();
+            for c in piece.chars() {
+                let size =
+                    if c == '\t' { TAB_WIDTH - column % TAB_WIDTH } else { c.width().unwrap_or(1) };
+                column += size;
+                match column.saturating_sub(skip).min(size) {
+                    _ if column > skip + width => break,
+                    visible if c == '\t' || visible < size => shown += &" ".repeat(visible),
+                    _ => shown.push(c),
+                }
+            }
+            spans.push(Span::styled(
+                clean(&shown).into_owned(),
+                style.unwrap_or(theme::token(token)),
+            ));
+            if column > skip + width {
+                break;
+            }
+        }
+        spans
+    }
+
+    /// The name of a function that has code from the line.
+    fn function(&self, line: u32) -> Option<&str> {
+        let module = &self.picture.recording[self.module];
+        let address = self.address(line)?;
+        let here = |source: Option<(&Arc<str>, u32)>| source == Some((&self.path, line));
+        let sampled = module.places.get(address).find(|location| here(location.source));
+        sampled.map(|location| &**location.function).or_else(|| {
+            let table = module.table.as_ref()?;
+            Some(table[table[table.block_at(address)?].function].name.as_str())
+        })
+    }
+
+    fn decisions(&self, line: u32) -> Vec<&[Status]> {
+        let Some(file) = self.coverage() else { return Vec::new() };
+        file.decisions_at(line).iter().map(|decision| file.outcomes(decision)).collect()
+    }
+
+    fn watch(&self, line: u32) -> Option<&Watch> {
+        self.picture.run()?.watches.iter().find(|watch| {
+            let place = watch.place.rsplit_once(':');
+            place.is_some_and(|(file, at)| {
+                at.parse() == Ok(line) && std::path::Path::new(&*self.path).ends_with(file)
+            })
+        })
+    }
+
+    /// What follows the code: the outcomes of each decision, and whether the line is watched.
+    fn notes(&self, line: u32) -> Vec<Span<'static>> {
+        let decisions = self.decisions(line);
+        let (seen, all) = tally(&decisions);
+        let mut notes = Vec::new();
+        if all > MOST_GLYPHS {
+            let style = if seen == all { theme::OBSERVED } else { theme::FAINT };
+            notes.extend(["  ".into(), Span::styled(format!("[{seen}/{all}]"), style)]);
+        } else {
+            for (index, outcomes) in decisions.into_iter().enumerate() {
+                notes.push(faint(if index == 0 { "  [" } else { "[" }));
+                notes.extend(outcomes.iter().copied().map(theme::status).chain([faint("]")]));
+            }
+        }
+        notes.extend(self.watch(line).map(|_| Span::styled("  ◆ watched", theme::TITLE)));
+        notes
+    }
+
+    /// Says in words what the glyphs of a line mean.
+    pub fn describe(&self, line: u32) -> Line<'static> {
+        let mut spans = vec![Span::styled(format!("Line {line}  "), theme::STRONG)];
+        let meaning = match self.status(line) {
+            Some(Status::Observed) => " observed to run",
+            Some(Status::Inferred) => " inferred: it must have run",
+            Some(Status::NotSeen) => " not seen, which is no proof that it never ran",
+            None if self.coverage().is_none() => "coverage is not counted in this file",
+            None => "no statement is counted here",
+        };
+        spans.extend(self.status(line).map(theme::status).into_iter().chain([faint(meaning)]));
+        if let (seen, all @ 1..) = tally(&self.decisions(line)) {
+            spans.push(faint(format!("; {seen} of {all} branch outcomes seen")));
+        }
+        if let Some(state) = self.watch(line).map(|watch| watch_state(self.picture, watch)) {
+            spans.truncate(1);
+            spans.extend([
+                faint("watch "),
+                Span::styled(clean(&state.content).into_owned(), state.style),
+            ]);
+        }
+        spans.into()
+    }
+}
+
+fn tally(decisions: &[&[Status]]) -> (usize, usize) {
+    let outcomes = || decisions.iter().copied().flatten();
+    (outcomes().filter(|status| status.is_covered()).count(), outcomes().count())
+}

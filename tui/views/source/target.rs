@@ -1,0 +1,47 @@
+//! What the source view is to show.
+
+use sampcov::analysis::profile::{Grouping, Spot};
+
+use crate::tui::lens::Lens;
+use crate::tui::picture::Picture;
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub enum Target {
+    /// The hottest line in scope, or else of all.
+    #[default]
+    Hottest,
+    /// The hottest line of a hotspot. If that is library code that was inlined into code in scope,
+    /// the line that it was inlined into, since that is the one that the user can change.
+    Inside(Grouping, Spot),
+    Exactly(Spot),
+}
+
+impl Target {
+    /// `None` if there are no samples to choose by.
+    pub fn resolve(self, picture: &Picture, lens: &Lens) -> Option<Spot> {
+        match self {
+            Self::Exactly(spot) => Some(spot),
+            Self::Inside(grouping, spot) => {
+                let parts = lens.find(grouping, &spot).map(|index| lens.parts(grouping, index));
+                let hottest = parts.and_then(|parts| parts.into_iter().next());
+                let spot = hottest.map_or(spot, |part| part.spot);
+                Some(in_scope(picture, &spot).unwrap_or(spot))
+            }
+            Self::Hottest => {
+                let hot = || lens.profile.hotspots(Grouping::Address).iter().map(|it| &it.spot);
+                let own = hot().find_map(|spot| in_scope(picture, spot));
+                own.or_else(|| hot().find(|spot| spot.module.is_some()).cloned())
+            }
+        }
+    }
+}
+
+/// The spot itself, or the nearest place in scope that it was inlined into.
+fn in_scope(picture: &Picture, spot: &Spot) -> Option<Spot> {
+    let chain = picture.recording[spot.module?].places.get(spot.address?);
+    let sources =
+        chain.filter_map(|location| location.source).map(|(file, line)| (file.clone(), line));
+    let mut outward = sources.skip_while(|source| Some(source) != spot.source.as_ref());
+    let source = outward.find(|(file, _)| picture.coverage.file(file).is_some())?;
+    Some(Spot { source: Some(source), ..spot.clone() })
+}

@@ -1,0 +1,78 @@
+//! Shares, counts and times, as numbers and as bars.
+
+use std::time::Duration;
+
+use ratatui::text::{Line, Span};
+use sampcov::figures::percent;
+use sampcov::recording::Counts;
+
+use super::faint;
+use crate::tui::theme;
+
+/// A share of time, coloured by its heat. None at all is left blank.
+pub fn heat(share: f64) -> Line<'static> {
+    if share > 0.0 {
+        Line::styled(short_percent(share), theme::heat(share))
+    } else {
+        Line::default()
+    }
+}
+
+/// A bar for a share of time, to an eighth of a column.
+pub fn heat_bar(share: f64, width: usize) -> Line<'static> {
+    let eighths = (share.min(1.0) * width as f64 * 8.0).round() as usize;
+    let tip = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];
+    Line::styled("█".repeat(eighths / 8) + tip, theme::heat(share))
+}
+
+const PARTS: [(&str, ratatui::style::Style, &str); 4] = [
+    ("█", theme::OBSERVED, "observed"),
+    ("▓", theme::INFERRED, "inferred"),
+    ("░", theme::ESTIMATED, "estimated"),
+    ("·", theme::FAINT, "not seen"),
+];
+
+/// A bar that is empty only if nothing is covered, and full only if all is.
+pub fn coverage_bar(counts: Counts, width: usize) -> Line<'static> {
+    if counts.total == 0 || width < 2 {
+        return Line::default();
+    }
+    let columns = |count: u32| match count {
+        0 => 0,
+        _ if count >= counts.total => width,
+        _ => ((f64::from(count) / f64::from(counts.total) * width as f64).round() as usize)
+            .clamp(1, width - 1),
+    };
+    let likely = counts.estimate.map_or(0, |estimate| estimate.value).max(counts.covered());
+    let ends = [0, counts.observed, counts.covered(), likely, counts.total].map(columns);
+    let parts = PARTS.iter().zip(ends.windows(2));
+    parts
+        .map(|((glyph, style, _), ends)| {
+            Span::styled(glyph.repeat(ends[1].saturating_sub(ends[0])), *style)
+        })
+        .collect()
+}
+
+pub fn coverage_legend() -> Line<'static> {
+    let parts = PARTS.iter().enumerate().flat_map(|(index, &(glyph, style, name))| {
+        [Span::styled(glyph, style), faint(format!(" {name}{}", if index < 3 { "  " } else { "" }))]
+    });
+    parts.collect()
+}
+
+/// A part of a count, in at most five columns.
+pub fn fraction(part: u32, total: u32) -> String {
+    if total == 0 { "-".into() } else { short_percent(f64::from(part) / f64::from(total)) }
+}
+
+fn short_percent(share: f64) -> String {
+    if share >= 1.0 { "100%".into() } else { percent(share) }
+}
+
+/// As a stopwatch shows it.
+pub fn clock(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ ..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
+        seconds => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
+    }
+}
