@@ -102,6 +102,14 @@ fn nothing_beyond_a_frame_pointer_is_proven() {
 }
 
 #[test]
+fn a_leaf_without_cfi_or_frame_pointer_is_taken_to_have_no_frame() {
+    for frame_pointer in [None, Some(42)] {
+        let found = unwind(NO_CFI, frame_pointer, &[PLAIN, 0, START]);
+        assert_eq!(found, (vec![NO_CFI], vec![PLAIN, START], true));
+    }
+}
+
+#[test]
 fn a_chain_of_frame_pointers_ends_at_zero_and_cannot_loop() {
     assert_eq!(unwind(NO_CFI, Some(slot(0)), &[0, NO_CFI]), (vec![NO_CFI], vec![NO_CFI], true));
     assert!(!unwind(NO_CFI, Some(0), &[0, NO_CFI]).2);

@@ -1,6 +1,6 @@
 //! The walk from frame to frame. It reads only the sample and what `Code` tells it.
 
-use super::rule::Stack;
+use super::rule::{Rule, Stack};
 use super::site::{Arrival, Prologue, Site};
 use super::{Kind, Step};
 use crate::address::RuntimeAddress;
@@ -81,9 +81,13 @@ fn follow(
             let Some(same) = code.site(address, returning) else { break };
             site = same;
         }
-        let Some(base) = base else { break };
         proven &= site.rule.from_cfi;
-        let caller = site.rule.caller(base, &registers, stack);
+        let mut caller = base.map(|base| site.rule.caller(base, &registers, stack));
+        if !returning && !site.rule.from_cfi && caller.and_then(|caller| caller.ip()).is_none() {
+            // With neither CFI nor a frame pointer, it is most likely a leaf written in assembly.
+            caller = Some(Rule::frameless(WORD).caller((sp + WORD).0, &registers, stack));
+        }
+        let Some(caller) = caller else { break };
 
         // A handler may have a stack of its own, and `vfork` keeps its return address off the stack.
         if !site.rule.signal && caller.sp() < Some(sp + u64::from(returning)) {
