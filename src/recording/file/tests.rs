@@ -1,9 +1,15 @@
 use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use super::*;
-use crate::analysis::Analysis;
+use crate::analysis::profile::Grouping;
+use crate::analysis::{Analysis, Coverage};
 use crate::fixture::Fixture;
+use crate::recording::*;
 use crate::scope::Scope;
+use crate::table::BlockId;
 
 fn open(bytes: &[u8]) -> Result<Recording, Error> {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -13,7 +19,7 @@ fn open(bytes: &[u8]) -> Result<Recording, Error> {
 
 #[test]
 fn a_recording_comes_back_as_it_was() {
-    let original = Fixture::demo().build();
+    let original = full_recording();
     let bytes = original.encode().unwrap();
     let opened = open(&bytes).unwrap();
     assert_eq!(opened.encode().unwrap(), bytes);
@@ -26,7 +32,7 @@ fn a_recording_comes_back_as_it_was() {
 
 #[test]
 fn each_kind_of_bad_file_has_its_own_error() {
-    let good = Fixture::demo().build().encode().unwrap();
+    let good = full_recording().encode().unwrap();
     assert!(matches!(open(b""), Err(Error::NotARecording { .. })));
     assert!(matches!(open(b"PERFILE2 and so on"), Err(Error::NotARecording { .. })));
     let mut newer = good.clone();
@@ -53,7 +59,7 @@ fn a_file_over_the_limit_is_refused_unread() {
 /// Changes the unpacked bytes and mends the checksum, so that only validation stands in the way.
 #[test]
 fn no_corruption_makes_a_later_stage_panic() {
-    let good = Fixture::demo().build().encode().unwrap();
+    let good = full_recording().encode().unwrap();
     let parts = split(&good).unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     let mut opened = 0;
@@ -78,4 +84,59 @@ fn no_corruption_makes_a_later_stage_panic() {
         }
     }
     assert!((1_000..9_000).contains(&opened), "{opened} opened");
+}
+
+fn sample_path(version: u32) -> PathBuf {
+    format!("{}/tests/data/v{version}.sampcov", env!("CARGO_MANIFEST_DIR")).into()
+}
+
+#[test]
+fn a_file_of_version_1_still_opens() {
+    let recording = Arc::new(Recording::open(&sample_path(1)).unwrap());
+    let Analysis { coverage, profile, .. } = Analysis::new(recording.clone(), &Scope::default());
+    assert_eq!((coverage.totals.lines.covered(), coverage.totals.lines.total), (10, 16));
+    let hottest = &profile.hotspots(Grouping::Function)[0];
+    assert_eq!((&*hottest.spot.name, hottest.own.samples), ("checksum", 600));
+    let run = &recording.runs[0];
+    assert_eq!((run.health.lost_samples, run.health.notices.len()), (3, 1));
+    assert_eq!((run.history[0].totals.lines.total, run.discoveries[0].block), (16, BlockId(4)));
+    assert_eq!(run.watches[0].hit.unwrap().elapsed, Duration::from_secs(4));
+    assert_eq!(recording.modules[0].trials[&7], Trial { hit: false, waited: 900 });
+    assert_eq!(recording.scope.exclude, ["vendor"]);
+}
+
+#[test]
+#[ignore = "adds the sample of a new format version to tests/data"]
+fn add_the_sample_of_this_version() {
+    let mut file = File::create_new(sample_path(VERSION)).unwrap();
+    file.write_all(&full_recording().encode().unwrap()).unwrap();
+}
+
+/// Has something in every list.
+fn full_recording() -> Recording {
+    let mut recording = Fixture::demo().build();
+    let totals = Coverage::new(&recording, &Scope::default()).totals;
+    let (elapsed, thread) = (Duration::from_secs(4), ThreadId(1));
+    let run = &mut recording.runs[0];
+    run.health.lost_samples = 3;
+    run.health.notices.insert(Notice::new("libc.so.6 has no lines", "install its debug package"));
+    run.history.push(Progress { elapsed, totals });
+    run.discoveries.push(Discovery { elapsed, module: ModuleIndex(0), block: BlockId(4) });
+    run.watches.push(Watch {
+        place: "parse.c:7".into(),
+        addresses: 1,
+        hit: Some(WatchHit { elapsed, thread, stack: StackId(1) }),
+        watched: vec![(thread, elapsed)],
+        problem: None,
+    });
+    let module = &mut recording.modules[0];
+    let blocks = &module.table.as_ref().unwrap().blocks;
+    module.inlined.insert("clamp".into(), vec![blocks[3].start..blocks[3].end()]);
+    Arc::make_mut(&mut module.trials).insert(7, Trial { hit: false, waited: 900 });
+    Arc::make_mut(&mut module.facts).extend([
+        Fact::Called { return_address: blocks[3].end() },
+        Fact::Jumped { from: blocks[1].last_instruction(), to: blocks[3].start },
+    ]);
+    recording.scope.exclude.push("vendor".into());
+    recording
 }

@@ -1,0 +1,132 @@
+//! The `diff` command, and its text.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use sampcov::analysis::Analysis;
+use sampcov::analysis::diff::{Diff, FileChange, FunctionChange, Pair};
+use sampcov::binary::DebugSearch;
+use sampcov::recording::{Choice, Counts, Recording};
+use sampcov::scope::Scope;
+use sampcov::text::{clean, shorten};
+
+use super::args::{self, DiffFormat};
+use super::{Error, console, progress, saved, scope};
+
+/// The most columns that a function's name takes.
+const NAME_WIDTH: usize = 100;
+
+pub fn diff(args: args::Diff) -> Result<(), Error> {
+    let given = args.scope.choice()?;
+    let is_given = given != Choice::default();
+    let open = || rayon::join(|| Recording::open(&args.old), || Recording::open(&args.new));
+    let (old, new) = progress::during("opening", open);
+    let (mut old, mut new) = (old?, new?);
+    let scope = Scope::new(&scope::replace(&new.scope, given))?;
+    for recording in [&mut old, &mut new] {
+        saved::apply(recording, &scope, &DebugSearch::from_env(Vec::new()));
+    }
+    if is_given {
+        scope.check(&old.modules).or_else(|_| scope.check(&new.modules))?;
+    }
+    let diff = progress::during("comparing", || {
+        let analyse = |recording| Analysis::new(Arc::new(recording), &scope);
+        let (old, new) = rayon::join(|| analyse(old), || analyse(new));
+        Diff::new(&old, &new)
+    });
+    console::to_stdout(|out| match args.format {
+        DiffFormat::Text => write(&diff, out),
+        DiffFormat::Json => {
+            serde_json::to_writer_pretty(&mut *out, &diff)?;
+            writeln!(out)
+        }
+    })
+}
+
+fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
+    let Pair { old, new } = diff.totals;
+    writeln!(out, "{:<12}{:>20}{:>20}{:>9}", "Covered", "old", "new", "change")?;
+    for (unit, old, new) in [
+        ("lines", old.lines, new.lines),
+        ("blocks", old.blocks, new.blocks),
+        ("branches", old.branches, new.branches),
+        ("functions", old.functions, new.functions),
+    ] {
+        let change = i64::from(new.covered()) - i64::from(old.covered());
+        writeln!(out, "  {unit:<10}{:>20}{:>20}{change:>+9}", part(Some(old)), part(Some(new)))?;
+    }
+    let modules = diff.modules.iter().map(|module| {
+        let (newly, no_longer) = (module.blocks.newly, module.blocks.no_longer);
+        format!("{}: {newly} newly seen, {no_longer} no longer seen", clean(&module.path))
+    });
+    section(out, "Blocks of builds in both recordings", modules)?;
+    let functions = &diff.functions;
+    section(out, "Functions newly seen", functions.newly.iter().map(|it| function(it, "old")))?;
+    let no_longer = functions.no_longer.iter().map(|it| function(it, "new"));
+    section(out, "Functions no longer seen", no_longer)?;
+    section(out, "Files whose covered lines differ", diff.files.iter().map(file))?;
+    let hotspots = diff.hotspots.iter().map(|moved| {
+        let [old, new, noise] =
+            [moved.share.old, moved.share.new, moved.noise].map(|it| it * 100.0);
+        let (name, file) = (shorten(&moved.function, NAME_WIDTH), clean(&moved.file));
+        let line =
+            format!("{old:5.1}% -> {new:5.1}%  {:+5.1} ±{noise:<4.1} {name}  {file}", new - old);
+        line.trim_end().to_owned()
+    });
+    section(out, "Hotspots whose self time moved by more than sampling noise", hotspots)?;
+    writeln!(out, "\nCode that a recording has not seen may still have run.")
+}
+
+fn section(
+    out: &mut dyn Write,
+    title: &str,
+    mut rows: impl ExactSizeIterator<Item = String>,
+) -> io::Result<()> {
+    match rows.len() {
+        0 => writeln!(out, "\n{title}: none"),
+        count => writeln!(out, "\n{title}: {count}"),
+    }?;
+    rows.try_for_each(|row| writeln!(out, "  {row}"))
+}
+
+fn part(counts: Option<Counts>) -> String {
+    counts.map_or("absent".into(), |counts| format!("{} of {}", counts.covered(), counts.total))
+}
+
+fn function(change: &FunctionChange, other: &str) -> String {
+    let line = change.line.map(|line| format!(":{line}")).unwrap_or_default();
+    let absent = if change.in_both { String::new() } else { format!("  (absent from {other})") };
+    format!("{}  {}{line}{absent}", shorten(&change.function, NAME_WIDTH), clean(&change.file))
+}
+
+fn file(change: &FileChange) -> String {
+    let Pair { old, new } = change.counts;
+    let mut text = format!("{}: {} -> {}", clean(&change.path), part(old), part(new));
+    let seen =
+        change.lines.iter().flat_map(|it| [("newly", &it.newly), ("no longer", &it.no_longer)]);
+    for (when, lines) in seen.filter(|(_, lines)| !lines.is_empty()) {
+        let runs = lines.chunk_by(|a, b| b - a == 1).map(|run| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        });
+        text += &format!("\n    {when} seen: {}", Vec::from_iter(runs).join(", "));
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use sampcov::fixture::Fixture;
+
+    use super::*;
+
+    #[test]
+    fn the_text_of_a_diff() {
+        let analyse = |it: Fixture| Analysis::new(Arc::new(it.build()), &Scope::default());
+        let old = analyse(Fixture::demo().ran("main", 5));
+        let new = analyse(Fixture::demo().samples("demo", &[("usage", 12)], 500));
+        let mut text = Vec::new();
+        write(&Diff::new(&old, &new), &mut text).unwrap();
+        insta::assert_snapshot!(String::from_utf8(text).unwrap());
+    }
+}

@@ -1,0 +1,76 @@
+//! Why a command failed, and the exit status that says so.
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+
+use sampcov::report::Format;
+use sampcov::{capture, process, recording, scope, session};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Process(#[from] process::Error),
+    #[error(transparent)]
+    Capture(#[from] capture::Error),
+    #[error(transparent)]
+    Session(#[from] session::Error),
+    #[error(transparent)]
+    Recording(#[from] recording::Error),
+    #[error(transparent)]
+    Scope(#[from] scope::Error),
+    #[error("cannot use the patch in {name}: {source}")]
+    Patch { name: String, source: scope::patch::Error },
+    #[error("cannot write {path}: {source}; name another path, or make this one writable")]
+    Write { path: PathBuf, source: io::Error },
+    #[error("cannot write to stdout: {0}")]
+    Stdout(io::Error),
+    #[error("{0} is the recording, which a report must not overwrite; name another file")]
+    OverwritesRecording(PathBuf),
+    #[error("two reports would go to {0}; give each its own path")]
+    SamePath(PathBuf),
+    #[error("{0} is a binary format, which would garble the terminal; name a file for it")]
+    BinaryOnTerminal(Format),
+    #[error("the dashboard needs a terminal on stdout; `sampcov report` works without one")]
+    NoTerminal,
+    #[error("the dashboard failed: {0}")]
+    Dashboard(io::Error),
+    #[error("cannot handle signals: {0}")]
+    Signals(io::Error),
+    #[error("cannot learn how the command ended: {0}")]
+    Wait(io::Error),
+    #[error("--fail-under is about lines, and the code in scope has none; build it with -g")]
+    NoLines,
+    #[error(
+        "{covered} of {total} lines in scope ({:.2}%) are proven to have run, which is under \
+         {wanted}%",
+        (f64::from(*covered) * 1e4 / f64::from(*total)).floor() / 100.0
+    )]
+    Under { covered: u32, total: u32, wanted: f64 },
+}
+
+impl Error {
+    /// `run` leaves the low statuses to its command, as `env` and `timeout` do.
+    pub fn status(&self, is_run: bool) -> u8 {
+        match self {
+            Self::Under { .. } => 3,
+            Self::Session(session::Error::Capture(capture::Error::Execute { cause, .. })) => {
+                if cause.kind() == ErrorKind::NotFound {
+                    127
+                } else {
+                    126
+                }
+            }
+            _ if is_run => 125,
+            _ => 1,
+        }
+    }
+}
+
+/// Returns the last failure, and prints those before it.
+pub fn last_of(results: impl IntoIterator<Item = Result<(), Error>>) -> Result<(), Error> {
+    let last = results.into_iter().filter_map(Result::err).reduce(|earlier, later| {
+        super::console::say(earlier);
+        later
+    });
+    last.map_or(Ok(()), Err)
+}

@@ -1,0 +1,162 @@
+//! The commands that make recordings: `attach` and `run`.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use sampcov::analysis::Analysis;
+use sampcov::binary::DebugSearch;
+use sampcov::capture::{self, Launch, Target};
+use sampcov::process;
+use sampcov::recording::{Backend, Clock, Output};
+use sampcov::report::{self, Format};
+use sampcov::scope::Scope;
+use sampcov::session::{self, Command, Finished, Session, Settings};
+
+use super::args::{self, Attach, Record, Run};
+use super::error::last_of;
+use super::exports::Exports;
+use super::signals::{self, Forwarder};
+use super::{Error, console, progress};
+use crate::tui;
+
+/// Just off 1,000, so as not to keep step with a program's own timers.
+const DEFAULT_FREQUENCY: u32 = 999;
+
+/// What is shown while the recording is made.
+#[derive(Clone, Copy, PartialEq)]
+enum Show {
+    Dashboard,
+    Progress,
+    /// Only what cannot wait, as the terminal is the command's.
+    News,
+}
+
+/// A recording under way, and what is to be made of it.
+struct Job {
+    session: Session,
+    scope: Scope,
+    exports: Exports,
+}
+
+pub fn attach(args: Attach) -> Result<(), Error> {
+    let pid = process::find(&args.target)?;
+    let name = process::name(pid);
+    let plan = Plan::check(args.record, &name)?;
+    let quit = signals::quit_flag()?;
+    let job = plan.start(Target::Attach(pid))?;
+    let to_stdout = !job.exports.uses_stdout();
+    if args.no_tui || !console::has_screen() {
+        console::say(format_args!("recording {name} (pid {pid}); Ctrl-C ends it"));
+        job.complete(Show::Progress, quit, to_stdout)
+    } else {
+        job.complete(Show::Dashboard, quit, to_stdout)
+    }
+}
+
+pub fn run(args: Run) -> Result<ExitCode, Error> {
+    if args.tui && !console::has_screen() {
+        return Err(Error::NoTerminal);
+    }
+    let name = Path::new(&args.command[0]).file_name().unwrap_or_default().to_string_lossy();
+    let plan = Plan::check(args.record, &name)?;
+    let launch = Launch::prepare(&args.command)?;
+    let (child, pid) = (launch.child(), launch.pid());
+    let forwarder = Forwarder::start(child)?;
+    let job = plan.start(Target::Launch(launch))?;
+    let show = if args.tui { Show::Dashboard } else { Show::News };
+    let recorded = job.complete(show, Arc::default(), false);
+    let recorded = recorded.inspect_err(|error| console::say(error));
+    if process::is_alive(pid) {
+        console::say(format_args!("waiting for {name} (pid {pid}), which is no longer recorded"));
+    }
+    let status = child.wait().map_err(Error::Wait)?;
+    drop(forwarder);
+    Ok(match recorded {
+        Err(error) if status.success() => error.status(true).into(),
+        _ => signals::exit_as(status),
+    })
+}
+
+/// All that can be checked before the target is touched.
+struct Plan {
+    settings: Settings,
+    output: Output,
+    scope: Scope,
+    exports: Exports,
+}
+
+impl Plan {
+    fn check(args: Record, name: &str) -> Result<Self, Error> {
+        let Record { sampling, output, paths, .. } = args;
+        let choice = args.scope.choice()?;
+        let scope = Scope::new(&choice)?;
+        let exports = Exports::check(args.export, output.as_deref(), &paths)?;
+        let output = Output::reserve(output.as_deref(), name)?;
+        let backend = match sampling.backend {
+            args::Backend::Auto => None,
+            args::Backend::Perf => Some(Backend::Perf),
+            args::Backend::Ptrace => Some(Backend::Ptrace),
+        };
+        let clock = match sampling.clock {
+            args::Clock::Cpu => Clock::Cpu,
+            args::Clock::Wall => Clock::Wall,
+        };
+        let frequency = sampling.frequency.unwrap_or(DEFAULT_FREQUENCY);
+        let settings = Settings {
+            capture: capture::Settings { backend, clock, frequency },
+            fixed_frequency: sampling.frequency.is_some(),
+            duration: args.duration,
+            probes: !sampling.no_probes,
+            budget: sampling.budget.unwrap_or(session::DEFAULT_BUDGET),
+            watches: args.watch,
+            rotate: args.rotate,
+            scope: choice,
+            debug: DebugSearch::from_env(paths.search.debug_dir),
+        };
+        Ok(Self { settings, output, scope, exports })
+    }
+
+    fn start(self, target: Target) -> Result<Job, Error> {
+        let Self { settings, output, scope, exports } = self;
+        Ok(Job { session: Session::start(target, settings, output)?, scope, exports })
+    }
+}
+
+impl Job {
+    /// Shows the recording until it ends, and then writes all that can be written.
+    fn complete(self, show: Show, quit: Arc<AtomicBool>, to_stdout: bool) -> Result<(), Error> {
+        let Self { session, scope, exports } = self;
+        let link = session.link();
+        let shown = if show == Show::Dashboard {
+            let sources = exports.options.sources.clone();
+            tui::run(tui::Input::Live(link.clone()), scope.clone(), sources, quit)
+        } else {
+            progress::follow(&link, &quit, show == Show::Progress);
+            Ok(())
+        };
+        // This fails only if it has stopped already.
+        _ = link.commands.send(Command::Stop);
+        let Finished { recording, files, save_error } =
+            progress::during("finishing the recording", || session.finish())?;
+        let analysis = progress::during("analysing", || Analysis::new(recording, &scope));
+        let exported = exports.write(&analysis);
+        let summary =
+            |out: &mut dyn Write| report::write(Format::Text, &analysis, &exports.options, out);
+        let summarised = if to_stdout {
+            console::to_stdout(summary)
+        } else {
+            console::to_stderr(summary);
+            Ok(())
+        };
+        for file in files.iter().filter(|file| file.is_file()) {
+            console::say(format_args!("saved the recording in {}", file.display()));
+        }
+        // Freeing a large analysis piece by piece would only delay the exit.
+        std::mem::forget(analysis);
+        let saved = save_error.map_or(Ok(()), |error| Err(error.into()));
+        last_of([shown.map_err(Error::Dashboard), exported, summarised, saved])
+    }
+}

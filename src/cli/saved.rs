@@ -1,0 +1,91 @@
+//! The commands that read recordings: `report`, `view` and `merge`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use sampcov::analysis::Analysis;
+use sampcov::binary::DebugSearch;
+use sampcov::recording::{Choice, Counts, Output, Recording};
+use sampcov::report::Format;
+use sampcov::scope::Scope;
+use sampcov::session;
+use sampcov::source::Sources;
+
+use super::args::{Merge, Report, View};
+use super::exports::Exports;
+use super::values::Export;
+use super::{Error, console, progress, scope, signals};
+use crate::tui;
+
+pub fn report(args: Report) -> Result<(), Error> {
+    let mut exports = args.export;
+    if exports.is_empty() || args.format.is_some() || args.output.is_some() {
+        let path = args.output.unwrap_or("-".into());
+        let format = args.format.or_else(|| Format::from_extension(&path)).unwrap_or_default();
+        exports.insert(0, Export { format, path });
+    }
+    let exports = Exports::check(exports, Some(&args.file), &args.paths)?;
+    let search = DebugSearch::from_env(args.paths.search.debug_dir);
+    let (recording, scope) = open(&args.file, args.scope.choice()?, &search)?;
+    let analysis = progress::during("analysing", || Analysis::new(recording, &scope));
+    let written = exports.write(&analysis);
+    let verdict = args.fail_under.map(|wanted| require(analysis.coverage.totals.lines, wanted));
+    // Freeing a large analysis piece by piece would only delay the exit.
+    std::mem::forget(analysis);
+    written.and(verdict.unwrap_or(Ok(())))
+}
+
+pub fn view(args: View) -> Result<(), Error> {
+    let search = DebugSearch::from_env(args.paths.debug_dir);
+    let (recording, scope) = open(&args.file, args.scope.choice()?, &search)?;
+    if !console::has_screen() {
+        return Err(Error::NoTerminal);
+    }
+    let sources = Sources::new(args.paths.source_map);
+    tui::run(tui::Input::Saved(recording), scope, sources, signals::quit_flag()?)
+        .map_err(Error::Dashboard)
+}
+
+pub fn merge(args: Merge) -> Result<(), Error> {
+    let mut output = Output::reserve(Some(&args.output), "merged")?;
+    let bar = progress::bar("merging", args.files.len());
+    let merged = Recording::merge_files(&args.files, || bar.inc(1))?;
+    let path = output.write(&merged)?;
+    drop(bar);
+    let runs = merged.runs.len();
+    let plural = if runs == 1 { "" } else { "s" };
+    console::say(format_args!("saved {runs} distinct run{plural} in {}", path.display()));
+    Ok(())
+}
+
+fn open(
+    path: &Path,
+    given: Choice,
+    search: &DebugSearch,
+) -> Result<(Arc<Recording>, Scope), Error> {
+    let mut recording = progress::during("opening", || Recording::open(path))?;
+    let is_given = given != Choice::default();
+    let scope = Scope::new(&scope::replace(&recording.scope, given))?;
+    apply(&mut recording, &scope, search);
+    if is_given {
+        scope.check(&recording.modules)?;
+    }
+    Ok((Arc::new(recording), scope))
+}
+
+/// Gives the recording another scope, and reads from the binaries whatever it then lacks.
+pub fn apply(recording: &mut Recording, scope: &Scope, search: &DebugSearch) {
+    let notices =
+        progress::during("reading binaries", || session::complete(recording, scope, search));
+    notices.iter().map(console::describe).for_each(console::say);
+    recording.scope = scope.choice().clone();
+}
+
+fn require(lines: Counts, wanted: f64) -> Result<(), Error> {
+    let (covered, total) = (lines.covered(), lines.total);
+    match total {
+        0 => Err(Error::NoLines),
+        _ if f64::from(covered) * 100.0 / f64::from(total) >= wanted => Ok(()),
+        _ => Err(Error::Under { covered, total, wanted }),
+    }
+}

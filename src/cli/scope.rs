@@ -1,0 +1,40 @@
+//! From the scope options to a scope.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use sampcov::recording::Choice;
+use sampcov::scope::patch;
+
+use super::Error;
+use super::args::ScopeArgs;
+
+impl ScopeArgs {
+    pub fn choice(self) -> Result<Choice, Error> {
+        let Self { module: modules, include, exclude, function: functions, patch } = self;
+        let patch = patch.as_deref().map(read_patch).transpose()?;
+        Ok(Choice { modules, include, exclude, functions, patch })
+    }
+}
+
+/// Any option replaces the remembered scope. Its modules stay unless others are named, as the
+/// recording holds the code of no others.
+pub fn replace(remembered: &Choice, mut given: Choice) -> Choice {
+    if given == Choice::default() {
+        return remembered.clone();
+    }
+    if given.modules.is_empty() {
+        given.modules.clone_from(&remembered.modules);
+    }
+    given
+}
+
+fn read_patch(path: &Path) -> Result<Vec<(String, Vec<u32>)>, Error> {
+    let (name, read) = if path == "-" {
+        ("standard input".into(), patch::read(io::stdin().lock()))
+    } else {
+        (path.display().to_string(), File::open(path).map_err(Into::into).and_then(patch::read))
+    };
+    read.map_err(|source| Error::Patch { name, source })
+}

@@ -1,0 +1,109 @@
+//! Reads the values of options. clap puts the option and the value before each error.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
+use sampcov::report::Format;
+
+const LONGEST: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Export {
+    pub format: Format,
+    pub path: PathBuf,
+}
+
+/// A bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let time = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    let time = time.filter(|time| !time.is_zero() && *time <= LONGEST);
+    time.ok_or("give a time above zero and under ten years, such as 500ms, 30s, 10m or 2h".into())
+}
+
+pub fn period(text: &str) -> Result<Duration, String> {
+    let time = Some(duration(text)?).filter(|time| time.as_secs() >= 1);
+    time.ok_or("a period is at least 1s".into())
+}
+
+/// From 0 to 100, with or without its sign.
+pub fn percent(text: &str) -> Result<f64, String> {
+    let number = text.strip_suffix('%').unwrap_or(text).trim().parse().ok();
+    let number = number.filter(|number| (0.0..=100.0).contains(number));
+    number.ok_or("give a percentage from 0 to 100, such as 5% or 87.5".into())
+}
+
+/// As a share of 1.
+pub fn budget(text: &str) -> Result<f64, String> {
+    match percent(text)? {
+        0.0 => Err("sampling takes some time, so the budget must be above 0%".into()),
+        ..1.0 if !text.ends_with('%') => Err("write it with a % sign, such as 0.5% or 5%".into()),
+        percent => Ok(percent / 100.0),
+    }
+}
+
+pub fn format() -> impl TypedValueParser<Value = Format> {
+    PossibleValuesParser::new(Format::ALL.map(Format::name)).try_map(|name| name.parse::<Format>())
+}
+
+pub fn export(text: &str) -> Result<Export, String> {
+    let (format, path) = pair(text).ok_or("give a format and a path, such as lcov=cov.info")?;
+    Ok(Export { format: format.parse::<Format>().map_err(|error| error.to_string())?, path })
+}
+
+pub fn source_map(text: &str) -> Result<(PathBuf, PathBuf), String> {
+    let (from, to) = pair(text).ok_or("give two directories, such as /build=/home/me/app")?;
+    Ok((from.into(), std::path::absolute(to).map_err(|error| error.to_string())?))
+}
+
+pub fn directory() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| path.read_dir().map(|_| path))
+}
+
+/// A directory of the build need not exist on this machine.
+pub fn absolute() -> impl TypedValueParser<Value = PathBuf> {
+    let resolve = |path: PathBuf| -> io::Result<PathBuf> {
+        if path.is_absolute() { Ok(path) } else { path.canonicalize() }
+    };
+    PathBufValueParser::new().try_map(resolve)
+}
+
+/// Splits `KEY=PATH`. A shell leaves `~` alone after `=`, so it is expanded here.
+fn pair(text: &str) -> Option<(&str, PathBuf)> {
+    let (key, path) = text.split_once('=').filter(|(_, path)| !path.is_empty())?;
+    let in_home = path.strip_prefix("~/").zip(std::env::home_dir());
+    Some((key, in_home.map_or(path.into(), |(rest, home)| home.join(rest))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_read_as_people_type_them() {
+        for (text, millis) in [("30", 30_000), ("1.5s", 1500), ("250ms", 250), ("1m 5s", 65_000)] {
+            assert_eq!(duration(text), Ok(Duration::from_millis(millis)));
+        }
+        for text in ["0", "-1", "inf", "soon", "", "1000years"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_budget_that_could_be_a_share_or_a_percentage_is_refused() {
+        assert_eq!(["5%", "5", "0.5%"].map(budget), [Ok(0.05), Ok(0.05), Ok(0.005)]);
+        for text in ["0.05", "0%", "101%", "NaN"] {
+            assert!(budget(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn only_the_first_equals_sign_splits() {
+        assert_eq!(export("csv=a=b"), Ok(Export { format: Format::Csv, path: "a=b".into() }));
+        assert!(export("csv=").is_err() && export("xls=a").is_err());
+    }
+}

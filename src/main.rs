@@ -1,0 +1,9 @@
+//! The `sampcov` command.
+
+mod cli;
+#[path = "../tui/mod.rs"]
+mod tui;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

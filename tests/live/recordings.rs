@@ -1,0 +1,155 @@
+//! Recordings over time and across processes: checkpoints, rotation, `merge`, `diff` and `--patch`.
+
+use std::fs;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+use sampcov::report::Format;
+use serde_json::Value;
+
+use crate::commands::{attach, files};
+use crate::support::{Build, Lcov, Outcome, Running, SAMPCOV, Sandbox};
+
+fn json(sandbox: &Sandbox, command: &[&str]) -> Value {
+    let outcome = sandbox.sampcov(&[command, &["--format", "json"]].concat()).success();
+    serde_json::from_str(&outcome.stdout).unwrap()
+}
+
+fn samples(sandbox: &Sandbox, file: &str) -> u64 {
+    json(sandbox, &["report", file])["samples"].as_u64().unwrap()
+}
+
+fn lcov(sandbox: &Sandbox, options: &[&str]) -> Lcov {
+    Lcov::parse(&sandbox.sampcov(&[&["report", "-f", "lcov"], options].concat()).success().stdout)
+}
+
+fn record(sandbox: &Sandbox, target: &Running, file: &str) {
+    sandbox.sampcov(&["attach", &target.pid().to_string(), "-d", "1s", "-o", file]).success();
+}
+
+/// Checkpoints are silent, so only the file shows that one was made.
+fn wait_for(sandbox: &Sandbox, file: &str) -> Duration {
+    let start = Instant::now();
+    while !sandbox.path(file).exists() {
+        assert!(start.elapsed() < Duration::from_secs(60), "{file} never appeared");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    start.elapsed()
+}
+
+#[test]
+fn a_checkpoint_outlives_sigkill() {
+    let sandbox = Sandbox::new();
+    let program = Build::new("demo.c").finish();
+    let mut target = sandbox.spawn(&program, &[]);
+    let mut sampcov = attach(&sandbox, &target, "-o a.sampcov");
+    // Ten seconds are promised, and a busy machine gets five more.
+    assert!(wait_for(&sandbox, "a.sampcov") < Duration::from_secs(15));
+    sampcov.signal(Signal::SIGKILL);
+    assert!(!sampcov.wait().success() && target.is_alive());
+    assert!(samples(&sandbox, "a.sampcov") > 0);
+    assert!(lcov(&sandbox, &["a.sampcov"]).file(&program).lines[&program.line("common")]);
+}
+
+#[test]
+fn a_full_disk_is_reported_and_the_last_good_file_stays() {
+    let sandbox = Sandbox::new();
+    let target = sandbox.spawn(&Build::new("demo.c").finish(), &[]);
+    let mut sampcov = attach(&sandbox, &target, "-o a.sampcov");
+    wait_for(&sandbox, "a.sampcov");
+    let limit = ["--pid", &sampcov.pid().to_string(), "--fsize=100"];
+    Outcome::of(Command::new("prlimit").args(limit)).success();
+    sampcov.signal(Signal::SIGINT);
+    while !sampcov.read_line().contains("sampcov: cannot write a.sampcov: File too large") {}
+    assert_eq!(sampcov.wait().code(), Some(1));
+    assert_eq!(files(&sandbox), ["a.sampcov"]);
+    assert!(samples(&sandbox, "a.sampcov") > 0);
+}
+
+#[test]
+fn the_periods_of_a_rotation_add_up() {
+    let sandbox = Sandbox::new();
+    let program = Build::new("demo.c").finish();
+    let target = sandbox.spawn(&program, &[]);
+    let mut sampcov = attach(&sandbox, &target, "-o day.sampcov --rotate 1s");
+    wait_for(&sandbox, "day.3.sampcov");
+    sampcov.signal(Signal::SIGINT);
+    assert!(sampcov.wait().success());
+    let periods = files(&sandbox);
+    let periods: Vec<&str> = periods.iter().map(String::as_str).collect();
+    sandbox.sampcov(&[&["merge", "-o", "all"], &periods[..]].concat()).success();
+    assert!(samples(&sandbox, "day.2.sampcov") > 0);
+    assert_eq!(
+        samples(&sandbox, "all"),
+        periods.iter().map(|it| samples(&sandbox, it)).sum::<u64>()
+    );
+    // What one period proved, the next has without probing for it again.
+    let gone = &json(&sandbox, &["diff", "day.2.sampcov", "day.3.sampcov"])["modules"][0];
+    assert_eq!(gone["blocks"]["no_longer"], 0, "{gone}");
+}
+
+#[test]
+fn everything_works_after_the_binaries_are_deleted() {
+    let sandbox = Sandbox::new();
+    let (demo, split) = (Build::new("demo.c").finish(), Build::new("split.c").finish());
+    for (program, copy) in [(&demo, "a"), (&demo, "b"), (&split, "c")] {
+        let path = sandbox.install(&program.path, copy);
+        let target = Running::ready(&mut sandbox.command(&path));
+        record(&sandbox, &target, &format!("{copy}.sampcov"));
+        fs::remove_file(path).unwrap();
+    }
+    let all = ["a.sampcov", "b.sampcov", "c.sampcov"];
+    sandbox.sampcov(&[&["merge", "-o", "abc"], &all[..]].concat()).success();
+    sandbox.sampcov(&["merge", "-o", "cbab", all[2], all[1], all[0], all[1]]).success();
+    assert_eq!(fs::read(sandbox.path("abc")).unwrap(), fs::read(sandbox.path("cbab")).unwrap());
+    assert_eq!(
+        samples(&sandbox, "abc"),
+        all.iter().map(|file| samples(&sandbox, file)).sum::<u64>()
+    );
+
+    let merged = lcov(&sandbox, &["abc"]);
+    assert!(merged.file(&demo).functions["checksum"] && merged.file(&split).functions["sixty"]);
+    assert!(!merged.file(&demo).functions["handle_restore"]);
+    for format in Format::ALL {
+        let outcome = sandbox.sampcov(&["report", "abc", "-f", &format.to_string()]).success();
+        assert!(!outcome.stdout.is_empty() && outcome.stderr.is_empty(), "{format}: {outcome:?}");
+    }
+    let narrowed = lcov(&sandbox, &["abc", "--function", "handle_re*"]);
+    assert_eq!(Vec::from_iter(narrowed.file(&demo).functions.keys()), ["handle_restore"]);
+
+    let diff = json(&sandbox, &["diff", "a.sampcov", "c.sampcov"]);
+    let has =
+        |list: &Value, name: &str| list.as_array().unwrap().iter().any(|it| it["function"] == name);
+    assert!(has(&diff["functions"]["newly"], "sixty"), "{diff}");
+    assert!(has(&diff["functions"]["no_longer"], "checksum"), "{diff}");
+    assert!(has(&diff["hotspots"], "checksum"), "{diff}");
+    assert_eq!(json(&sandbox, &["diff", "abc", "cbab"])["files"], Value::Array(Vec::new()));
+}
+
+#[test]
+fn a_patch_says_whether_a_change_has_run() {
+    let sandbox = Sandbox::new();
+    let program = Build::new("demo.c").finish();
+    record(&sandbox, &sandbox.spawn(&program, &[]), "a.sampcov");
+    let source = fs::read_to_string(&program.source).unwrap();
+    // The patch leads from a source without one line to the one that was built.
+    let report = |line: u32, differ: &str| {
+        let without = source.split_inclusive('\n').zip(1..).filter(|&(_, number)| number != line);
+        for (tree, text) in
+            [("v1", without.map(|(text, _)| text).collect()), ("v2", source.clone())]
+        {
+            fs::create_dir_all(sandbox.path(tree).join("targets")).unwrap();
+            fs::write(sandbox.path(tree).join("targets/demo.c"), text).unwrap();
+        }
+        let script = format!("{differ} v1 v2 | \"$0\" report a.sampcov --patch - --fail-under 100");
+        let outcome = Outcome::of(sandbox.command("sh").args(["-c", &script, SAMPCOV]));
+        (outcome.status.code().unwrap(), outcome.stderr)
+    };
+    for differ in ["diff -ru", "git diff --no-index --no-color --no-ext-diff"] {
+        assert_eq!(report(program.line("common"), differ), (0, String::new()));
+        assert_eq!(report(program.line("dead"), differ).0, 3);
+        let (status, message) = report(1, differ);
+        assert!(status == 1 && message.contains("the patch touches no code"), "{message}");
+    }
+}
