@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use super::turn::{self, Turn};
 use super::{Program, Report, Running};
 
-pub const SAMPCOV: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/../debug/sampcov");
+pub const SAMPCOV: &str = env!("CARGO_BIN_EXE_sampcov");
 const NOBODY: u32 = 65534;
 
 pub struct Sandbox {
