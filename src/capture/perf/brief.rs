@@ -6,7 +6,8 @@
 
 use std::collections::VecDeque;
 
-use perf_event::Counter;
+use perf_event::events::Software;
+use perf_event::{Builder, Counter};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::record::Tick;
@@ -23,6 +24,7 @@ const YOUTH_PERIODS: u64 = 8;
 /// Bursts run while this many threads a second die young.
 const DEATHS_PER_SECOND: usize = 20;
 const MAX_PARENTS: usize = 16;
+const MAX_ANCHORS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Brief {
@@ -32,6 +34,9 @@ pub(super) struct Brief {
     /// The fast timers, and when each was opened.
     parents: FxHashMap<Task, (Vec<Counter>, u64)>,
     events: FxHashSet<u64>,
+    /// The kernel lets a parent and its child trade their timers, and the parent's part period then
+    /// dies with the child. One event that the child does not inherit prevents that.
+    anchors: FxHashMap<Task, Counter>,
     burst: Burst,
     running: bool,
     due: u64,
@@ -41,6 +46,7 @@ struct Birth {
     parent: Task,
     time: u64,
     has_fast_timer: bool,
+    was_sampled: bool,
 }
 
 #[derive(Default)]
@@ -64,7 +70,7 @@ pub(super) enum Verdict {
 impl Brief {
     pub fn born(&mut self, parent: Task, child: Task, time: u64) {
         let has_fast_timer = self.has_fast_timer(parent, time);
-        self.births.insert(child, Birth { parent, time, has_fast_timer });
+        self.births.insert(child, Birth { parent, time, has_fast_timer, was_sampled: false });
     }
 
     fn has_fast_timer(&self, task: Task, time: u64) -> bool {
@@ -72,16 +78,16 @@ impl Brief {
             || self.births.get(&task).is_some_and(|birth| birth.has_fast_timer)
     }
 
-    /// Returns the parent if it should get a fast timer.
+    /// Returns the parent if it should be watched.
     pub fn died(&mut self, task: Task, time: u64, period: u64) -> Option<Task> {
+        self.anchors.remove(&task);
         let birth = self.births.remove(&task).filter(|birth| birth.is_young(time, period))?;
         self.deaths.push_back(time);
         if self.deaths.len() > DEATHS_PER_SECOND {
             self.deaths.pop_front();
         }
-        let wanted = self.is_needed(time) && !self.has_fast_timer(birth.parent, u64::MAX);
-        (wanted && self.parents.len() < MAX_PARENTS && period > 2 * FAST_PERIOD)
-            .then_some(birth.parent)
+        let is_new = !self.anchors.contains_key(&birth.parent) && self.anchors.len() < MAX_ANCHORS;
+        (is_new && self.is_needed(time)).then_some(birth.parent)
     }
 
     fn is_needed(&self, time: u64) -> bool {
@@ -89,10 +95,21 @@ impl Brief {
     }
 
     pub fn watch(&mut self, parent: Task, rings: &Rings, tuning: Tuning) {
+        // If the parent is gone or descriptors are short, the time shows as unplaced.
+        let Ok(anchor) = Builder::new(Software::DUMMY).observe_pid(parent.tid).build() else {
+            return;
+        };
+        self.anchors.insert(parent, anchor);
+        let is_fast_enough = tuning.period <= 2 * FAST_PERIOD;
+        if is_fast_enough
+            || self.has_fast_timer(parent, u64::MAX)
+            || self.parents.len() >= MAX_PARENTS
+        {
+            return;
+        }
         let stack_bytes = tuning.stack_bytes.min(FAST_STACK_BYTES);
         let mut builder = Tuning { stack_bytes, ..tuning }.builder(parent);
         builder.sample_period(FAST_PERIOD);
-        // If the parent is gone or descriptors are short, the time shows as unplaced.
         if let Ok(events) = rings.open_event(|cpu| builder.one_cpu(cpu).build()) {
             if self.parents.is_empty() {
                 self.burst = Burst { start: now(), stands_for: 0 };
@@ -115,6 +132,7 @@ impl Brief {
         }
         if !self.is_needed(now()) {
             self.parents.clear();
+            self.anchors.clear();
             self.births.values_mut().for_each(|birth| birth.has_fast_timer = false);
             self.running = false;
             return;
@@ -134,19 +152,21 @@ impl Brief {
         }
     }
 
-    pub fn judge(&self, tick: &Tick, period: u64) -> Verdict {
+    pub fn judge(&mut self, tick: &Tick, period: u64) -> Verdict {
         let time = tick.sample.time;
-        let birth = self.births.get(&tick.sample.task);
-        let is_ours =
-            birth.is_some_and(|birth| birth.has_fast_timer && birth.is_young(time, period));
+        let birth = self.births.get_mut(&tick.sample.task);
+        let birth = birth.filter(|birth| birth.has_fast_timer && birth.is_young(time, period));
         let in_burst = (self.burst.start..self.burst.start + BURST).contains(&time);
-        match (self.events.contains(&tick.id), is_ours) {
-            (true, true) if in_burst => {
-                Verdict::Counts { nanos: FAST_PERIOD * self.burst.stands_for / BURST }
+        match (self.events.contains(&tick.id), birth) {
+            (true, Some(birth)) if in_burst => {
+                // The first sample makes up for the part period in which the thread will end.
+                let is_first = !std::mem::replace(&mut birth.was_sampled, true);
+                let covered = FAST_PERIOD + if is_first { FAST_PERIOD / 2 } else { 0 };
+                Verdict::Counts { nanos: covered * self.burst.stands_for / BURST }
             }
             (true, _) => Verdict::Ignored,
-            (false, true) => Verdict::Weightless,
-            (false, false) => Verdict::Ordinary,
+            (false, Some(_)) => Verdict::Weightless,
+            (false, None) => Verdict::Ordinary,
         }
     }
 }

@@ -39,6 +39,8 @@ pub(super) struct Perf {
     census: Census,
     depth: Depth,
     period: u64,
+    /// The events sent so far describe the mappings from this time on. Earlier samples are void.
+    mapped_from: u64,
     /// The root process's CPU time at the attach.
     used_before: u64,
     /// What has happened since the last batch was sent.
@@ -57,6 +59,7 @@ impl Perf {
             depth: Depth::new(rings.bytes),
             rings,
             period,
+            mapped_from: if root.launched { 0 } else { u64::MAX },
             used_before: timing::cpu_time(root.pid).unwrap_or(0),
             events: Vec::new(),
         };
@@ -77,11 +80,12 @@ impl Perf {
     /// Turns all records so far into events.
     fn read(&mut self, outbox: &Outbox) {
         let reading = self.rings.read();
-        let blind_from = reading.blind_from.inspect(|_| self.census.distrust());
+        let blind_from = reading.blind_from;
         for (time, record) in reading.records {
             match record {
                 // It may lie in a mapping of which the news was lost.
                 Record::Tick(_) if blind_from.is_some_and(|from| time > from) => outbox.lose(1),
+                Record::Tick(_) if time < self.mapped_from => {}
                 Record::Tick(tick) => self.tick(*tick),
                 Record::Mapped { pid, mapping } => self.events.push(Event::Mapped { pid, mapping }),
                 // A thread with two timers reports everything twice.
@@ -99,6 +103,10 @@ impl Perf {
                     "lower --frequency, or raise kernel.perf_event_max_sample_rate",
                 )),
             }
+        }
+        if blind_from.is_some() {
+            self.census.distrust();
+            self.mapped_from = u64::MAX;
         }
     }
 
@@ -146,9 +154,10 @@ impl Perf {
         }
     }
 
-    /// Opens timers for waiting threads until the deadline.
-    fn arm_queued(&mut self, deadline: u64, outbox: &Outbox) {
-        let tuning = self.tuning();
+    /// Opens timers for waiting threads for a slice of time.
+    fn arm_queued(&mut self, outbox: &Outbox) {
+        self.rings.reserve_descriptors(self.timers.planned());
+        let (tuning, deadline) = (self.tuning(), now() + WORK_SLICE);
         while now() < deadline
             && let Some(task) = self.timers.dequeue()
         {
@@ -189,12 +198,15 @@ impl Source for Perf {
             let (time, stopping) = (now(), shared.is_stopping());
             self.period = shared.period();
             self.read(outbox);
-            for task in self.census.update(&mut self.timers, &mut self.events) {
-                self.exited(task, u64::MAX);
+            let gone = self.census.update(&mut self.timers, &mut self.rings, &mut self.events);
+            self.arm_queued(outbox);
+            if let Some(gone) = gone {
+                self.read(outbox);
+                gone.into_iter().for_each(|task| self.exited(task, u64::MAX));
+                self.events.extend(self.rings.drain_during(|| census::mappings(&self.timers)));
+                self.mapped_from = now();
             }
-            let deadline = now() + WORK_SLICE;
-            self.arm_queued(deadline, outbox);
-            self.timers.close_unused(time, deadline + WORK_SLICE);
+            self.timers.close_unused(time, now() + WORK_SLICE);
             self.brief.switch(self.period);
             dispersing.run_if_due(|| self.timers.disperse_crowds(self.rings.count()));
 

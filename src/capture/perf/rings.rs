@@ -2,8 +2,10 @@
 #![allow(unsafe_code)]
 
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::{fs, io};
+use std::time::Duration;
+use std::{fs, io, thread};
 
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd::{SysconfVar, geteuid, sysconf};
 use perf_event::events::Software;
@@ -30,10 +32,13 @@ pub(super) struct Rings {
     rings: Vec<(usize, Sampler)>,
     /// The size of each.
     pub bytes: u64,
-    /// Records that were written during the last reading, when other rings had been read already.
-    early: Vec<(u64, Record)>,
+    /// What has left the rings and is not passed on yet.
+    unread: Reading,
+    /// How many descriptors can be opened without a stall.
+    reserved: usize,
 }
 
+#[derive(Default)]
 pub(super) struct Reading {
     pub records: Vec<(u64, Record)>,
     /// From this time on, a ring was too full even for news of threads and mappings.
@@ -53,7 +58,9 @@ impl Rings {
             let owners = owners.map_err(|error| access::perf_refusal(&error))?;
             let rings = owners.into_iter().map(|owner| owner.sampled(bytes as usize));
             match cpus.iter().zip(rings).map(|(&cpu, ring)| Ok((cpu, ring?))).collect() {
-                Ok(rings) => return Ok(Self { rings, bytes, early: Vec::new() }),
+                Ok(rings) => {
+                    return Ok(Self { rings, bytes, unread: Reading::default(), reserved: 32 });
+                }
                 Err::<_, io::Error>(_) if bytes > SMALLEST => bytes /= 2,
                 Err(_) => return Err(short_of_memory("there is no room for perf's rings")),
             }
@@ -88,9 +95,46 @@ impl Rings {
 
     /// All records up to now. Whatever caused one of them was written before it, so is here too.
     pub fn read(&mut self) -> Reading {
+        let horizon = self.drain();
+        let Reading { mut records, blind_from } = std::mem::take(&mut self.unread);
+        records.sort_by_key(|&(time, _)| time);
+        self.unread.records =
+            records.split_off(records.partition_point(|&(time, _)| time <= horizon));
+        Reading { records, blind_from }
+    }
+
+    /// Keeps the rings from overflowing during a job that may be long.
+    pub fn drain_during<T>(&mut self, job: impl FnOnce() -> T) -> T {
+        let (working, done) = crossbeam_channel::bounded::<()>(0);
+        thread::scope(|scope| {
+            // Without the thread, samples may be lost, and that is counted.
+            let _ = thread::Builder::new().spawn_scoped(scope, || {
+                while done.recv_timeout(Duration::from_millis(2)).is_err_and(|e| e.is_timeout()) {
+                    self.drain();
+                }
+            });
+            let _working = working;
+            job()
+        })
+    }
+
+    /// Makes room for this many timers at once. Each growth of a process's table of descriptors
+    /// stalls it for some tens of milliseconds.
+    pub fn reserve_descriptors(&mut self, timers: usize) {
+        let wanted = timers * self.count();
+        if wanted > self.reserved {
+            self.reserved = wanted.next_power_of_two();
+            let highest = FcntlArg::F_DUPFD_CLOEXEC((wanted + 128) as i32);
+            if let Ok(copy) = self.drain_during(|| fcntl(io::stderr(), highest)) {
+                let _ = nix::unistd::close(copy);
+            }
+        }
+    }
+
+    /// Moves all that was written until the returned time, and perhaps more, to `unread`.
+    fn drain(&mut self) -> u64 {
         let horizon = now();
-        let mut records = std::mem::take(&mut self.early);
-        let mut blind_from = None;
+        let Reading { records, blind_from } = &mut self.unread;
         for (_, ring) in &mut self.rings {
             let (mut filled, mut latest) = (0, 0);
             while latest <= horizon
@@ -102,13 +146,11 @@ impl Rings {
                     latest = time;
                 }
                 if filled + LARGEST_NOTE > self.bytes as usize {
-                    blind_from = Some(latest.min(blind_from.unwrap_or(u64::MAX)));
+                    *blind_from = Some(latest.min(blind_from.unwrap_or(u64::MAX)));
                 }
             }
         }
-        records.sort_by_key(|&(time, _)| time);
-        self.early = records.split_off(records.partition_point(|&(time, _)| time <= horizon));
-        Reading { records, blind_from }
+        horizon
     }
 }
 

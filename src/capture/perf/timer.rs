@@ -15,11 +15,13 @@ use crate::capture::timing::MICROSECOND;
 use crate::capture::{Task, now};
 
 /// A sample costs its thread about a quarter of this.
-const SHORTEST_FIRST_PERIOD: u64 = 50 * MICROSECOND;
+const SHORTEST_PART: u64 = 50 * MICROSECOND;
 /// The kernel's timers are never faster.
 const SHORTEST_PERIOD: u64 = 10 * MICROSECOND;
 /// A new period discards part of the current one and interrupts the thread, so it is drawn seldom.
 const SAMPLES_PER_DRAW: u32 = 500;
+/// After this many samples, it no longer matters where in its period a timer stands.
+const CORRECTIONS: u8 = 3;
 
 nix::ioctl_write_ptr!(set_period, b'$', 4, u64);
 
@@ -71,11 +73,29 @@ pub(super) struct Timer {
 struct CpuTimer {
     counter: Counter,
     period: u64,
-    /// The period before this one, and when it was replaced.
-    previous: (u64, u64),
-    /// While the period is only the rest of one, the length of the whole.
-    whole_period: Option<u64>,
+    previous: Previous,
+    phase: Option<Phase>,
+    /// Time that samples of a shortened period have covered, short of a whole one.
+    part: u64,
     samples: u32,
+}
+
+/// The period before the current one, which samples in the ring may still have been taken with.
+#[derive(Clone, Copy, Default)]
+struct Previous {
+    period: u64,
+    whole: u64,
+    until: u64,
+}
+
+/// A timer that started in mid-period. The kernel knows no such thing, so the period is shortened
+/// to reach the next point at which a sample is due, and put right after that sample.
+#[derive(Clone, Copy)]
+struct Phase {
+    whole: u64,
+    /// The event's count at which a sample is due.
+    due: u64,
+    corrections_left: u8,
 }
 
 impl Timer {
@@ -83,22 +103,19 @@ impl Timer {
         let mut builder = tuning.builder(task);
         builder.enabled(start != Start::OnExec).enable_on_exec(start == Start::OnExec);
         builder.mmap(true).mmap2(true).comm(true).comm_exec(true).task(true);
-        let whole_period = (start == Start::MidPeriod).then_some(tuning.period);
         let mut periods = Vec::new();
         let counters = rings.open_event(|cpu| {
-            let period = match whole_period {
-                Some(whole) => fastrand::u64(..whole).max(SHORTEST_FIRST_PERIOD).max(whole / 16),
-                None => tuning.draw(),
+            let period = match start {
+                Start::MidPeriod => shortened(fastrand::u64(..tuning.period), tuning.period),
+                _ => tuning.draw(),
             };
             periods.push(period);
             builder.one_cpu(cpu).sample_period(period).build()
         })?;
-        let event = |(counter, period)| CpuTimer {
-            counter,
-            period,
-            previous: (0, 0),
-            whole_period,
-            samples: 0,
+        let event = |(counter, period)| {
+            let phase = Phase { whole: tuning.period, due: period, corrections_left: CORRECTIONS };
+            let phase = (start == Start::MidPeriod).then_some(phase);
+            CpuTimer { counter, period, previous: Previous::default(), phase, part: 0, samples: 0 }
         };
         let events = counters.into_iter().zip(periods).map(event).collect();
         Ok(Self { events, stack_bytes: tuning.stack_bytes, opened: now(), inherited_samples: 0 })
@@ -110,6 +127,10 @@ impl Timer {
 
     pub fn stack_bytes(&self) -> u32 {
         self.stack_bytes
+    }
+
+    pub fn has_fired(&self) -> bool {
+        self.events.iter().any(|event| event.samples > 0 || event.previous.until > 0)
     }
 
     /// The CPU time of the thread and its heirs, in the kernel too.
@@ -137,31 +158,45 @@ impl Timer {
 
 impl CpuTimer {
     fn weigh(&mut self, time: u64, tuning: Tuning) -> u64 {
-        let (previous, replaced) = self.previous;
-        if time < replaced {
-            return previous;
+        if time < self.previous.until {
+            self.part += self.previous.period;
+            let whole = self.part - self.part % self.previous.whole;
+            self.part -= whole;
+            return whole;
         }
-        self.samples += 1;
         let period = self.period;
-        if let Some(whole) = self.whole_period.take() {
-            // To a thread that seldom runs, the part that the new period discards is a lot.
-            let discarded = self.counter.read().map_or(0, |used| used % period);
-            self.redraw(tuning);
-            return whole + discarded;
+        let Some(Phase { whole, due, corrections_left }) = self.phase.take() else {
+            self.samples += 1;
+            if self.samples >= SAMPLES_PER_DRAW || !tuning.allows(period) {
+                self.replace_period(tuning.draw(), period);
+            }
+            return period;
+        };
+        let count = self.counter.read().unwrap_or(due);
+        let passed = count.saturating_sub(due) % whole;
+        if corrections_left == 0 {
+            self.replace_period(tuning.draw(), whole);
+            return whole + passed;
         }
-        if self.samples >= SAMPLES_PER_DRAW || !tuning.allows(period) {
-            self.redraw(tuning);
-        }
-        period
+        let rest = shortened(whole - passed, whole);
+        self.phase =
+            Some(Phase { whole, due: count + rest, corrections_left: corrections_left - 1 });
+        self.replace_period(rest, whole);
+        whole
     }
 
-    fn redraw(&mut self, tuning: Tuning) {
-        let period = tuning.draw();
+    /// The kernel starts the new period from its beginning.
+    fn replace_period(&mut self, period: u64, previous_whole: u64) {
         // SAFETY: the descriptor is an open perf event, and `period` outlives the call.
         if unsafe { set_period(self.counter.as_raw_fd(), &period) }.is_ok() {
-            self.previous = (self.period, now());
+            self.previous = Previous { period: self.period, whole: previous_whole, until: now() };
             self.period = period;
         }
-        self.samples = 0;
+        (self.samples, self.part) = (0, 0);
     }
+}
+
+/// A shortened period repeats until sampcov notices, so it must not be too short.
+fn shortened(part: u64, whole: u64) -> u64 {
+    part.max(SHORTEST_PART).max(whole / 16).min(whole).max(SHORTEST_PERIOD)
 }

@@ -114,6 +114,11 @@ impl Timers {
         !self.queue.is_empty()
     }
 
+    /// How many timers there will be once the queue is empty.
+    pub fn planned(&self) -> usize {
+        (self.timers.len() + self.queue.len()).min(self.capacity)
+    }
+
     /// Gives a known thread a timer of its own, unless it has a good one.
     pub fn arm(
         &mut self,
@@ -230,16 +235,30 @@ impl Timers {
         }
     }
 
+    /// Takes the timers from up to `count` threads that have not needed them.
+    pub fn release_idle(&mut self, count: usize) {
+        let is_idle = |id: &TimerId| {
+            self.timers.get(id).is_some_and(|f| f.users == 1 && !f.timer.has_fired())
+        };
+        let idle =
+            self.threads.values_mut().filter_map(|thread| thread.timer.take_if(|id| is_idle(id)));
+        idle.take(count).collect::<Vec<_>>().into_iter().for_each(|id| self.close(id));
+    }
+
     /// Closes timers that had no user for a while before `read_until`.
     pub fn close_unused(&mut self, read_until: u64, deadline: u64) {
         while now() < deadline
             && let Some((_, id)) =
                 self.unused.pop_front_if(|(since, _)| *since + GRACE < read_until)
         {
-            if let Some(mut family) = self.timers.remove(&id) {
-                self.closed_time += family.timer.used();
-                family.timer.ids().for_each(|event| _ = self.by_event.remove(&event));
-            }
+            self.close(id);
+        }
+    }
+
+    fn close(&mut self, id: TimerId) {
+        if let Some(mut family) = self.timers.remove(&id) {
+            self.closed_time += family.timer.used();
+            family.timer.ids().for_each(|event| _ = self.by_event.remove(&event));
         }
     }
 

@@ -6,11 +6,10 @@ mod code;
 mod roster;
 mod stop;
 
-use std::thread;
 use std::time::Duration;
 
 use self::roster::Roster;
-use self::stop::{Progress, Seized, Stopped};
+use self::stop::{Alarm, Progress, Seized, Stopped};
 use super::timing::{self, Chore, MICROSECOND};
 use super::{
     Cause, Event, MILLISECOND, Outbox, Root, SECOND, Shared, Source, Task, Waits, blocked, now,
@@ -97,9 +96,7 @@ impl Ptrace {
         Some(())
     }
 
-    /// Polls, because a blocking wait would never end for a thread that hangs in the kernel.
     fn await_stop(&mut self, mut seized: Seized, deadline: u64) {
-        let started = now();
         loop {
             seized = match seized.poll(self.root) {
                 Progress::Gone => return,
@@ -110,7 +107,7 @@ impl Ptrace {
                 Progress::Waiting(seized) if now() >= deadline => return self.late.push(seized),
                 Progress::Waiting(seized) => seized,
             };
-            thread::sleep(Duration::from_nanos(10 * MICROSECOND + (now() - started) / 8));
+            seized.wait();
         }
     }
 
@@ -177,6 +174,8 @@ impl Ptrace {
 
 impl Source for Ptrace {
     fn run(&mut self, shared: &Shared, waits: &mut Waits, outbox: &mut Outbox) {
+        // Without it, a thread that hangs in the kernel would hold up the others' samples.
+        let _alarm = Alarm::every(Duration::from_nanos(PATIENCE));
         let mut scanning = Chore::new(10 * MILLISECOND, 100);
         let mut due = now();
         while !shared.is_stopping() {
@@ -205,5 +204,11 @@ impl Source for Ptrace {
         self.poll_late(now() + SECOND);
         self.roster.scan(self.root, &mut self.events);
         self.send(true, waits, outbox);
+        if outbox.unplaced() > (self.roster.used / 4).max(SECOND / 4) {
+            outbox.notice(Notice::new(
+                "much CPU time is unplaced, as ptrace seldom catches threads that run only briefly",
+                "use the perf back end; `sampcov doctor` tells how",
+            ));
+        }
     }
 }

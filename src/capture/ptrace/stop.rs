@@ -4,12 +4,18 @@
 //! whatever signal it was about to get.
 #![allow(unsafe_code)]
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::ptr;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::ptrace;
-use nix::unistd::Pid;
+use nix::sys::signal::{
+    SaFlags, SigAction, SigEvent, SigHandler, SigSet, SigevNotify, Signal, sigaction,
+};
+use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
+use nix::time::ClockId;
+use nix::unistd::{Pid, gettid};
 
 use crate::arch::{self, Registers};
 use crate::capture::launch::{has_exited, reap};
@@ -17,6 +23,29 @@ use crate::capture::{Root, Task};
 
 /// Kernel-internal: restart the call, unless a signal handler runs, in which case give EINTR.
 const ERESTARTNOHAND: i64 = 514;
+
+/// Breaks off the waits of the thread that made it at intervals, since a tracee that hangs in the
+/// kernel never stops.
+pub(super) struct Alarm {
+    _timer: Timer,
+}
+
+impl Alarm {
+    pub fn every(interval: Duration) -> nix::Result<Self> {
+        extern "C" fn ring(_: c_int) {}
+        // Nothing else uses this signal, and its default is to be ignored.
+        let signal = Signal::SIGURG;
+        let action = SigAction::new(SigHandler::Handler(ring), SaFlags::empty(), SigSet::empty());
+        // SAFETY: the handler does nothing.
+        unsafe { sigaction(signal, &action) }?;
+        SigSet::from(signal).thread_unblock()?;
+        let notify =
+            SigevNotify::SigevThreadId { signal, thread_id: gettid().as_raw(), si_value: 0 };
+        let mut timer = Timer::new(ClockId::CLOCK_MONOTONIC, SigEvent::new(notify))?;
+        timer.set(Expiration::Interval(interval.into()), TimerSetTimeFlags::empty())?;
+        Ok(Self { _timer: timer })
+    }
+}
 
 /// A thread that has been asked to stop. It must be polled until it has stopped or is gone.
 pub(super) struct Seized(Task);
@@ -38,6 +67,11 @@ impl Seized {
 
     pub fn task(&self) -> Task {
         self.0
+    }
+
+    /// Sleeps until there is something to poll, or until an `Alarm` rings.
+    pub fn wait(&self) {
+        let _ = has_exited(self.0.tid, libc::__WNOTHREAD);
     }
 
     pub fn poll(self, root: Root) -> Progress {
