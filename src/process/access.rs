@@ -18,7 +18,7 @@ pub fn sysctl(name: &str) -> Option<i64> {
     fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
 }
 
-fn has_capability(number: u32) -> bool {
+pub fn has_capability(number: u32) -> bool {
     let set = status_field(own_pid(), "CapEff").and_then(|set| u64::from_str_radix(&set, 16).ok());
     set.is_some_and(|set| set >> number & 1 == 1)
 }

@@ -5,6 +5,9 @@ use std::io::Read;
 
 use crate::capture::Task;
 
+/// The unit of times in `stat`.
+const TICK_NANOS: u64 = 10_000_000;
+
 pub(super) fn path(task: Task, file: &str) -> String {
     format!("/proc/{}/task/{}/{file}", task.pid, task.tid)
 }
@@ -35,6 +38,8 @@ pub struct Stat {
     pub parent: i32,
     /// Where the program's code and first stack start, which tells one `exec` from the next.
     pub image: (u64, u64),
+    /// The CPU time of the children that the process has reaped, in nanoseconds.
+    pub reaped: u64,
     state: char,
     flags: u64,
 }
@@ -58,6 +63,7 @@ impl Stat {
             name: name.to_owned(),
             parent: field(4)?.try_into().ok()?,
             image: (field(26)?, field(28)?),
+            reaped: (field(16)? + field(17)?) * TICK_NANOS,
             state: rest.chars().next()?,
             flags: field(9)?,
         })
@@ -106,5 +112,12 @@ mod tests {
         assert_eq!((stat.name.as_str(), stat.parent, stat.image), ("a) Z 1 (b", 3, (4096, 512)));
         assert!(stat.is_runnable());
         assert_eq!(Stat::parse("7 (a) R 3"), None);
+    }
+
+    #[test]
+    fn a_kernel_thread_is_known_by_its_flags() {
+        let stat = |flags| Stat::parse(&format!("2 (k) S 0 0 0 0 -1 {flags}{}", " 0".repeat(20)));
+        assert!(stat(0x20_8040).unwrap().is_kernel_thread());
+        assert!(!stat(0x40_0000).unwrap().is_kernel_thread());
     }
 }

@@ -3,6 +3,11 @@
 mod commands;
 mod corruption;
 mod debug_info;
+mod harmless;
+mod launching;
 mod recordings;
+mod refusals;
 mod support;
 mod targets;
+mod timers;
+mod trees;

@@ -99,6 +99,10 @@ impl Brief {
         let Ok(anchor) = Builder::new(Software::DUMMY).observe_pid(parent.tid).build() else {
             return;
         };
+        let has_exited = |parent| !self.anchors.contains_key(parent);
+        if self.parents.len() >= MAX_PARENTS && self.parents.keys().any(has_exited) {
+            self.close_all();
+        }
         self.anchors.insert(parent, anchor);
         let is_fast_enough = tuning.period <= 2 * FAST_PERIOD;
         if is_fast_enough
@@ -120,6 +124,13 @@ impl Brief {
         }
     }
 
+    fn close_all(&mut self) {
+        self.parents.clear();
+        self.anchors.clear();
+        self.births.values_mut().for_each(|birth| birth.has_fast_timer = false);
+        self.running = false;
+    }
+
     /// When `switch` should next be called.
     pub fn due(&self) -> u64 {
         if self.parents.is_empty() { u64::MAX } else { self.due }
@@ -131,11 +142,7 @@ impl Brief {
             return;
         }
         if !self.is_needed(now()) {
-            self.parents.clear();
-            self.anchors.clear();
-            self.births.values_mut().for_each(|birth| birth.has_fast_timer = false);
-            self.running = false;
-            return;
+            return self.close_all();
         }
         self.running = !self.running;
         for event in self.parents.values_mut().flat_map(|(events, _)| events) {

@@ -7,7 +7,7 @@ use std::{fs, io, thread};
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, getrlimit};
-use nix::unistd::{SysconfVar, geteuid, sysconf};
+use nix::unistd::{SysconfVar, sysconf};
 use perf_event::events::Software;
 use perf_event::{Builder, Counter, Sampler};
 
@@ -19,9 +19,10 @@ use crate::recording::Notice;
 
 /// A ring should hold the samples of this long, in case sampcov has to wait for a CPU.
 pub(super) const HEADROOM: u64 = 30 * MILLISECOND;
+const CAP_IPC_LOCK: u32 = 14;
 const SMALLEST: u64 = 32 << 10;
 const LARGEST: u64 = 32 << 20;
-const LARGEST_TOTAL: u64 = 256 << 20;
+const LARGEST_TOTAL: u64 = 128 << 20;
 /// Locked memory that is left for the rings of probes.
 const PROBE_BYTES: u64 = 16 * (100 << 10);
 /// No record but a sample is larger.
@@ -170,7 +171,7 @@ pub(super) fn short_of_memory(consequence: &str) -> Notice {
 
 /// The kernel gives each user an allowance for each CPU, and charges the rest to `ulimit -l`.
 fn lockable_bytes(cpus: usize) -> u64 {
-    if geteuid().is_root() {
+    if access::has_capability(CAP_IPC_LOCK) {
         return u64::MAX;
     }
     let allowance = (access::sysctl("perf_event_mlock_kb").unwrap_or(0) as u64) << 10;

@@ -30,6 +30,7 @@ type TimerId = u64;
 /// A timer, and the threads that use it or a copy of it.
 struct Family {
     timer: Timer,
+    owner: Task,
     users: usize,
     retired: bool,
     has_forked: bool,
@@ -135,15 +136,20 @@ impl Timers {
         if !self.has_room_for(1) {
             return Err(nix::Error::EMFILE.into());
         }
+        // Heirs would keep a shortened period for good.
+        let is_parent = old.heir_since.is_none() && current.is_some_and(|family| family.has_forked);
         let start = match self.threads.len() * rings.count() {
             _ if on_exec => Start::OnExec,
-            ..CROWD => Start::Now,
-            _ => Start::MidPeriod,
+            CROWD.. if !is_parent => Start::MidPeriod,
+            _ => Start::Now,
         };
         let timer = Timer::open(task, rings, tuning, start)?;
         let id = timer.ids().next().unwrap_or(0);
         self.by_event.extend(timer.ids().map(|event| (event, id)));
-        self.timers.insert(id, Family { timer, users: 1, retired: false, has_forked: on_exec });
+        self.timers.insert(
+            id,
+            Family { timer, owner: task, users: 1, retired: false, has_forked: on_exec },
+        );
         self.threads.insert(task, Thread { timer: Some(id), heir_since: None });
         self.leave(old);
         Ok(())
@@ -211,14 +217,16 @@ impl Timers {
     }
 
     fn retire(&mut self, id: TimerId) {
-        let users = self.timers.get(&id).map_or(0, |family| family.users);
-        if self.has_room_for(self.queue.len() + users)
-            && let Some(family) = self.timers.get_mut(&id)
-        {
-            family.retired = true;
-            let users = self.threads.iter().filter(|(_, thread)| thread.timer == Some(id));
-            self.queue.extend(users.map(|(&task, _)| task));
-        }
+        let room = self.capacity.saturating_sub(self.planned());
+        let Some(family) = self.timers.get_mut(&id).filter(|f| !f.retired && f.users <= room)
+        else {
+            return;
+        };
+        family.retired = true;
+        // Most timers have no user but their owner, so the search starts there.
+        let threads = self.threads.range(family.owner..).chain(self.threads.range(..family.owner));
+        let users = threads.filter(|(_, thread)| thread.timer == Some(id)).take(family.users);
+        self.queue.extend(users.map(|(&task, _)| task));
     }
 
     /// Copies all start with a whole period, so a crowd of lasting heirs get timers of their own.

@@ -161,7 +161,7 @@ impl Ptrace {
         }
         outbox.send(std::mem::take(&mut self.events));
         outbox.lose(std::mem::take(&mut self.lost));
-        outbox.account(self.roster.used);
+        outbox.account(self.roster.used());
     }
 
     fn is_over(&self) -> bool {
@@ -204,7 +204,7 @@ impl Source for Ptrace {
         self.poll_late(now() + SECOND);
         self.roster.scan(self.root, &mut self.events);
         self.send(true, waits, outbox);
-        if outbox.unplaced() > (self.roster.used / 4).max(SECOND / 4) {
+        if outbox.unplaced() > (self.roster.used() / 4).max(SECOND / 4) {
             outbox.notice(Notice::new(
                 "much CPU time is unplaced, as ptrace seldom catches threads that run only briefly",
                 "use the perf back end; `sampcov doctor` tells how",

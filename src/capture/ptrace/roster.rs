@@ -36,8 +36,10 @@ pub(super) struct Roster {
     /// When each active thread was last seen to run.
     active: BTreeMap<Task, u64>,
     turn: VecDeque<Task>,
-    /// The CPU time of the whole tree since the attach, as of the last scan.
-    pub used: u64,
+    /// The CPU time that scans have seen processes use.
+    seen_used: u64,
+    /// The CPU time of the tree and of all that it has reaped, at the attach and at its highest.
+    totals: (u64, u64),
     has_scanned: bool,
 }
 
@@ -55,10 +57,14 @@ impl Roster {
                 self.add(task, has_past, events);
             }
         }
+        let mut total = 0;
         for (&pid, process) in &mut self.processes {
-            let used = cpu_time(pid).unwrap_or(0).max(process.used);
-            self.used += used - std::mem::replace(&mut process.used, used);
+            let used = cpu_time(pid).unwrap_or(0);
+            self.seen_used += used.saturating_sub(process.used);
+            process.used = process.used.max(used);
+            total += used + Stat::read(Task::main(pid)).map_or(0, |stat| stat.reaped);
         }
+        self.totals = (if has_past { total } else { self.totals.0 }, self.totals.1.max(total));
         let pids: BTreeSet<i32> = tasks.iter().map(|task| task.pid).collect();
         for (_, mut process) in self.processes.extract_if(.., |pid, _| !pids.contains(pid)) {
             process.code.replace(Vec::new(), events);
@@ -68,11 +74,18 @@ impl Roster {
         events.extend(gone.map(|(task, _)| Event::Exited(task)));
     }
 
+    /// The tree's CPU time since the attach. The first measure misses processes that came and went
+    /// between two scans, and the second those that were reaped outside the tree.
+    pub fn used(&self) -> u64 {
+        self.seen_used.max(self.totals.1 - self.totals.0)
+    }
+
     fn add(&mut self, task: Task, has_past: bool, events: &mut Vec<Event>) {
         let (Some(stat), Some(seen)) = (Stat::read(task), Schedule::read(task)) else { return };
         events.push(Event::Named { task, name: stat.name.clone() });
         self.processes.entry(task.pid).or_insert_with(|| {
             let mut code = Code::new(task.pid);
+            code.set_image(stat.image, events);
             code.replace(process::mappings(task.pid), events);
             Process { code, used: cpu_time(task.pid).filter(|_| has_past).unwrap_or(0) }
         });

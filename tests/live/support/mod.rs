@@ -9,12 +9,14 @@
 //! ```
 #![allow(dead_code, unused_imports)]
 
+mod attached;
 mod build;
 mod report;
 mod running;
 mod sandbox;
 mod turn;
 
+pub use attached::{Attached, ptrace_works, wait_until};
 pub use build::{Build, Program};
 pub use report::{Lcov, LcovFile, Report};
 pub use running::Running;
