@@ -11,6 +11,7 @@
 
 mod attached;
 mod build;
+mod pty;
 mod report;
 mod running;
 mod sandbox;
@@ -18,6 +19,7 @@ mod turn;
 
 pub use attached::{Attached, ptrace_works, wait_until};
 pub use build::{Build, Program};
+pub use pty::Pty;
 pub use report::{Lcov, LcovFile, Report};
 pub use running::Running;
 pub use sandbox::{Outcome, SAMPCOV, Sandbox};
