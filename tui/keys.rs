@@ -80,6 +80,7 @@ const BINDINGS: &[Binding] = {
         "Enter" [Hotspots] "source" "Show the hottest line, or select the caller or callee":
             &[(Key::Enter, Enter)];
         "Enter" [Coverage] "open" "Unfold the row, or show the function's source": &[(Key::Enter, Enter)];
+        "Enter" [Source] "callee" "Follow the line's hottest call; Esc returns": &[(Key::Enter, Enter)];
         "Enter" [Flame] "zoom" "Zoom in on the function; Esc zooms out": &[(Key::Enter, Enter)];
         "Enter" [Threads] "filter" "Show only this thread's time in other views": &[(Key::Enter, Enter)];
         "←→ hl" [Overview] "new code" "Switch between hot functions and new code": SIDEWAYS;

@@ -76,7 +76,9 @@ fn from_attach_through_every_view_to_quit_and_back_in_view() {
     pty.wait_for("checksum");
     pty.wait_for("■ saved");
     let mut cells = (0..SIZE.1).flat_map(|row| (0..SIZE.0).map(move |column| (row, column)));
-    assert!(cells.all(|(y, x)| pty.screen().cell(y, x).unwrap().fgcolor() == vt100::Color::Default));
+    assert!(
+        cells.all(|(y, x)| pty.screen().cell(y, x).unwrap().fgcolor() == vt100::Color::Default)
+    );
     pty.press("\x03");
     assert!(pty.finish().success());
     pty.assert_restored();

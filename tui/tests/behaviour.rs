@@ -55,13 +55,15 @@ fn a_caller_can_be_followed() {
 }
 
 #[test]
-fn the_source_jumps_to_hot_lines_and_to_lines_not_seen() {
+fn the_source_jumps_to_hot_lines_into_calls_and_to_lines_not_seen() {
     let mut dashboard = Dashboard::live(eventful());
     dashboard.press("j\ngH");
     dashboard.selects("if (it->length");
     dashboard.press("H");
     dashboard.selects("it->sum = checksum");
-    dashboard.press("u");
+    dashboard.press("\n");
+    dashboard.selects("sum += add_up(text);");
+    dashboard.press("\x1bu");
     dashboard.selects("return it->sum");
 }
 

@@ -37,6 +37,7 @@ fn record_until_saving_panics() {
             _ = publisher.send(Snapshot { recording: eventful().into(), live: Live::default() });
         }
     });
-    let (input, scope) = (Input::Live(Link { commands, snapshots }), Scope::new(&Choice::default()));
+    let (input, scope) =
+        (Input::Live(Link { commands, snapshots }), Scope::new(&Choice::default()));
     assert!(tui::run(input, scope.unwrap(), Sources::default(), Arc::default()).is_err());
 }

@@ -48,7 +48,9 @@ fn program() -> Vec<u8> {
     let mut file = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x03\0\x3e\0\x01\0\0\0".to_vec();
     file.extend([0u64, 64, 0].map(u64::to_le_bytes).as_flattened());
     file.extend([0u16, 0, 64, 56, 1, 64, 0, 0].map(u16::to_le_bytes).as_flattened());
-    file.extend([5 << 32 | 1u64, 0, 0, 0, 0x1200, 0x1200, 0x1000].map(u64::to_le_bytes).as_flattened());
+    file.extend(
+        [5 << 32 | 1u64, 0, 0, 0, 0x1200, 0x1200, 0x1000].map(u64::to_le_bytes).as_flattened(),
+    );
     file.resize(0x1000, 0);
     file.extend(b"\xb8\x01\0\0\0\xb9\x02\0\0\0\x48\x83\xff\x04\x76\x10".repeat(32));
     file
@@ -93,7 +95,8 @@ fn a_missing_or_changed_source_is_said_to_be_so() {
 #[test]
 fn odd_text_does_no_harm() {
     let name = "evil\x1b[2J\u{9b}\r\n";
-    let fixture = Fixture::new("/srv/de\x07mo").function(name, "/src/demo/http/odd.c", &[Code::Do(2)]);
+    let fixture =
+        Fixture::new("/srv/de\x07mo").function(name, "/src/demo/http/odd.c", &[Code::Do(2)]);
     let mut dashboard = Dashboard::live(fixture.samples(name, &[(name, 2)], 5).build());
     let source = b"a\tb\r\ncaf\xe9 \x1b]0;x\x07 \xe4\xb8\x96\tz\r\n";
     fs::write(dashboard.sources.path().join("http/odd.c"), source).unwrap();
@@ -113,7 +116,8 @@ fn without_colours_the_selection_still_shows() {
     let mut frame = dashboard.frame();
     theme::remove_colours(&mut frame);
     assert!(frame.content.iter().all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset)));
-    let selected = frame.content.iter().filter(|cell| cell.modifier.contains(theme::SELECTED.add_modifier));
+    let selected =
+        frame.content.iter().filter(|cell| cell.modifier.contains(theme::SELECTED.add_modifier));
     assert!(selected.map(|cell| cell.symbol()).collect::<String>().contains("▏parse"));
 }
 

@@ -42,7 +42,7 @@ impl Pty {
         session.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
         session.current_dir(command.get_current_dir().unwrap_or(".".as_ref()));
         let child = session.stdin(slave()).stdout(slave()).stderr(slave()).spawn().unwrap();
-        let parser = vt100::Parser::new(rows, columns, 0);
+        let parser = vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0);
         Self { child, master: Some(ends.master.into()), device, parser, modes }
     }
 
@@ -67,9 +67,14 @@ impl Pty {
     }
 
     pub fn resize(&mut self, (columns, rows): (u16, u16)) {
-        self.parser.screen_mut().set_size(rows, columns);
+        self.parser.screen_mut().set_size(rows.try_into().unwrap(), columns.try_into().unwrap());
         let mut stty = Command::new("stty");
-        stty.arg("-F").arg(&self.device).args(["cols", &columns.to_string(), "rows", &rows.to_string()]);
+        stty.arg("-F").arg(&self.device).args([
+            "cols",
+            &columns.to_string(),
+            "rows",
+            &rows.to_string(),
+        ]);
         assert!(stty.status().unwrap().success());
     }
 
@@ -95,7 +100,8 @@ impl Pty {
         let Some(mut master) = self.master.as_ref() else { return false };
         let left = deadline.saturating_duration_since(Instant::now()).as_millis() as u16;
         let mut bytes = [0; 1 << 16];
-        let ready = left > 0 && poll(&mut [PollFd::new(master.as_fd(), PollFlags::POLLIN)], left) == Ok(1);
+        let ready =
+            left > 0 && poll(&mut [PollFd::new(master.as_fd(), PollFlags::POLLIN)], left) == Ok(1);
         let count = if ready { master.read(&mut bytes).unwrap_or(0) } else { 0 };
         self.parser.process(&bytes[..count]);
         count > 0

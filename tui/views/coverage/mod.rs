@@ -174,7 +174,7 @@ impl Coverage {
             let (counts, whole) = (measure(node.totals), tree.name(node));
             let indent = (node.depth * 2).min(name / 2);
             let room = name - indent - 2;
-            let fold = faint(if self.is_unfolded(tree, node) { "▾" } else { "▹" });
+            let fold = faint(if self.is_unfolded(tree, node) { "−" } else { "+" });
             let (sign, short, style) = match node.kind {
                 Kind::Function(at) => (
                     theme::status(tree.coverage.functions[at].status),

@@ -36,6 +36,8 @@ const SIDEWAYS_STEP: usize = 8;
 #[derive(Default)]
 pub struct Source {
     target: Target,
+    /// The lines from which the user has followed calls.
+    callers: Vec<Spot>,
     found: Derived<Target, Option<Spot>>,
     /// Where the target turned out to be.
     place: Option<(ModuleIndex, Spot)>,
@@ -110,17 +112,8 @@ impl View for Source {
                 let found = self.find_unseen(context.picture, Direction::new(forward));
                 return (!found).then_some(Effect::Say("Nothing here is counted and not seen."));
             }
-            Action::Watch | Action::Probe => {
-                let (_, mut spot) = self.place.clone()?;
-                if let Some((page, line)) = page.zip(line) {
-                    (spot.source, spot.address) =
-                        (Some((page.path.clone(), line)), page.address(line));
-                }
-                return Some(match action {
-                    Action::Probe => probe(context.picture, &spot),
-                    _ if spot.address.is_none() => Effect::Say("This line has no code to watch."),
-                    _ => watch(&spot, spot.source.is_some()),
-                });
+            Action::Enter | Action::Watch | Action::Probe => {
+                return self.act_on_line(context.picture, action, page.zip(line));
             }
             _ => {}
         }
@@ -137,12 +130,45 @@ impl View for Source {
             search.matches(page.source(page.marks.numbers[row]))
         })
     }
+
+    fn back(&mut self) -> bool {
+        self.callers.pop().map(|caller| self.aim(Target::Exactly(caller))).is_some()
+    }
 }
 
 impl Source {
     pub fn open(&mut self, target: Target) {
+        self.callers.clear();
+        self.aim(target);
+    }
+
+    fn aim(&mut self, target: Target) {
         (self.target, self.place, self.skip, self.on_assembly) = (target, None, 0, false);
         self.found = Derived::default();
+    }
+
+    fn act_on_line(
+        &mut self,
+        picture: &Picture,
+        action: Action,
+        line: Option<(Page, u32)>,
+    ) -> Option<Effect> {
+        let (_, mut spot) = self.place.clone()?;
+        let heat = line.as_ref().and_then(|(page, line)| page.marks.heat.get(line).copied());
+        if let Some((page, line)) = line {
+            (spot.source, spot.address) = (Some((page.path.clone(), line)), page.address(line));
+        }
+        Some(match action {
+            Action::Enter if heat.is_some_and(|heat| heat.total > heat.own) => {
+                self.callers.push(spot.clone());
+                self.aim(Target::Callee(spot));
+                return None;
+            }
+            Action::Enter => Effect::Say("No sample fell in a call from this line."),
+            Action::Probe => probe(picture, &spot),
+            _ if spot.address.is_none() => Effect::Say("This line has no code to watch."),
+            _ => watch(&spot, spot.source.is_some()),
+        })
     }
 
     /// Finds the target, once. Lines that are read later still turn an address into a source.

@@ -13,6 +13,8 @@ pub enum Target {
     /// The hottest line of a hotspot. If that is library code that was inlined into code in scope,
     /// the line that it was inlined into, since that is the one that the user can change.
     Inside(Grouping, Spot),
+    /// The hottest line of the function that this line spends most time calling.
+    Callee(Spot),
     Exactly(Spot),
 }
 
@@ -22,10 +24,20 @@ impl Target {
         match self {
             Self::Exactly(spot) => Some(spot),
             Self::Inside(grouping, spot) => {
-                let parts = lens.find(grouping, &spot).map(|index| lens.parts(grouping, index));
-                let hottest = parts.and_then(|parts| parts.into_iter().next());
-                let spot = hottest.map_or(spot, |part| part.spot);
+                let spot = hottest_part(lens, grouping, spot);
                 Some(in_scope(picture, &spot).unwrap_or(spot))
+            }
+            Self::Callee(line) => {
+                let mut lines = lens.profile.hotspots(Grouping::Line).iter();
+                let index = lines.position(|hotspot| hotspot.spot.source == line.source);
+                let callees =
+                    index.map(|index| lens.profile.neighbours(Grouping::Line, index).callees);
+                let hottest =
+                    callees.into_iter().flatten().find(|(callee, _)| callee.module.is_some());
+                Some(
+                    hottest
+                        .map_or(line, |(callee, _)| hottest_part(lens, Grouping::Function, callee)),
+                )
             }
             Self::Hottest => {
                 let hot = || lens.profile.hotspots(Grouping::Address).iter().map(|it| &it.spot);
@@ -34,6 +46,11 @@ impl Target {
             }
         }
     }
+}
+
+fn hottest_part(lens: &Lens, grouping: Grouping, spot: Spot) -> Spot {
+    let parts = lens.find(grouping, &spot).map(|index| lens.parts(grouping, index));
+    parts.into_iter().flatten().next().map_or(spot, |part| part.spot)
 }
 
 /// The spot itself, or the nearest place in scope that it was inlined into.
