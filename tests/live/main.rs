@@ -2,6 +2,7 @@
 
 mod commands;
 mod corruption;
+mod dashboard;
 mod debug_info;
 mod harmless;
 mod launching;

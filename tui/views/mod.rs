@@ -13,11 +13,11 @@ use std::sync::Arc;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::text::{Line, Span};
+use ratatui::text::Span;
 use sampcov::analysis::profile::{RunThread, Spot};
 use sampcov::session::Focus;
 use sampcov::source::Sources;
-use sampcov::text::{keep_start, shorten_path};
+use sampcov::text::{keep_start, shorten, shorten_path};
 
 pub use overview::watch_state;
 use source::Target;
@@ -26,10 +26,11 @@ use super::derived::Jobs;
 use super::keys::Action;
 use super::lens::Lens;
 use super::picture::Picture;
-use super::widgets::{Direction, Search, faint};
+use super::widgets::{Direction, Search, faint, panel};
 
 /// Shown in place of what a job has not finished yet.
 const WORKING: &str = "Working…";
+const NONE_PASS: &str = "No samples pass the filter.";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tab {
@@ -131,14 +132,22 @@ fn whereabouts(picture: &Picture, spot: &Spot, width: usize) -> Span<'static> {
     })
 }
 
-/// All that is known of where a spot is.
-fn full_whereabouts(picture: &Picture, spot: &Spot, width: usize) -> Line<'static> {
+/// A panel about a spot, with all that is known of where it is. Returns the area below the title.
+fn spot_panel(picture: &Picture, spot: &Spot, area: Rect, buffer: &mut Buffer) -> Rect {
+    let width = usize::from(area.width);
+    let title = fit_name(&spot.name, width - 4);
     let module = picture.module_name(spot.module);
     let place = match &spot.source {
         Some((file, line @ 1..)) => format!("{file}:{line} in {module}"),
         _ => module.to_owned(),
     };
-    faint(shorten_path(&place, width)).into()
+    let place = shorten_path(&place, width.saturating_sub(title.chars().count() + 8));
+    panel(buffer, area, &title, faint(place).into())
+}
+
+/// Shortens the name of a function, or an absolute path.
+fn fit_name(name: &str, width: usize) -> String {
+    if name.starts_with('/') { shorten_path(name, width) } else { shorten(name, width) }
 }
 
 /// Watches a spot's line or, unless `by_line`, the function that it names.

@@ -45,7 +45,7 @@ type TextId = *const u8;
 #[derive(Default)]
 struct Builder {
     sites: Sites,
-    functions: FxHashMap<(ModuleIndex, TextId, Option<(TextId, u32)>), u32>,
+    functions: FxHashMap<(ModuleIndex, Location<TextId>), u32>,
     files: FxHashMap<TextId, u32>,
 }
 
@@ -105,7 +105,7 @@ impl Builder {
 
     fn function(&mut self, module: ModuleIndex, location: Location<&Arc<str>>) -> u32 {
         let Location { function: name, declared, .. } = location;
-        let key = (module, name.as_ptr(), declared.map(|(file, line)| (file.as_ptr(), line)));
+        let key = (module, Location { source: None, ..location }.map(|text| text.as_ptr()));
         *self.functions.entry(key).or_insert_with(|| {
             let source = declared.map(|(file, line)| (file.clone(), line));
             self.sites.add_function(name.clone(), Some(module), source)

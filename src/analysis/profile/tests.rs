@@ -107,7 +107,7 @@ fn unplaced_time_takes_its_share_of_the_whole_profile_only() {
     let mut recording = recording(STACKS);
     recording.runs[0].health.unplaced = Duration::from_millis(100);
     let profile = Profile::new(&recording);
-    let top = &profile.hotspots(Grouping::Module)[..];
+    let top = profile.hotspots(Grouping::Module);
     assert_eq!(rows(top), [("/bin/app", 100, 100), (UNPLACED, 0, 0)]);
     assert_eq!((profile.share(top[0].own), profile.share(top[1].own)), (0.5, 0.5));
 

@@ -12,9 +12,7 @@ use sampcov::figures::grouped;
 use sampcov::recording::Counts;
 use sampcov::text::{shorten, shorten_path};
 
-use super::{
-    Context, Effect, Target, View, WORKING, full_whereabouts, next, probe, watch, whereabouts,
-};
+use super::{Context, Effect, Target, View, WORKING, next, probe, spot_panel, watch, whereabouts};
 use crate::tui::derived::Derived;
 use crate::tui::keys::Action;
 use crate::tui::theme;
@@ -235,15 +233,11 @@ fn spot(tree: &Tree, node: &Node) -> Spot {
 }
 
 fn draw_details(context: &Context, tree: &Tree, node: &Node, area: Rect, buffer: &mut Buffer) {
-    let width = usize::from(area.width);
-    let fit = if matches!(node.kind, Kind::Function(_)) { shorten } else { shorten_path };
-    let title = fit(tree.name(node), width - 4);
     let mut spot = spot(tree, node);
     if let Kind::File(_) = node.kind {
         spot.source = None;
     }
-    let place = full_whereabouts(context.picture, &spot, width.saturating_sub(title.len() + 8));
-    let area = panel(buffer, area, &title, place);
+    let area = spot_panel(context.picture, &spot, area, buffer);
     let totals = node.totals;
     let tally = |name: &str, counts: Counts| {
         let estimate =

@@ -1,6 +1,7 @@
 //! The call tree as a flame graph that hangs from the top: each box is as wide as its time.
 
-use std::cmp::Reverse;
+mod graph;
+
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -9,20 +10,19 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
 use rustc_hash::FxBuildHasher;
-use sampcov::analysis::profile::{Call, CallTree, Grouping, Spot};
+use sampcov::analysis::profile::{Call, Grouping, Spot};
 use sampcov::figures::{counted, percent};
 use sampcov::text::shorten;
 
-use super::{Context, Effect, Target, View, WORKING, full_whereabouts};
+use super::{Context, Effect, NONE_PASS, Target, View, WORKING, spot_panel};
 use crate::tui::derived::Derived;
 use crate::tui::keys::{Action, Motion};
-use crate::tui::lens::{Lens, has_become};
+use crate::tui::lens::has_become;
 use crate::tui::theme;
 use crate::tui::widgets::{Direction, Search, choices, faint, lines, panel, remark};
+use graph::{Graph, Tile};
 
 const WAYS: [(bool, &str); 2] = [(false, "callers on top"), (true, "callees on top")];
-/// Paths with a smaller share are left out of the inverted graph.
-const LEAST_INVERTED: f64 = 1e-4;
 
 #[derive(Default)]
 pub struct Flame {
@@ -40,95 +40,6 @@ pub struct Flame {
     matched: Derived<Search, f64>,
 }
 
-struct Graph {
-    lens: Arc<Lens>,
-    inverted: Option<CallTree>,
-}
-
-struct Tile {
-    call: usize,
-    depth: u32,
-    x: u16,
-    width: u16,
-}
-
-impl Graph {
-    fn new(lens: Arc<Lens>, inverted: bool) -> Self {
-        lens.profile.call_tree();
-        Self { inverted: inverted.then(|| lens.profile.inverted_tree(LEAST_INVERTED)), lens }
-    }
-
-    fn tree(&self) -> &CallTree {
-        self.inverted.as_ref().unwrap_or_else(|| self.lens.profile.call_tree())
-    }
-
-    fn call(&self, call: usize) -> &Call {
-        &self.tree().calls()[call]
-    }
-
-    fn spot(&self, call: &Call) -> Option<&Spot> {
-        Some(&self.lens.profile.functions()[call.function? as usize])
-    }
-
-    /// The call that the path leads to, as far as the tree has it.
-    fn follow(&self, path: &[Spot]) -> usize {
-        let step = |call: usize, spot| {
-            let is_it =
-                |&child: &usize| self.spot(self.call(child)).is_some_and(|it| has_become(spot, it));
-            self.tree().children(call).find(is_it).ok_or(call)
-        };
-        path.iter().try_fold(0, step).unwrap_or_else(|call| call)
-    }
-
-    /// The call, its parent, and so on up to the root.
-    fn lineage(&self, call: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(call), |&call| {
-            (call > 0).then(|| self.call(call).parent as usize)
-        })
-    }
-
-    fn hottest_child(&self, call: usize) -> Option<usize> {
-        self.tree().children(call).max_by_key(|&child| self.call(child).total.nanos)
-    }
-
-    /// The calls that match and are below none that does, hottest first.
-    fn matches(&self, search: &Search) -> Vec<usize> {
-        let functions = self.lens.profile.functions().iter();
-        let wanted: Vec<_> = functions.map(|function| search.matches(&function.name)).collect();
-        let (mut found, mut below) = (Vec::new(), Vec::new());
-        for (index, call) in self.tree().calls().iter().enumerate() {
-            let inside = index > 0 && below[call.parent as usize];
-            let matches = call.function.is_some_and(|function| wanted[function as usize]);
-            found.extend((matches && !inside).then_some(index));
-            below.push(inside || matches);
-        }
-        found.sort_by_key(|&call| Reverse(self.call(call).total.nanos));
-        found
-    }
-
-    /// The boxes that are a column wide or more, when `root` and its callers fill the width.
-    fn tiles(&self, root: usize, width: u16) -> Vec<Tile> {
-        let callers = self.lineage(root).skip(1);
-        let mut tiles: Vec<_> =
-            callers.map(|call| Tile { call, depth: self.call(call).depth, x: 0, width }).collect();
-        let scale = f64::from(width) / self.call(root).total.nanos.max(1) as f64;
-        let mut pending = std::collections::VecDeque::from([(root, 0.0)]);
-        while let Some((call, mut left)) = pending.pop_front() {
-            let extent = |call: usize| self.call(call).total.nanos as f64 * scale;
-            let [x, end] =
-                [left, left + extent(call)].map(|edge: f64| (edge.round() as u16).min(width));
-            if end > x {
-                tiles.push(Tile { call, depth: self.call(call).depth, x, width: end - x });
-                for child in self.tree().children(call) {
-                    pending.push_back((child, left));
-                    left += extent(child);
-                }
-            }
-        }
-        tiles
-    }
-}
-
 impl View for Flame {
     fn draw(&mut self, context: &Context, area: Rect, buffer: &mut Buffer) {
         let [body, details] = Layout::vertical([Fill(1), Length(2)]).areas(area);
@@ -139,11 +50,7 @@ impl View for Flame {
         });
         let Some(graph) = graph else { return remark(buffer, body, WORKING) };
         if graph.tree().calls().len() == 1 {
-            let why = if graph.lens.narrowed {
-                "No samples pass the filter."
-            } else {
-                context.picture.why_no_time()
-            };
+            let why = if graph.lens.narrowed { NONE_PASS } else { context.picture.why_no_time() };
             return remark(buffer, body, why);
         }
         let selected = graph.follow(&self.path);
@@ -253,10 +160,10 @@ impl Flame {
         buffer: &mut Buffer,
     ) {
         let (profile, call) = (&graph.lens.profile, graph.call(selected));
-        let title = shorten(profile.name(call), usize::from(area.width) - 4);
-        let room = usize::from(area.width).saturating_sub(title.len() + 8);
-        let place = graph.spot(call).map(|spot| full_whereabouts(context.picture, spot, room));
-        let area = panel(buffer, area, &title, place.unwrap_or_default());
+        let area = match graph.spot(call) {
+            Some(spot) => spot_panel(context.picture, spot, area, buffer),
+            None => panel(buffer, area, profile.name(call), Line::default()),
+        };
         let mut spans = vec![
             Span::styled(percent(profile.share(call.total)), theme::STRONG),
             faint(" of the time"),
