@@ -65,6 +65,10 @@ pub struct Trial {
     pub hit: bool,
     /// The target's CPU time spent waiting for it, in microseconds.
     pub waited: u32,
+    /// About how many microseconds passed between runs of the code that leads to it.
+    pub period: u32,
+    /// The traits from which the planner judged it.
+    pub kind: u16,
 }
 
 impl Module {

@@ -1,5 +1,6 @@
 //! The immutable description of one module's code: blocks, edges, functions and lines.
 
+mod build;
 mod flow;
 mod ids;
 mod lists;
@@ -10,6 +11,7 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
+pub use build::build;
 pub use flow::{Facts, Flow};
 pub use ids::{BlockId, EdgeId, FileId, FunctionId, LineId};
 pub use lists::Lists;

@@ -15,3 +15,9 @@ pub fn disassemble(
 ) -> Vec<(crate::address::ElfAddress, String)> {
     Vec::new()
 }
+mod decode;
+mod dispatch;
+mod lookahead;
+pub use decode::{Effect, Mark, Scan, Target, disassemble, is_relative, padding, scan};
+pub use dispatch::{JumpTable, Listing, Source};
+pub use lookahead::{Lookahead, Transfer};

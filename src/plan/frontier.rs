@@ -1,0 +1,119 @@
+//! The goals that proven code leads to, and where to put a probe for each.
+
+use fixedbitset::FixedBitSet;
+
+use super::kind::{Kind, Origin};
+use super::spread::mention;
+use crate::address::ElfAddress;
+use crate::inference::Proof;
+use crate::table::{BlockId, Entrance, Exit, Table};
+
+/// How many post-dominators a probe may skip ahead.
+const SLIDE_LIMIT: usize = 12;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Goal {
+    Block(BlockId),
+    /// The outcomes of a covered block's jump that lead to covered blocks.
+    Jump(BlockId),
+    Survey(BlockId),
+}
+
+impl Goal {
+    /// Its key in `Module::trials`.
+    pub fn key(self) -> u32 {
+        match self {
+            Self::Block(block) => block.0 << 2,
+            Self::Jump(block) => block.0 << 2 | 1,
+            Self::Survey(block) => block.0 << 2 | 2,
+        }
+    }
+
+    pub fn from_key(key: u32) -> Self {
+        [Self::Block, Self::Jump, Self::Survey, Self::Survey][key as usize & 3](BlockId(key >> 2))
+    }
+
+    pub fn block(self) -> BlockId {
+        let (Self::Block(block) | Self::Jump(block) | Self::Survey(block)) = self;
+        block
+    }
+
+    /// Whether there is still something to prove.
+    pub fn is_open(self, table: &Table, proof: &Proof) -> bool {
+        match self {
+            Self::Block(block) | Self::Survey(block) => !proof.block(block).is_covered(),
+            Self::Jump(block) => hidden_outcome(table, proof, block).is_some(),
+        }
+    }
+
+    /// A hit further on proves the blocks before it too, and a hit on a jump shows where it goes.
+    /// Since a call on the way may never return, not every attempt should `slide`.
+    pub fn address(self, table: &Table, proof: &Proof, slide: bool) -> ElfAddress {
+        let mut block = self.block();
+        if table[table[block].function].unsure && !matches!(self, Self::Jump(_)) {
+            return table[block].start;
+        }
+        for _ in 0..if slide && matches!(self, Self::Block(_)) { SLIDE_LIMIT } else { 0 } {
+            let proves_it = |&later: &BlockId| table.facts(later).dominator == Some(block);
+            match table.facts(block).post_dominator.filter(proves_it) {
+                Some(later) if !proof.block(later).is_covered() => block = later,
+                _ => break,
+            }
+        }
+        table[block].last_instruction()
+    }
+}
+
+/// The kind of an unproven outcome of the block's jump that no block can prove.
+fn hidden_outcome(table: &Table, proof: &Proof, block: BlockId) -> Option<Kind> {
+    let is_hidden = |target: Option<BlockId>| target.is_none_or(|target| proof.block(target).is_covered());
+    let (edge, _) = table.edges(block).find(|&(edge, target)| !proof.edge(edge).is_covered() && is_hidden(target))?;
+    table[block].decides().then(|| Kind::of_edge(table, proof, block, edge).with_origin(Origin::Outcome))
+}
+
+/// The goals that a covered block leads to. `first` says that no other block of its function has
+/// been asked about.
+pub fn goals_after(table: &Table, proof: &Proof, block: BlockId, first: bool, mut goal: impl FnMut(Goal, Kind)) {
+    let is_open = |block: &BlockId| !proof.block(*block).is_covered();
+    for (edge, target) in table.edges(block).filter(|&(edge, _)| !proof.edge(edge).is_covered()) {
+        let kind = Kind::of_edge(table, proof, block, edge);
+        if let Some(target) = target.filter(is_open) {
+            goal(Goal::Block(target), kind);
+        }
+        // The target may later be reached another way, which leaves this outcome hidden.
+        if table[block].decides() {
+            goal(Goal::Jump(block), kind.with_origin(Origin::Outcome));
+        }
+    }
+    for mentioned in table.mentions.get(block.index()).iter().copied().filter(is_open) {
+        goal(Goal::Block(mentioned), mention(table, mentioned));
+    }
+    let function = &table[table[block].function];
+    let is_label = |&block: &BlockId| table[block].entrance == Entrance::Side || function.unsure;
+    for label in function.blocks().take_while(|_| first).filter(is_label).filter(is_open) {
+        goal(Goal::Block(label), Kind::plain(Origin::Label));
+    }
+}
+
+/// The entries that may run although no covered block in scope leads to them.
+pub fn entries(table: &Table, scope: &FixedBitSet) -> Vec<(BlockId, Kind)> {
+    let mut called_from_outside = FixedBitSet::with_capacity(table.functions.len());
+    for block in scope.zeroes().map(|block| BlockId(block as u32)) {
+        let callee = if let Exit::Call(callee) = table[block].exit { callee } else { None };
+        for target in table.successors.get(block.index()).iter().chain([&callee]).flatten() {
+            let function = table[*target].function;
+            if function != table[block].function {
+                called_from_outside.insert(function.index());
+            }
+        }
+    }
+    let entries = table.functions.iter().enumerate().filter_map(|(index, function)| {
+        let origin = match table[function.entry()].entrance {
+            Entrance::Pointer => Origin::Pointer,
+            _ if called_from_outside[index] => Origin::Far,
+            _ => return None,
+        };
+        Some((function.entry(), Kind::plain(origin)))
+    });
+    entries.collect()
+}

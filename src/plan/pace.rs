@@ -1,0 +1,62 @@
+//! How often probes may move on one thread without taking more than its budget.
+
+/// What a timer sample takes from the target, in a virtual machine. Bare metal is cheaper.
+pub const TIMER_SAMPLE_NANOS: f64 = 15_000.0;
+
+/// Stopping and starting a group of probes on a running thread, and replacing one of them.
+const ROUND_NANOS: f64 = 35_000.0;
+const MOVE_NANOS: f64 = 3_500.0;
+/// A hit, and the kernel's disarming of a probe after its last one.
+const HIT_NANOS: f64 = 11_000.0;
+const SPENT_NANOS: f64 = 10_000.0;
+
+/// Moving the probes of a sleeping thread takes nothing from it, but is still work for sampcov.
+const LEAST_DUTY: f64 = 0.15;
+/// The most unused budget that a thread saves up.
+const CREDIT_NANOS: f64 = 200_000.0;
+
+/// What happened in one round of probes on one thread.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RoundCost {
+    pub moves: u32,
+    pub hits: u32,
+    /// Probes that used up all their hits.
+    pub spent: u32,
+    /// The share of the round for which the thread wanted a CPU.
+    pub duty: f64,
+}
+
+impl RoundCost {
+    /// An estimate of the time taken from the thread.
+    pub fn nanos(&self) -> f64 {
+        let moving = if self.moves == 0 { 0.0 } else { ROUND_NANOS + MOVE_NANOS * f64::from(self.moves) };
+        moving * self.duty + HIT_NANOS * f64::from(self.hits) + SPENT_NANOS * f64::from(self.spent)
+    }
+
+    /// The same, but never so little that rounds become free.
+    pub fn charge(&self) -> f64 {
+        Self { moves: self.moves.max(1), duty: self.duty.max(LEAST_DUTY), ..*self }.nanos()
+    }
+}
+
+/// One thread's account, in nanoseconds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pace {
+    credit: f64,
+}
+
+impl Pace {
+    /// `nanos` of the thread's time have passed, of which probes may take `share`.
+    pub fn earn(&mut self, nanos: f64, share: f64) {
+        self.credit = (self.credit + nanos * share).min(CREDIT_NANOS);
+    }
+
+    pub fn spend(&mut self, cost: &RoundCost) {
+        self.credit -= cost.charge();
+    }
+
+    /// The nanoseconds until the next round is paid for.
+    pub fn wait(&self, share: f64) -> f64 {
+        (-self.credit / share).max(0.0)
+    }
+}

@@ -1,0 +1,348 @@
+//! Keeps every goal in a queue, by the new code that a probe on it is expected to prove.
+
+use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashMap;
+
+use super::frontier::{self, Goal};
+use super::kind::{Kind, Origin};
+use super::model::{Model, chance_within};
+use super::pace::RoundCost;
+use super::spread::Spread;
+use crate::address::ElfAddress;
+use crate::inference::Proof;
+use crate::recording::{Fact, ModuleIndex, Trial};
+use crate::table::{BlockId, Table};
+
+pub fn knob(name: &str, default: f32) -> f32 {
+    static KNOBS: std::sync::OnceLock<Vec<(String, f32)>> = std::sync::OnceLock::new();
+    let knobs = KNOBS.get_or_init(|| std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?))).collect());
+    knobs.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
+}
+
+/// How many goals of other threads to pass over before taking one.
+const SKIP_LIMIT: usize = 24;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Probe {
+    pub module: ModuleIndex,
+    pub address: ElfAddress,
+    /// How many hits to take before it is disarmed.
+    pub passes: u32,
+    goal: Goal,
+    /// Its code was last seen on another thread, so a miss says little.
+    foreign: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Outcome {
+    /// The thread's CPU time until the first hit, or until the probe was taken away.
+    pub waited_micros: u32,
+    pub hits: u32,
+}
+
+/// Who saw a fact.
+#[derive(Clone, Copy, Debug)]
+pub struct Witness {
+    pub thread: i32,
+    /// For a probe's hit: about how many microseconds pass between runs of that code.
+    pub period: Option<u32>,
+}
+
+struct Candidate {
+    trial: Trial,
+    /// The new blocks that a hit should bring, at once or through the goals that it opens.
+    gain: f32,
+    attempts: u32,
+    hits: u32,
+    /// Of its entry in the queue; none while it is out on a thread, or not queued.
+    priority: Option<u32>,
+    armed: bool,
+}
+
+/// One module in scope.
+struct Map {
+    table: Arc<Table>,
+    scope: FixedBitSet,
+    proof: Proof,
+    /// How much of `Proof::covered` has had its goals added.
+    explored: usize,
+    /// Blocks out of scope that have been searched through, from covered code and from entries.
+    crossed: [FixedBitSet; 2],
+    /// For each function, the last thread seen in it, or 0.
+    owners: Vec<i32>,
+    /// For each function, the usual period of its code, or 0.
+    periods: Vec<u32>,
+    candidates: FxHashMap<Goal, Candidate>,
+    /// For an unproven block, the covered jumps whose outcomes wait on it.
+    waiting: FxHashMap<BlockId, Vec<BlockId>>,
+}
+
+pub struct Planner {
+    maps: BTreeMap<ModuleIndex, Map>,
+    queue: BinaryHeap<(u32, ModuleIndex, Goal)>,
+    model: Model,
+    /// The usual length of a round, and the usual period of new code, in microseconds.
+    round: f32,
+    period: f32,
+    /// Recent discoveries and what they cost, both fading as more is spent.
+    found: f64,
+    cost: f64,
+    takes_until_rebuild: usize,
+}
+
+impl Default for Planner {
+    fn default() -> Self {
+        Self {
+            maps: BTreeMap::new(),
+            queue: BinaryHeap::new(),
+            model: Model::default(),
+            round: 2000.0,
+            period: 200.0,
+            found: 100.0,
+            cost: 1e5,
+            takes_until_rebuild: 0,
+        }
+    }
+}
+
+impl Planner {
+    /// Starts, or starts again, on a module. Goals that `trials` knows keep their history.
+    pub fn set_module<'a>(
+        &mut self,
+        module: ModuleIndex,
+        table: Arc<Table>,
+        scope: FixedBitSet,
+        facts: impl IntoIterator<Item = &'a Fact>,
+    ) {
+        let mut map = Map {
+            proof: Proof::new(&table, facts),
+            explored: 0,
+            crossed: [(); 2].map(|()| FixedBitSet::with_capacity(table.blocks.len())),
+            owners: vec![0; table.functions.len()],
+            periods: vec![0; table.functions.len()],
+            candidates: FxHashMap::default(),
+            waiting: FxHashMap::default(),
+            table,
+            scope,
+        };
+        let period = self.period as u32;
+        for (entry, kind) in frontier::entries(&map.table, &map.scope) {
+            let table = &map.table;
+            if table[table[entry].function].blocks().any(|block| map.scope[block.index()]) {
+                map.add(Goal::Block(entry), kind, period, &self.model, &mut Vec::new());
+            }
+        }
+        map.explore(None, period, &self.model);
+        self.maps.insert(module, map);
+        self.found = self.found.max(100.0);
+        self.takes_until_rebuild = 0;
+    }
+
+    pub fn proof(&self, module: ModuleIndex) -> Option<&Proof> {
+        self.maps.get(&module).map(|map| &map.proof)
+    }
+
+    pub fn trials(&self, module: ModuleIndex) -> impl Iterator<Item = (u32, Trial)> {
+        let candidates = self.maps.get(&module).into_iter().flat_map(|map| &map.candidates);
+        candidates.filter(|(_, candidate)| candidate.attempts > 0).map(|(goal, candidate)| (goal.key(), candidate.trial))
+    }
+
+    pub fn observe(&mut self, module: ModuleIndex, fact: Fact, witness: Witness) {
+        let Some(map) = self.maps.get_mut(&module) else { return };
+        map.proof.add(&map.table, fact);
+        let new = &map.proof.covered()[map.explored..];
+        self.found += new.iter().filter(|block| map.scope[block.index()]).count() as f64;
+        for block in new {
+            map.owners[map.table[*block].function.index()] = witness.thread;
+        }
+        for goal in map.explore(witness.period, self.period as u32, &self.model) {
+            self.enqueue(module, goal);
+        }
+    }
+
+    /// The most promising goal for this thread. It stays out of the queue until `settle`.
+    pub fn take(&mut self, thread: i32, is_probed: impl Fn(i32) -> bool) -> Option<Probe> {
+        if self.takes_until_rebuild == 0 {
+            self.rebuild();
+        }
+        self.takes_until_rebuild -= 1;
+        let mut passed = Vec::new();
+        let mut own = None;
+        while own.is_none() && passed.len() < SKIP_LIMIT {
+            let Some(entry @ (priority, module, goal)) = self.queue.pop() else { break };
+            let Some(map) = self.maps.get_mut(&module) else { continue };
+            let Some(candidate) = map.candidates.get_mut(&goal).filter(|candidate| candidate.priority == Some(priority)) else { continue };
+            let owner = map.owners[map.table[goal.block()].function.index()];
+            if !goal.is_open(&map.table, &map.proof) {
+                candidate.priority = None;
+            } else if owner != thread && is_probed(owner) {
+                passed.push(entry);
+            } else {
+                own = Some(entry);
+            }
+        }
+        let (_, module, goal) = own.or_else(|| (!passed.is_empty()).then(|| passed.remove(0)))?;
+        self.queue.extend(passed);
+        let map = self.maps.get_mut(&module)?;
+        let candidate = map.candidates.get_mut(&goal)?;
+        (candidate.priority, candidate.armed) = (None, true);
+        let Trial { waited, period, .. } = candidate.trial;
+        let slide = waited < 8 * period || candidate.attempts % 2 == 0;
+        let passes = if matches!(goal, Goal::Jump(_)) { (1 + candidate.hits).min(8) } else { 1 };
+        Some(Probe { module, address: goal.address(&map.table, &map.proof, slide), passes, goal, foreign: own.is_none() })
+    }
+
+    /// Records what came of a probe. Returns the period to give to the facts of its hits.
+    pub fn settle(&mut self, probe: &Probe, outcome: Outcome) -> Option<u32> {
+        let map = self.maps.get_mut(&probe.module)?;
+        let candidate = map.candidates.get_mut(&probe.goal)?;
+        let trial = &mut candidate.trial;
+        let waited = if probe.foreign && outcome.hits == 0 { outcome.waited_micros / 8 } else { outcome.waited_micros };
+        trial.waited = trial.waited.saturating_add(waited);
+        candidate.armed = false;
+        candidate.attempts += u32::from(outcome.waited_micros > 0);
+        candidate.hits += outcome.hits;
+        let mut period = None;
+        if outcome.hits > 0 {
+            // One wait is a noisy measure, so it only nudges the period of the code before it.
+            let (before, waited) = (trial.period as f32, trial.waited as f32 + 10.0);
+            let blend = if waited > 3.0 * before { 0.8 } else { knob("BLEND", 0.4) };
+            period = Some((before + blend * (waited - before)) as u32);
+            self.period *= (waited / self.period).powf(0.01);
+            match probe.goal {
+                Goal::Jump(_) => (trial.waited, trial.period) = (0, period?),
+                _ => trial.hit = true,
+            }
+            self.found += if matches!(probe.goal, Goal::Jump(_)) { f64::from(knob("JFOUND", 0.3)) } else { 0.0 };
+        }
+        self.enqueue(probe.module, probe.goal);
+        period
+    }
+
+    pub fn end_round(&mut self, micros: u32, cost: &RoundCost) {
+        self.round += 0.05 * (micros as f32 - self.round);
+        let fade = (-cost.charge() / 4e6).exp();
+        (self.found, self.cost) = (self.found * fade, self.cost * fade + cost.charge());
+    }
+
+    /// The share of the budget that is worth spending, given what probes have found of late.
+    pub fn appetite(&self) -> f64 {
+        (self.found / self.cost * 1000.0 * f64::from(knob("PRICE", 50.0))).powi(2).clamp(0.01, 1.0)
+    }
+
+    fn enqueue(&mut self, module: ModuleIndex, goal: Goal) {
+        let Some(map) = self.maps.get_mut(&module) else { return };
+        let Some(candidate) = map.candidates.get_mut(&goal).filter(|candidate| !candidate.armed) else { return };
+        let priority = candidate.worth(goal, &self.model, self.round).to_bits();
+        candidate.priority = Some(priority);
+        self.queue.push((priority, module, goal));
+    }
+
+    /// Learns from the trials so far, and ranks every goal afresh.
+    fn rebuild(&mut self) {
+        let blocks = self.maps.values().flat_map(|map| &map.candidates).filter(|(goal, _)| matches!(goal, Goal::Block(_)));
+        self.model.learn(blocks.map(|(_, candidate)| &candidate.trial));
+        let mut queue = Vec::with_capacity(self.queue.len());
+        for (&module, map) in &mut self.maps {
+            for (&goal, candidate) in &mut map.candidates {
+                let queued = !candidate.armed && goal.is_open(&map.table, &map.proof);
+                candidate.priority = queued.then(|| candidate.worth(goal, &self.model, self.round).to_bits());
+                queue.extend(candidate.priority.map(|priority| (priority, module, goal)));
+            }
+        }
+        self.takes_until_rebuild = 64 + queue.len() / 32;
+        self.queue = queue.into();
+    }
+}
+
+impl Candidate {
+    fn worth(&self, goal: Goal, model: &Model, round: f32) -> f32 {
+        if let Goal::Jump(_) = goal {
+            // The jump is sure to run, but each pass that went the known way makes the other less likely.
+            let passes = chance_within(0.99, &self.trial, round);
+            return passes * knob("JUMP", 0.25) / (1.0 + self.hits as f32).powf(knob("JPOW", 1.3));
+        }
+        let chance = chance_within(model.live(Kind(self.trial.kind)), &self.trial, round);
+        chance * self.gain / (1.0 + chance)
+    }
+}
+
+impl Map {
+    /// Adds the goals of newly covered blocks. Returns those that need a new place in the queue.
+    fn explore(&mut self, period: Option<u32>, usual: u32, model: &Model) -> Vec<Goal> {
+        let (mut changed, mut goals) = (Vec::new(), Vec::new());
+        while let Some(&block) = self.proof.covered().get(self.explored) {
+            self.explored += 1;
+            let known = &mut self.periods[self.table[block].function.index()];
+            let first = *known == 0;
+            *known = period.or((!first).then_some(*known)).unwrap_or(usual).max(1);
+            let period = *known;
+            frontier::goals_after(&self.table, &self.proof, block, first, |goal, kind| goals.push((goal, kind)));
+            for (goal, kind) in goals.drain(..) {
+                self.add(goal, kind, period, model, &mut changed);
+            }
+            for target in self.table.successors.get(block.index()).iter().flatten() {
+                if self.table[block].decides() && !self.proof.block(*target).is_covered() {
+                    self.waiting.entry(*target).or_default().push(block);
+                }
+            }
+            changed.extend(self.waiting.remove(&block).into_iter().flatten().map(Goal::Jump));
+        }
+        changed
+    }
+
+    /// Adds a goal or, if it is out of scope, the first blocks in scope that it leads to.
+    fn add(&mut self, goal: Goal, kind: Kind, period: u32, model: &Model, changed: &mut Vec<Goal>) {
+        if self.scope[goal.block().index()] {
+            return self.consider(goal, kind, period, model, changed);
+        }
+        let Goal::Block(start) = goal else { return };
+        let is_far = kind.is(Origin::Far) || kind.is(Origin::Pointer);
+        let kind = if is_far || model.live(kind) < 0.1 { Origin::Far } else { Origin::Near };
+        let mut pending = vec![start];
+        while let Some(block) = pending.pop() {
+            if self.proof.block(block).is_covered() || self.table[block].function != self.table[start].function {
+                continue;
+            } else if self.scope[block.index()] {
+                self.consider(Goal::Block(block), Kind::plain(kind), period, model, changed);
+            } else if !self.crossed[usize::from(kind == Origin::Far)].put(block.index()) {
+                pending.extend(self.table.successors.get(block.index()).iter().flatten());
+                pending.extend(self.table.mentions.get(block.index()));
+            }
+        }
+    }
+
+    fn consider(&mut self, goal: Goal, kind: Kind, period: u32, model: &Model, changed: &mut Vec<Goal>) {
+        let trial = Trial { hit: false, waited: 0, period, kind: kind.0 };
+        match self.candidates.get_mut(&goal) {
+            Some(known) if model.live(Kind(known.trial.kind)) >= model.live(kind) => return,
+            Some(known) => known.trial = Trial { waited: known.trial.waited, ..trial },
+            None => {
+                let gain = self.gain(goal, kind, model);
+                self.candidates.insert(goal, Candidate { trial, gain, attempts: 0, hits: 0, priority: None, armed: false });
+            }
+        }
+        changed.push(goal);
+    }
+
+    fn gain(&self, goal: Goal, kind: Kind, model: &Model) -> f32 {
+        let Goal::Block(block) = goal else { return 1.0 };
+        if kind.is(Origin::Far) || kind.is(Origin::Pointer) {
+            // There are too many of these to look into each.
+            return (self.table[self.table[block].function].blocks().count().min(64) as f32).sqrt();
+        }
+        let (mut spread, mut seen, mut gain) = (Spread::new(&self.table, &self.proof, model), Vec::new(), 0.0);
+        spread.offer(block, 1.0);
+        while let Some((block, chance)) = spread.pop().filter(|_| seen.len() < 24) {
+            if !seen.contains(&block) {
+                seen.push(block);
+                gain += if self.scope[block.index()] { chance } else { 0.0 };
+                spread.expand(block, chance, |_, _| {});
+            }
+        }
+        gain.powf(knob("GPOW", 0.7))
+    }
+}
