@@ -13,6 +13,7 @@ pub mod fixture;
 pub mod inference;
 mod packing;
 pub mod plan;
+pub mod probe;
 pub mod process;
 pub mod recording;
 pub mod report;

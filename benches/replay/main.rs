@@ -71,9 +71,21 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let mut scope = FixedBitSet::with_capacity(table.blocks.len());
         scope.insert_range(..);
         planner.set_module(MODULE, table.clone(), scope, []);
-        let nanos_per_step = arguments.cpu.as_nanos() as f64 / (trace.steps.len() - trace.window) as f64;
+        let nanos_per_step =
+            arguments.cpu.as_nanos() as f64 / (trace.steps.len() - trace.window) as f64;
         let (pace, random) = (Pace::default(), fastrand::Rng::with_seed(1));
-        let mut replay = Replay { table: &table, trace: &trace, planner, nanos_per_step, duty, cpu: 0.0, timer: 0.0, cost: 0.0, pace, random };
+        let mut replay = Replay {
+            table: &table,
+            trace: &trace,
+            planner,
+            nanos_per_step,
+            duty,
+            cpu: 0.0,
+            timer: 0.0,
+            cost: 0.0,
+            pace,
+            random,
+        };
         for &seconds in &arguments.at {
             while replay.cpu < seconds * 1e9 * duty {
                 replay.round();
@@ -99,22 +111,33 @@ impl Replay<'_> {
         let wall = self.pace.wait(share).max(if self.duty < 1.0 { 2e6 } else { 1e5 });
         self.pace.earn(wall, share);
         let (length, now) = (wall * self.duty, self.step_at(self.cpu));
-        let probes: Vec<_> = (0..PROBES).filter_map(|_| self.planner.take(1, |_| false)).collect();
-        let mut cost = RoundCost { moves: probes.len() as u32, duty: self.duty, ..RoundCost::default() };
+        let probes: Vec<_> =
+            (0..PROBES).filter_map(|_| self.planner.take(1, &[MODULE], &[])).collect();
+        let mut cost =
+            RoundCost { moves: probes.len() as u32, duty: self.duty, ..RoundCost::default() };
         for probe in probes {
             let Some(block) = table.block_at(probe.address) else { continue };
             let visits = &trace.visits[block.index()];
-            let (before, after) = visits.split_at(visits.partition_point(|&step| (step as usize) < now));
-            let delay = |step: usize| ((step + self.steps() - now) % self.steps()) as f64 * self.nanos_per_step;
+            let (before, after) =
+                visits.split_at(visits.partition_point(|&step| (step as usize) < now));
+            let delay = |step: usize| {
+                ((step + self.steps() - now) % self.steps()) as f64 * self.nanos_per_step
+            };
             let steps = after.iter().chain(before).map(|&step| step as usize);
-            let hits: Vec<usize> = steps.take(probe.passes as usize).take_while(|&step| delay(step) < length).collect();
+            let hits: Vec<usize> = steps
+                .take(probe.passes as usize)
+                .take_while(|&step| delay(step) < length)
+                .collect();
             let waited = hits.first().map_or(length, |&step| delay(step));
-            let outcome = Outcome { waited_micros: (waited / 1e3).ceil() as u32, hits: hits.len() as u32 };
+            let outcome =
+                Outcome { waited_micros: (waited / 1e3).ceil() as u32, hits: hits.len() as u32 };
             cost.hits += outcome.hits;
             cost.spent += u32::from(outcome.hits == probe.passes);
             let period = self.planner.settle(&probe, outcome);
             let at_jump = probe.address == table[block].last_instruction();
-            for fact in hits.into_iter().flat_map(|step| trace.facts(table, step, probe.address, at_jump)) {
+            for fact in
+                hits.into_iter().flat_map(|step| trace.facts(table, step, probe.address, at_jump))
+            {
                 self.planner.observe(MODULE, fact, Witness { thread: 1, period });
             }
         }
@@ -122,7 +145,9 @@ impl Replay<'_> {
         while self.timer < self.cpu {
             let step = self.step_at(self.timer);
             // Registers decide the next jump at about a third of all instructions.
-            for fact in trace.facts(table, step, table[trace.steps[step]].start, self.random.u8(..3) == 0) {
+            for fact in
+                trace.facts(table, step, table[trace.steps[step]].start, self.random.u8(..3) == 0)
+            {
                 self.planner.observe(MODULE, fact, Witness { thread: 1, period: None });
             }
             self.timer += TIMER_NANOS * (0.5 + self.random.f64());
@@ -133,37 +158,60 @@ impl Replay<'_> {
         self.planner.end_round((length / 1e3) as u32, &cost);
     }
 
-    fn report(&self, seconds: f64) {
+    fn report(&mut self, seconds: f64) {
         let (table, trace) = (self.table, self.trace);
+        let trials = self.planner.new_trials(MODULE).unwrap_or_default();
         let Some(proof) = self.planner.proof(MODULE) else { return };
         // Bit 0: it ran at some time. Bit 1: it ran in the window.
-        let (mut blocks, mut edges) = (vec![0u8; table.blocks.len()], vec![0u8; table.successors.items().len()]);
+        let (mut blocks, mut edges) =
+            (vec![0u8; table.blocks.len()], vec![0u8; table.successors.items().len()]);
         for (step, pair) in trace.steps.windows(2).enumerate() {
             let ran = if step < trace.window { 1 } else { 3 };
             blocks[pair[0].index()] |= ran;
             let taken = table.edges(pair[0]).find(|&(_, to)| to.is_none_or(|to| to == pair[1]));
             taken.into_iter().for_each(|(edge, _)| edges[edge.index()] |= ran);
         }
-        let blocks: Vec<(u8, bool)> = table.block_ids().map(|block| (blocks[block.index()], proof.block(block).is_covered())).collect();
-        let outcomes = table.block_ids().filter(|&block| table[block].decides()).flat_map(|block| table.edges(block));
-        let outcomes = outcomes.map(|(edge, _): (EdgeId, _)| (edges[edge.index()], proof.edge(edge).is_covered()));
+        let blocks: Vec<(u8, bool)> = table
+            .block_ids()
+            .map(|block| (blocks[block.index()], proof.block(block).is_covered()))
+            .collect();
+        let outcomes = table
+            .block_ids()
+            .filter(|&block| table[block].decides())
+            .flat_map(|block| table.edges(block));
+        let outcomes = outcomes
+            .map(|(edge, _): (EdgeId, _)| (edges[edge.index()], proof.edge(edge).is_covered()));
         let outcomes: Vec<(u8, bool)> = outcomes.collect();
-        let count = |items: &[(u8, bool)], wanted: (u8, bool)| items.iter().filter(|&&item| item == wanted).count() as f64;
-        let recall = |items| count(items, (3, true)) / (count(items, (3, true)) + count(items, (3, false)));
+        let count = |items: &[(u8, bool)], wanted: (u8, bool)| {
+            items.iter().filter(|&&item| item == wanted).count() as f64
+        };
+        let recall =
+            |items| count(items, (3, true)) / (count(items, (3, true)) + count(items, (3, false)));
         let wrong = count(&blocks, (0, true)) + count(&outcomes, (0, true));
 
-        let trials = self.planner.trials(MODULE).collect();
         let odds = Odds::from_trials(table, proof, &trials, Duration::from_nanos(self.cpu as u64));
         let covered = proof.covered().len() as u32;
         let truth = f64::from(covered) + count(&blocks, (3, false));
-        let estimate = odds.map_or_else(|| "none".to_owned(), |odds| {
-            let mut unseen = Unseen::default();
-            table.block_ids().filter(|&block| !proof.block(block).is_covered()).for_each(|block| unseen += odds.any_of([block]));
-            let estimate = unseen.estimate(covered, table.blocks.len() as u32);
-            let [value, low, high] = [estimate.value, estimate.low, estimate.high].map(|count| f64::from(count) / truth - 1.0);
-            format!("{value:+.3} [{low:+.3} {high:+.3}]")
-        });
+        let estimate = odds.map_or_else(
+            || "none".to_owned(),
+            |odds| {
+                let mut unseen = Unseen::default();
+                table
+                    .block_ids()
+                    .filter(|&block| !proof.block(block).is_covered())
+                    .for_each(|block| unseen += odds.any_of([block]));
+                let estimate = unseen.estimate(covered, table.blocks.len() as u32);
+                let [value, low, high] = [estimate.value, estimate.low, estimate.high]
+                    .map(|count| f64::from(count) / truth - 1.0);
+                format!("{value:+.3} [{low:+.3} {high:+.3}]")
+            },
+        );
         let cost = self.cost / (seconds * 1e9);
-        println!("{:5} {seconds:7} {:7.3} {:8.3} {wrong:5} {estimate} {cost:.4}", self.duty, recall(&blocks), recall(&outcomes));
+        println!(
+            "{:5} {seconds:7} {:7.3} {:8.3} {wrong:5} {estimate} {cost:.4}",
+            self.duty,
+            recall(&blocks),
+            recall(&outcomes)
+        );
     }
 }

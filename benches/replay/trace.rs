@@ -33,8 +33,10 @@ impl Trace {
             frames: vec![(BlockId(0), 0)],
             visits: vec![Vec::new(); table.blocks.len()],
         };
-        let (mut reader, mut line) = (BufReader::with_capacity(1 << 20, File::open(path)?), String::new());
-        let starts: rustc_hash::FxHashMap<u64, BlockId> = table.block_ids().map(|block| (table[block].start.0 + LOAD_ADDRESS, block)).collect();
+        let (mut reader, mut line) =
+            (BufReader::with_capacity(1 << 20, File::open(path)?), String::new());
+        let starts: rustc_hash::FxHashMap<u64, BlockId> =
+            table.block_ids().map(|block| (table[block].start.0 + LOAD_ADDRESS, block)).collect();
         let mut stack = vec![0];
         for number in 0.. {
             line.clear();
@@ -43,7 +45,9 @@ impl Trace {
             } else if number == skip {
                 trace.window = trace.steps.len();
             }
-            let address = line.strip_prefix("SB ").and_then(|hex| u64::from_str_radix(hex.trim_end(), 16).ok());
+            let address = line
+                .strip_prefix("SB ")
+                .and_then(|hex| u64::from_str_radix(hex.trim_end(), 16).ok());
             let Some(&first) = address.and_then(|address| starts.get(&address)) else { continue };
             // Valgrind also cuts a long run of instructions, which then seems to start a block twice.
             let repeats = trace.steps.last().is_some_and(|&last| {
@@ -75,8 +79,11 @@ impl Trace {
             self.frames.push((last, *stack.last().unwrap_or(&0)));
             stack.push(self.frames.len() as u32 - 1);
         } else if !is_entry && !successors.contains(&Some(block)) {
-            let within = table[last].function == table[block].function && table[last].exit != Exit::Return;
-            let resumes = |&frame: &u32| frame != 0 && table[self.frames[frame as usize].0].function == table[block].function;
+            let within =
+                table[last].function == table[block].function && table[last].exit != Exit::Return;
+            let resumes = |&frame: &u32| {
+                frame != 0 && table[self.frames[frame as usize].0].function == table[block].function
+            };
             if let Some(depth) = stack.iter().rposition(resumes).filter(|_| !within) {
                 stack.truncate(depth);
             }
@@ -84,12 +91,23 @@ impl Trace {
     }
 
     /// What a sample at this step would prove. `at_jump` means that it shows the flags.
-    pub fn facts(&self, table: &Table, step: usize, address: ElfAddress, at_jump: bool) -> Vec<Fact> {
+    pub fn facts(
+        &self,
+        table: &Table,
+        step: usize,
+        address: ElfAddress,
+        at_jump: bool,
+    ) -> Vec<Fact> {
         let block = &table[self.steps[step]];
         let mut facts = vec![Fact::Passed(address)];
         if let Some(&next) = self.steps.get(step + 1).filter(|_| at_jump && block.decides()) {
             let is_edge = table.successors.get(self.steps[step].index()).contains(&Some(next));
-            facts.extend(is_edge.then(|| Fact::Jumped { from: block.last_instruction(), to: table[next].start }));
+            facts.extend(
+                is_edge.then(|| Fact::Jumped {
+                    from: block.last_instruction(),
+                    to: table[next].start,
+                }),
+            );
         }
         let mut frame = self.callers[step];
         while frame != 0 {

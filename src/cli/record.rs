@@ -13,7 +13,7 @@ use sampcov::process;
 use sampcov::recording::{Backend, Clock, Output};
 use sampcov::report::{self, Format};
 use sampcov::scope::Scope;
-use sampcov::session::{self, Command, Finished, Session, Settings};
+use sampcov::session::{Command, Finished, Session, Settings};
 
 use super::args::{self, Attach, Record, Run};
 use super::error::last_of;
@@ -110,7 +110,7 @@ impl Plan {
             fixed_frequency: sampling.frequency.is_some(),
             duration: args.duration,
             probes: !sampling.no_probes,
-            budget: sampling.budget.unwrap_or(session::DEFAULT_BUDGET),
+            budget: sampling.budget,
             watches: args.watch,
             rotate: args.rotate,
             scope: choice,

@@ -66,14 +66,25 @@ impl Goal {
 
 /// The kind of an unproven outcome of the block's jump that no block can prove.
 fn hidden_outcome(table: &Table, proof: &Proof, block: BlockId) -> Option<Kind> {
-    let is_hidden = |target: Option<BlockId>| target.is_none_or(|target| proof.block(target).is_covered());
-    let (edge, _) = table.edges(block).find(|&(edge, target)| !proof.edge(edge).is_covered() && is_hidden(target))?;
-    table[block].decides().then(|| Kind::of_edge(table, proof, block, edge).with_origin(Origin::Outcome))
+    let is_hidden =
+        |target: Option<BlockId>| target.is_none_or(|target| proof.block(target).is_covered());
+    let (edge, _) = table
+        .edges(block)
+        .find(|&(edge, target)| !proof.edge(edge).is_covered() && is_hidden(target))?;
+    table[block]
+        .decides()
+        .then(|| Kind::of_edge(table, proof, block, edge).with_origin(Origin::Outcome))
 }
 
 /// The goals that a covered block leads to. `first` says that no other block of its function has
 /// been asked about.
-pub fn goals_after(table: &Table, proof: &Proof, block: BlockId, first: bool, mut goal: impl FnMut(Goal, Kind)) {
+pub fn goals_after(
+    table: &Table,
+    proof: &Proof,
+    block: BlockId,
+    first: bool,
+    mut goal: impl FnMut(Goal, Kind),
+) {
     let is_open = |block: &BlockId| !proof.block(*block).is_covered();
     for (edge, target) in table.edges(block).filter(|&(edge, _)| !proof.edge(edge).is_covered()) {
         let kind = Kind::of_edge(table, proof, block, edge);

@@ -95,7 +95,12 @@ impl Kind {
             (Origin::Outcome, 0.3),
         ];
         let leans = [(Lean::Zero, 0.0), (Lean::Equal, -0.2), (Lean::Unequal, 0.3)];
-        let shapes = [(Shape::Doomed, -3.0), (Shape::Cold, -3.0), (Shape::CallsUnseen, -0.7), (Shape::CallsCovered, 0.1)];
+        let shapes = [
+            (Shape::Doomed, -3.0),
+            (Shape::Cold, -3.0),
+            (Shape::CallsUnseen, -0.7),
+            (Shape::CallsCovered, 0.1),
+        ];
         let mut priors = [0.0; Self::WEIGHTS];
         origins.into_iter().for_each(|(origin, weight)| priors[origin as usize] = weight);
         leans.into_iter().for_each(|(lean, weight)| priors[16 + lean as usize] = weight);
@@ -110,7 +115,9 @@ impl Kind {
             Exit::Branch(test) => {
                 let is_open = |(other, _)| !proof.edge(other).is_covered();
                 let origin = match is_jump {
-                    _ if proof.block(from).is_covered() && table.edges(from).all(is_open) => Origin::Either,
+                    _ if proof.block(from).is_covered() && table.edges(from).all(is_open) => {
+                        Origin::Either
+                    }
                     true => Origin::Taken,
                     false => Origin::Fall,
                 };
@@ -149,7 +156,11 @@ fn shape(table: &Table, proof: &Proof, from: BlockId, mut block: BlockId) -> Sha
     for _ in 0..SHAPE_STEPS {
         let exit = table[block].exit;
         if let (Exit::Call(Some(callee)), Shape::Plain | Shape::CallsCovered) = (exit, shape) {
-            shape = if proof.block(callee).is_covered() { Shape::CallsCovered } else { Shape::CallsUnseen };
+            shape = if proof.block(callee).is_covered() {
+                Shape::CallsCovered
+            } else {
+                Shape::CallsUnseen
+            };
         }
         match *table.successors.get(block.index()) {
             [] if matches!(exit, Exit::Call(_) | Exit::Kernel) => return Shape::Doomed,

@@ -41,9 +41,11 @@ impl Model {
     /// Takes one damped Newton step toward the weights that best explain the trials.
     pub fn learn<'a>(&mut self, trials: impl Iterator<Item = &'a Trial>) {
         let priors = Kind::priors();
-        let mut slope: [f32; Kind::WEIGHTS] = std::array::from_fn(|at| PRIOR_STRENGTH * (priors[at] - self.weights[at]));
+        let mut slope: [f32; Kind::WEIGHTS] =
+            std::array::from_fn(|at| PRIOR_STRENGTH * (priors[at] - self.weights[at]));
         let mut curve = [PRIOR_STRENGTH; Kind::WEIGHTS];
-        for trial in trials.filter(|trial| trial.waited > 0 && !Kind(trial.kind).is(Origin::Survey)) {
+        for trial in trials.filter(|trial| trial.waited > 0 && !Kind(trial.kind).is(Origin::Survey))
+        {
             let live = self.live(Kind(trial.kind));
             let unhit = if trial.hit { 0.0 } else { survival(trial.waited as f32, trial.period) };
             let after = if trial.hit { 1.0 } else { live * unhit / (1.0 - live + live * unhit) };

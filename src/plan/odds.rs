@@ -41,11 +41,21 @@ impl Odds {
     }
 
     /// `watched` is the target's CPU time in the recording.
-    pub fn from_trials(table: &Table, proof: &Proof, trials: &FxHashMap<u32, Trial>, watched: Duration) -> Option<Self> {
+    pub fn from_trials(
+        table: &Table,
+        proof: &Proof,
+        trials: &FxHashMap<u32, Trial>,
+        watched: Duration,
+    ) -> Option<Self> {
         if trials.is_empty() {
             return None;
         }
-        let of_blocks = || trials.iter().filter(|&(&key, _)| matches!(Goal::from_key(key), Goal::Block(_))).map(|(_, trial)| trial);
+        let of_blocks = || {
+            trials
+                .iter()
+                .filter(|&(&key, _)| matches!(Goal::from_key(key), Goal::Block(_)))
+                .map(|(_, trial)| trial)
+        };
         let mut model = Model::default();
         (0..LEARNING_STEPS).for_each(|_| model.learn(of_blocks()));
         let mut periods: Vec<u32> = of_blocks().map(|trial| trial.period).collect();
@@ -56,17 +66,33 @@ impl Odds {
             chance_within(live, trial, (watched.as_micros() as f32 - trial.waited as f32).max(0.0))
         };
 
-        let mut odds = Self { blocks: vec![0.0; table.blocks.len()], edges: vec![0.0; table.successors.items().len()], doubt: 0.2 };
+        let mut odds = Self {
+            blocks: vec![0.0; table.blocks.len()],
+            edges: vec![0.0; table.successors.items().len()],
+            doubt: 0.2,
+        };
         let mut spread = Spread::new(table, proof, &model);
-        let mut offer = |goal: Goal, kind: Kind| if let Goal::Block(block) = goal {
-            let kind = trials.get(&goal.key()).map_or(kind, |trial| Kind(trial.kind));
-            spread.offer(block, ran_unseen(model.live(kind), goal));
+        let mut offer = |goal: Goal, kind: Kind| {
+            if let Goal::Block(block) = goal {
+                let kind = trials.get(&goal.key()).map_or(kind, |trial| Kind(trial.kind));
+                spread.offer(block, ran_unseen(model.live(kind), goal));
+            }
         };
         let mut functions = FixedBitSet::with_capacity(table.functions.len());
         for &block in proof.covered() {
-            frontier::goals_after(table, proof, block, !functions.put(table[block].function.index()), &mut offer);
+            frontier::goals_after(
+                table,
+                proof,
+                block,
+                !functions.put(table[block].function.index()),
+                &mut offer,
+            );
         }
-        for function in table.functions.iter().filter(|function| table[function.entry()].entrance == Entrance::Pointer) {
+        for function in table
+            .functions
+            .iter()
+            .filter(|function| table[function.entry()].entrance == Entrance::Pointer)
+        {
             offer(Goal::Block(function.entry()), Kind::plain(Origin::Pointer));
         }
         while let Some((block, chance)) = spread.pop() {

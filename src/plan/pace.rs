@@ -29,7 +29,8 @@ pub struct RoundCost {
 impl RoundCost {
     /// An estimate of the time taken from the thread.
     pub fn nanos(&self) -> f64 {
-        let moving = if self.moves == 0 { 0.0 } else { ROUND_NANOS + MOVE_NANOS * f64::from(self.moves) };
+        let moving =
+            if self.moves == 0 { 0.0 } else { ROUND_NANOS + MOVE_NANOS * f64::from(self.moves) };
         moving * self.duty + HIT_NANOS * f64::from(self.hits) + SPENT_NANOS * f64::from(self.spent)
     }
 

@@ -18,7 +18,11 @@ use crate::table::{BlockId, Table};
 
 pub fn knob(name: &str, default: f32) -> f32 {
     static KNOBS: std::sync::OnceLock<Vec<(String, f32)>> = std::sync::OnceLock::new();
-    let knobs = KNOBS.get_or_init(|| std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?))).collect());
+    let knobs = KNOBS.get_or_init(|| {
+        std::env::vars()
+            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?)))
+            .collect()
+    });
     knobs.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
 }
 
@@ -76,13 +80,15 @@ struct Map {
     /// For each function, the usual period of its code, or 0.
     periods: Vec<u32>,
     candidates: FxHashMap<Goal, Candidate>,
+    queue: BinaryHeap<(u32, Goal)>,
+    /// Trials have changed since they were last handed out.
+    tried: bool,
     /// For an unproven block, the covered jumps whose outcomes wait on it.
     waiting: FxHashMap<BlockId, Vec<BlockId>>,
 }
 
 pub struct Planner {
     maps: BTreeMap<ModuleIndex, Map>,
-    queue: BinaryHeap<(u32, ModuleIndex, Goal)>,
     model: Model,
     /// The usual length of a round, and the usual period of new code, in microseconds.
     round: f32,
@@ -97,7 +103,6 @@ impl Default for Planner {
     fn default() -> Self {
         Self {
             maps: BTreeMap::new(),
-            queue: BinaryHeap::new(),
             model: Model::default(),
             round: 2000.0,
             period: 200.0,
@@ -109,7 +114,7 @@ impl Default for Planner {
 }
 
 impl Planner {
-    /// Starts, or starts again, on a module. Goals that `trials` knows keep their history.
+    /// Starts, or starts again, on a module. Goals that were tried keep their history.
     pub fn set_module<'a>(
         &mut self,
         module: ModuleIndex,
@@ -124,6 +129,8 @@ impl Planner {
             owners: vec![0; table.functions.len()],
             periods: vec![0; table.functions.len()],
             candidates: FxHashMap::default(),
+            queue: BinaryHeap::new(),
+            tried: false,
             waiting: FxHashMap::default(),
             table,
             scope,
@@ -136,8 +143,15 @@ impl Planner {
             }
         }
         map.explore(None, period, &self.model);
+        if let Some(old) = self.maps.remove(&module) {
+            self.found += if old.scope == map.scope { 0.0 } else { 100.0 };
+            let tried = old
+                .candidates
+                .into_iter()
+                .filter(|(_, candidate)| candidate.attempts > 0 || candidate.armed);
+            map.candidates.extend(tried);
+        }
         self.maps.insert(module, map);
-        self.found = self.found.max(100.0);
         self.takes_until_rebuild = 0;
     }
 
@@ -145,62 +159,91 @@ impl Planner {
         self.maps.get(&module).map(|map| &map.proof)
     }
 
-    pub fn trials(&self, module: ModuleIndex) -> impl Iterator<Item = (u32, Trial)> {
-        let candidates = self.maps.get(&module).into_iter().flat_map(|map| &map.candidates);
-        candidates.filter(|(_, candidate)| candidate.attempts > 0).map(|(goal, candidate)| (goal.key(), candidate.trial))
+    pub fn scope(&self, module: ModuleIndex) -> Option<&FixedBitSet> {
+        self.maps.get(&module).map(|map| &map.scope)
     }
 
-    pub fn observe(&mut self, module: ModuleIndex, fact: Fact, witness: Witness) {
-        let Some(map) = self.maps.get_mut(&module) else { return };
+    /// All of the module's trials, if any has changed since the last call.
+    pub fn new_trials(&mut self, module: ModuleIndex) -> Option<FxHashMap<u32, Trial>> {
+        let map = self.maps.get_mut(&module)?;
+        let tried = map.candidates.iter().filter(|(_, candidate)| candidate.attempts > 0);
+        std::mem::take(&mut map.tried)
+            .then(|| tried.map(|(goal, candidate)| (goal.key(), candidate.trial)).collect())
+    }
+
+    /// Returns a block in scope that the fact proves for the first time.
+    pub fn observe(
+        &mut self,
+        module: ModuleIndex,
+        fact: Fact,
+        witness: Witness,
+    ) -> Option<BlockId> {
+        let map = self.maps.get_mut(&module)?;
         map.proof.add(&map.table, fact);
         let new = &map.proof.covered()[map.explored..];
-        self.found += new.iter().filter(|block| map.scope[block.index()]).count() as f64;
+        let mut in_scope = new.iter().copied().filter(|block| map.scope[block.index()]);
+        self.found += in_scope.clone().count() as f64;
+        let first = in_scope.next();
         for block in new {
             map.owners[map.table[*block].function.index()] = witness.thread;
         }
         for goal in map.explore(witness.period, self.period as u32, &self.model) {
             self.enqueue(module, goal);
         }
+        first
     }
 
-    /// The most promising goal for this thread. It stays out of the queue until `settle`.
-    pub fn take(&mut self, thread: i32, is_probed: impl Fn(i32) -> bool) -> Option<Probe> {
+    /// The most promising goal in these modules for this thread, while `others` are probed too.
+    /// It stays out of the queue until `settle`.
+    pub fn take(&mut self, thread: i32, modules: &[ModuleIndex], others: &[i32]) -> Option<Probe> {
         if self.takes_until_rebuild == 0 {
             self.rebuild();
         }
         self.takes_until_rebuild -= 1;
+        let maps = self.maps.iter_mut().filter(|(module, _)| modules.contains(module));
+        let (_, module, map) = maps
+            .filter_map(|(&module, map)| Some((map.peek()?.0, module, map)))
+            .max_by_key(|&(priority, ..)| priority)?;
         let mut passed = Vec::new();
         let mut own = None;
-        while own.is_none() && passed.len() < SKIP_LIMIT {
-            let Some(entry @ (priority, module, goal)) = self.queue.pop() else { break };
-            let Some(map) = self.maps.get_mut(&module) else { continue };
-            let Some(candidate) = map.candidates.get_mut(&goal).filter(|candidate| candidate.priority == Some(priority)) else { continue };
+        while let (None, true, Some(entry @ (_, goal))) =
+            (own, passed.len() < SKIP_LIMIT, map.peek())
+        {
+            map.queue.pop();
             let owner = map.owners[map.table[goal.block()].function.index()];
-            if !goal.is_open(&map.table, &map.proof) {
-                candidate.priority = None;
-            } else if owner != thread && is_probed(owner) {
+            if owner != thread && others.contains(&owner) {
                 passed.push(entry);
             } else {
                 own = Some(entry);
             }
         }
-        let (_, module, goal) = own.or_else(|| (!passed.is_empty()).then(|| passed.remove(0)))?;
-        self.queue.extend(passed);
-        let map = self.maps.get_mut(&module)?;
+        let (_, goal) = own.unwrap_or_else(|| passed.remove(0));
+        map.queue.extend(passed);
         let candidate = map.candidates.get_mut(&goal)?;
         (candidate.priority, candidate.armed) = (None, true);
         let Trial { waited, period, .. } = candidate.trial;
         let slide = waited < 8 * period || candidate.attempts % 2 == 0;
         let passes = if matches!(goal, Goal::Jump(_)) { (1 + candidate.hits).min(8) } else { 1 };
-        Some(Probe { module, address: goal.address(&map.table, &map.proof, slide), passes, goal, foreign: own.is_none() })
+        Some(Probe {
+            module,
+            address: goal.address(&map.table, &map.proof, slide),
+            passes,
+            goal,
+            foreign: own.is_none(),
+        })
     }
 
     /// Records what came of a probe. Returns the period to give to the facts of its hits.
     pub fn settle(&mut self, probe: &Probe, outcome: Outcome) -> Option<u32> {
         let map = self.maps.get_mut(&probe.module)?;
         let candidate = map.candidates.get_mut(&probe.goal)?;
+        map.tried |= outcome.waited_micros > 0;
         let trial = &mut candidate.trial;
-        let waited = if probe.foreign && outcome.hits == 0 { outcome.waited_micros / 8 } else { outcome.waited_micros };
+        let waited = if probe.foreign && outcome.hits == 0 {
+            outcome.waited_micros / 8
+        } else {
+            outcome.waited_micros
+        };
         trial.waited = trial.waited.saturating_add(waited);
         candidate.armed = false;
         candidate.attempts += u32::from(outcome.waited_micros > 0);
@@ -216,7 +259,11 @@ impl Planner {
                 Goal::Jump(_) => (trial.waited, trial.period) = (0, period?),
                 _ => trial.hit = true,
             }
-            self.found += if matches!(probe.goal, Goal::Jump(_)) { f64::from(knob("JFOUND", 0.3)) } else { 0.0 };
+            self.found += if matches!(probe.goal, Goal::Jump(_)) {
+                f64::from(knob("JFOUND", 0.3))
+            } else {
+                0.0
+            };
         }
         self.enqueue(probe.module, probe.goal);
         period
@@ -235,26 +282,37 @@ impl Planner {
 
     fn enqueue(&mut self, module: ModuleIndex, goal: Goal) {
         let Some(map) = self.maps.get_mut(&module) else { return };
-        let Some(candidate) = map.candidates.get_mut(&goal).filter(|candidate| !candidate.armed) else { return };
+        let Some(candidate) = map.candidates.get_mut(&goal).filter(|candidate| !candidate.armed)
+        else {
+            return;
+        };
         let priority = candidate.worth(goal, &self.model, self.round).to_bits();
         candidate.priority = Some(priority);
-        self.queue.push((priority, module, goal));
+        map.queue.push((priority, goal));
     }
 
     /// Learns from the trials so far, and ranks every goal afresh.
     fn rebuild(&mut self) {
-        let blocks = self.maps.values().flat_map(|map| &map.candidates).filter(|(goal, _)| matches!(goal, Goal::Block(_)));
+        let blocks = self
+            .maps
+            .values()
+            .flat_map(|map| &map.candidates)
+            .filter(|(goal, _)| matches!(goal, Goal::Block(_)));
         self.model.learn(blocks.map(|(_, candidate)| &candidate.trial));
-        let mut queue = Vec::with_capacity(self.queue.len());
-        for (&module, map) in &mut self.maps {
+        self.takes_until_rebuild = 64;
+        for map in self.maps.values_mut() {
+            let mut queue = Vec::with_capacity(map.queue.len());
             for (&goal, candidate) in &mut map.candidates {
-                let queued = !candidate.armed && goal.is_open(&map.table, &map.proof);
-                candidate.priority = queued.then(|| candidate.worth(goal, &self.model, self.round).to_bits());
-                queue.extend(candidate.priority.map(|priority| (priority, module, goal)));
+                let queued = !candidate.armed
+                    && map.scope[goal.block().index()]
+                    && goal.is_open(&map.table, &map.proof);
+                candidate.priority =
+                    queued.then(|| candidate.worth(goal, &self.model, self.round).to_bits());
+                queue.extend(candidate.priority.map(|priority| (priority, goal)));
             }
+            self.takes_until_rebuild += queue.len() / 32;
+            map.queue = queue.into();
         }
-        self.takes_until_rebuild = 64 + queue.len() / 32;
-        self.queue = queue.into();
     }
 }
 
@@ -271,6 +329,24 @@ impl Candidate {
 }
 
 impl Map {
+    /// The head of the queue, once all outdated entries before it are gone.
+    fn peek(&mut self) -> Option<(u32, Goal)> {
+        while let Some(&(priority, goal)) = self.queue.peek() {
+            let is_current = self
+                .candidates
+                .get(&goal)
+                .is_some_and(|candidate| candidate.priority == Some(priority));
+            if is_current
+                && self.scope[goal.block().index()]
+                && goal.is_open(&self.table, &self.proof)
+            {
+                return Some((priority, goal));
+            }
+            self.queue.pop();
+        }
+        None
+    }
+
     /// Adds the goals of newly covered blocks. Returns those that need a new place in the queue.
     fn explore(&mut self, period: Option<u32>, usual: u32, model: &Model) -> Vec<Goal> {
         let (mut changed, mut goals) = (Vec::new(), Vec::new());
@@ -280,7 +356,9 @@ impl Map {
             let first = *known == 0;
             *known = period.or((!first).then_some(*known)).unwrap_or(usual).max(1);
             let period = *known;
-            frontier::goals_after(&self.table, &self.proof, block, first, |goal, kind| goals.push((goal, kind)));
+            frontier::goals_after(&self.table, &self.proof, block, first, |goal, kind| {
+                goals.push((goal, kind))
+            });
             for (goal, kind) in goals.drain(..) {
                 self.add(goal, kind, period, model, &mut changed);
             }
@@ -304,7 +382,9 @@ impl Map {
         let kind = if is_far || model.live(kind) < 0.1 { Origin::Far } else { Origin::Near };
         let mut pending = vec![start];
         while let Some(block) = pending.pop() {
-            if self.proof.block(block).is_covered() || self.table[block].function != self.table[start].function {
+            if self.proof.block(block).is_covered()
+                || self.table[block].function != self.table[start].function
+            {
                 continue;
             } else if self.scope[block.index()] {
                 self.consider(Goal::Block(block), Kind::plain(kind), period, model, changed);
@@ -315,14 +395,24 @@ impl Map {
         }
     }
 
-    fn consider(&mut self, goal: Goal, kind: Kind, period: u32, model: &Model, changed: &mut Vec<Goal>) {
+    fn consider(
+        &mut self,
+        goal: Goal,
+        kind: Kind,
+        period: u32,
+        model: &Model,
+        changed: &mut Vec<Goal>,
+    ) {
         let trial = Trial { hit: false, waited: 0, period, kind: kind.0 };
         match self.candidates.get_mut(&goal) {
             Some(known) if model.live(Kind(known.trial.kind)) >= model.live(kind) => return,
             Some(known) => known.trial = Trial { waited: known.trial.waited, ..trial },
             None => {
                 let gain = self.gain(goal, kind, model);
-                self.candidates.insert(goal, Candidate { trial, gain, attempts: 0, hits: 0, priority: None, armed: false });
+                self.candidates.insert(
+                    goal,
+                    Candidate { trial, gain, attempts: 0, hits: 0, priority: None, armed: false },
+                );
             }
         }
         changed.push(goal);
@@ -334,7 +424,8 @@ impl Map {
             // There are too many of these to look into each.
             return (self.table[self.table[block].function].blocks().count().min(64) as f32).sqrt();
         }
-        let (mut spread, mut seen, mut gain) = (Spread::new(&self.table, &self.proof, model), Vec::new(), 0.0);
+        let (mut spread, mut seen, mut gain) =
+            (Spread::new(&self.table, &self.proof, model), Vec::new(), 0.0);
         spread.offer(block, 1.0);
         while let Some((block, chance)) = spread.pop().filter(|_| seen.len() < 24) {
             if !seen.contains(&block) {

@@ -61,5 +61,9 @@ impl<'a> Spread<'a> {
 }
 
 pub fn mention(table: &Table, block: BlockId) -> Kind {
-    Kind::plain(if table[block].entrance == Entrance::LandingPad { Origin::Pad } else { Origin::Mentioned })
+    Kind::plain(if table[block].entrance == Entrance::LandingPad {
+        Origin::Pad
+    } else {
+        Origin::Mentioned
+    })
 }

@@ -74,6 +74,11 @@ impl Stat {
         self.state == 'R' && !self.is_exiting()
     }
 
+    /// Waiting in a system call, rather than for a page or a core dump.
+    pub fn is_asleep(&self) -> bool {
+        self.state == 'S'
+    }
+
     pub fn is_exiting(&self) -> bool {
         matches!(self.state, 'Z' | 'X') || self.flags & libc::PF_EXITING as u64 != 0
     }
@@ -88,6 +93,8 @@ impl Stat {
 pub struct Schedule {
     /// Nanoseconds on a CPU; up to one tick behind while the thread runs.
     pub ran: u64,
+    /// Nanoseconds spent waiting for a CPU.
+    pub queued: u64,
     /// How often it was given a CPU.
     pub turns: u64,
 }
@@ -95,8 +102,8 @@ pub struct Schedule {
 impl Schedule {
     pub fn read(task: Task) -> Option<Self> {
         let line = task.read_line("schedstat")?;
-        let mut fields = line.split(' ');
-        Some(Self { ran: fields.next()?.parse().ok()?, turns: fields.nth(1)?.parse().ok()? })
+        let mut fields = line.split(' ').map(|field| field.parse().ok());
+        Some(Self { ran: fields.next()??, queued: fields.next()??, turns: fields.next()?? })
     }
 }
 

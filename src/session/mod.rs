@@ -1,26 +1,49 @@
 //! A live recording. One thread owns it, takes commands and publishes snapshots.
 
+mod complete;
+mod engine;
+mod evidence;
+mod history;
+mod intake;
+mod keeping;
+mod library;
+mod place;
+mod post;
+mod prober;
+mod probing;
 mod protocol;
+mod rate;
+mod recorder;
+mod saver;
+mod threads;
+mod watches;
+mod worker;
 
-pub use protocol::{Command, Focus, Link, Live, Snapshot};
-
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
+
+pub use complete::complete;
+use engine::Engine;
+pub use protocol::{Command, Focus, Link, Live, Snapshot};
+pub use rate::DEFAULT_BUDGET;
 
 use crate::binary::DebugSearch;
 use crate::capture::{self, Target};
-use crate::recording::{self, Choice, Notice, Output, Recording};
-use crate::scope::Scope;
+use crate::recording::{self, Choice, Output, Recording};
+use crate::scope;
 
-pub const DEFAULT_BUDGET: f64 = 0.05;
-
+#[derive(Clone, Debug)]
 pub struct Settings {
     pub capture: capture::Settings,
+    /// Keep to the frequency even once the profile has settled.
     pub fixed_frequency: bool,
     pub duration: Option<Duration>,
     pub probes: bool,
-    pub budget: f64,
+    /// The share of a thread's time that timer samples and probes together may take.
+    pub budget: Option<f64>,
     pub watches: Vec<String>,
     pub rotate: Option<Duration>,
     pub scope: Choice,
@@ -31,32 +54,46 @@ pub struct Settings {
 pub enum Error {
     #[error(transparent)]
     Capture(#[from] capture::Error),
-    #[error("this build cannot record")]
-    Unfinished,
+    #[error(transparent)]
+    Scope(#[from] scope::Error),
+    #[error(transparent)]
+    Recording(#[from] recording::Error),
+    #[error("--watch {place}: {problem}")]
+    Watch { place: String, problem: String },
+    #[error("cannot start a thread: {0}; raise the limit on processes (`ulimit -u`)")]
+    Thread(#[from] io::Error),
 }
 
-pub struct Session(Link);
-
 pub struct Finished {
+    /// The last period, if the recording was rotated.
     pub recording: Arc<Recording>,
     pub files: Vec<PathBuf>,
-    pub save_error: Option<recording::Error>,
+    /// A failure that did not cost the recording in memory, such as a full disk.
+    pub save_error: Option<Error>,
+}
+
+pub struct Session {
+    link: Link,
+    thread: JoinHandle<Result<Finished, Error>>,
 }
 
 impl Session {
-    pub fn start(_: Target, _: Settings, _: Output) -> Result<Self, Error> {
-        Err(Error::Unfinished)
+    pub fn start(target: Target, settings: Settings, output: Output) -> Result<Self, Error> {
+        let (commands, commanded) = crossbeam_channel::unbounded();
+        let (publish, snapshots) = crossbeam_channel::unbounded();
+        let engine = Engine::new(target, settings, output)?;
+        let thread = thread::Builder::new()
+            .name("session".into())
+            .spawn(move || engine.run(&commanded, &publish))?;
+        Ok(Self { link: Link { commands, snapshots }, thread })
     }
 
     pub fn link(&self) -> Link {
-        self.0.clone()
+        self.link.clone()
     }
 
+    /// Waits for the end of the recording, and for it to be written.
     pub fn finish(self) -> Result<Finished, Error> {
-        Err(Error::Unfinished)
+        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
-}
-
-pub fn complete(_: &mut Recording, _: &Scope, _: &DebugSearch) -> Vec<Notice> {
-    Vec::new()
 }

@@ -8,6 +8,7 @@ mod pool;
 mod tests;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -86,6 +87,16 @@ impl Spaces {
     pub fn resolve(&self, pid: i32, address: RuntimeAddress) -> Option<(ModuleIndex, ElfAddress)> {
         let Region::Module { module, origin } = self.region(pid, address)? else { return None };
         Some((module, self.module(module).binary.address_of(FileOffset(address - origin))?))
+    }
+
+    /// Whether any of these addresses holds a module's code.
+    pub fn has_module_in(&self, pid: i32, range: &Range<RuntimeAddress>) -> bool {
+        let mut regions = self
+            .processes
+            .get(&pid)
+            .into_iter()
+            .flat_map(|process| process.regions.overlapping(range));
+        regions.any(|(_, region)| *region != Region::Outside)
     }
 
     /// Whether code can run at this address, be it a module's or not.

@@ -9,12 +9,6 @@ pub use registers::Registers;
 pub use stub::stub_slot;
 pub use thread::*;
 
-pub fn disassemble(
-    _: &[u8],
-    _: crate::address::ElfAddress,
-) -> Vec<(crate::address::ElfAddress, String)> {
-    Vec::new()
-}
 mod decode;
 mod dispatch;
 mod lookahead;

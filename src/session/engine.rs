@@ -1,0 +1,334 @@
+//! The session's thread: it takes events, results and commands, and owns the recording.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use crossbeam_channel::{Receiver, Sender, never, select};
+
+use super::history::History;
+use super::intake::Intake;
+use super::keeping::Keeping;
+use super::library::{Done, Library};
+use super::post::Work;
+use super::prober::Prober;
+use super::rate::Rate;
+use super::recorder::Recorder;
+use super::saver::Reason;
+use super::watches::Watches;
+use super::{Command, Error, Finished, Focus, Settings, Snapshot};
+use crate::capture::{self, Capture, Event, Target};
+use crate::plan::Planner;
+use crate::process;
+use crate::recording::{Backend, Health, ModuleIndex, Output, Recording, Run};
+use crate::scope::Scope;
+use crate::space::Spaces;
+
+/// The time between rounds of housekeeping, in nanoseconds: while all is new, and later.
+const FIRST_TICK: u64 = 20_000_000;
+const TICK: u64 = 100_000_000;
+/// By then the mappings that exist at the attach have all been reported.
+const CENSUS: Duration = Duration::from_millis(300);
+/// The least time between restarts of the planner over facts that came to nothing.
+const RETRACTION: u64 = 10_000_000_000;
+
+pub struct Engine {
+    pub(super) settings: Settings,
+    pub(super) scope: Scope,
+    pub(super) capture: Capture,
+    pub(super) rate: Rate,
+    pub(super) spaces: Spaces,
+    pub(super) intake: Intake,
+    pub(super) library: Library,
+    pub(super) planner: Planner,
+    pub(super) prober: Prober,
+    pub(super) work: Work,
+    pub(super) may_probe: bool,
+    pub(super) watches: Watches,
+    pub(super) focus: Option<Focus>,
+    pub(super) history: History,
+    pub(super) keeping: Keeping,
+    /// There is something new to save.
+    pub(super) changed: bool,
+    /// The scope and the watches are known to match some code, or may match some later.
+    pub(super) checked: bool,
+    started: u64,
+    /// The times of the last two ticks, latest first.
+    ticks: [u64; 2],
+    retracted: u64,
+}
+
+impl Engine {
+    pub fn new(target: Target, settings: Settings, output: Output) -> Result<Self, Error> {
+        let scope = Scope::new(&settings.scope)?;
+        let (library, history) = (
+            Library::start(scope.clone(), settings.debug.clone())?,
+            History::start(scope.clone())?,
+        );
+        let keeping = Keeping::start(output)?;
+        let (pid, launched) = (target.pid(), matches!(target, Target::Launch(_)));
+        let frequency =
+            Rate::new(&settings, settings.capture.backend.unwrap_or(Backend::Perf)).frequency(0);
+        let started = capture::now();
+        let capture = Capture::start(target, &capture::Settings { frequency, ..settings.capture })?;
+        let (backend, rate) = (capture.backend(), Rate::new(&settings, capture.backend()));
+        let run = Run {
+            id: fastrand::u128(..),
+            started: SystemTime::now(),
+            duration: Duration::ZERO,
+            pid,
+            name: process::name(pid),
+            launched,
+            target_exited: false,
+            backend,
+            clock: settings.capture.clock,
+            frequency: rate.frequency(0),
+            threads: Vec::new(),
+            samples: Default::default(),
+            health: Health { notices: rate.notice().into_iter().collect(), ..Health::default() },
+            history: Vec::new(),
+            discoveries: Vec::new(),
+            watches: Vec::new(),
+        };
+        let recording =
+            Recording { runs: vec![run], scope: settings.scope.clone(), ..Recording::default() };
+        let may_probe = backend == Backend::Perf;
+        let obstacle = (!may_probe).then(|| {
+            "the ptrace back end has no probes; `sampcov doctor` says how to get perf".to_owned()
+        });
+        Ok(Self {
+            prober: Prober::new(settings.probes && rate.probe_share(0) > 1e-4, obstacle),
+            intake: Intake::new(Recorder::new(recording, started)),
+            spaces: Spaces::default(),
+            planner: Planner::default(),
+            watches: Watches::default(),
+            work: Work::default(),
+            focus: None,
+            changed: true,
+            checked: launched,
+            ticks: [started; 2],
+            retracted: started,
+            settings,
+            scope,
+            capture,
+            rate,
+            library,
+            may_probe,
+            history,
+            keeping,
+            started,
+        })
+    }
+
+    pub fn run(
+        mut self,
+        commands: &Receiver<Command>,
+        publish: &Sender<Snapshot>,
+    ) -> Result<Finished, Error> {
+        self.settings.watches.clone().into_iter().for_each(|place| self.watch(place));
+        let sampled = self.sample(commands, publish);
+        self.detach();
+        let finished = sampled.map(|()| self.finish());
+        let recording = finished.as_ref().map_or_else(
+            |_| Arc::new(self.intake.recorder.recording.clone()),
+            |finished| finished.recording.clone(),
+        );
+        _ = publish.send(Snapshot { recording, live: self.live(true) });
+        // Freeing the debug info of a large program would only delay the results.
+        _ = std::thread::Builder::new().spawn(move || drop(self));
+        finished
+    }
+
+    /// Runs until the recording is to end.
+    fn sample(
+        &mut self,
+        commands: &Receiver<Command>,
+        publish: &Sender<Snapshot>,
+    ) -> Result<(), Error> {
+        let end = self
+            .settings
+            .duration
+            .map_or(u64::MAX, |duration| self.started.saturating_add(nanos(duration)));
+        let (events, done, mut commands) =
+            (self.capture.events().clone(), self.library.done.clone(), commands.clone());
+        loop {
+            let now = capture::now();
+            let tick = self.ticks[0] + ((now - self.started) / 10).clamp(FIRST_TICK, TICK);
+            let probes = self.prober.next_due().unwrap_or(u64::MAX);
+            if now >= end {
+                return Ok(());
+            } else if now >= tick {
+                self.tick(now)?;
+            }
+            if now >= probes {
+                self.move_probes(now);
+            }
+            let due = tick.min(end).min(self.prober.next_due().unwrap_or(u64::MAX));
+            select! {
+                recv(events) -> batch => match batch {
+                    Ok(batch) => self.take_events(batch),
+                    Err(_) => {
+                        self.intake.recorder.run().target_exited = true;
+                        return Ok(());
+                    }
+                },
+                recv(done) -> result => result.into_iter().for_each(|(module, done)| self.take_result(module, done)),
+                recv(commands) -> command => match command {
+                    Ok(Command::Stop) => return Ok(()),
+                    Ok(command) => self.obey(command, publish),
+                    Err(_) => commands = never(),
+                },
+                default(Duration::from_nanos(due.saturating_sub(capture::now()))) => {}
+            }
+        }
+    }
+
+    fn obey(&mut self, command: Command, publish: &Sender<Snapshot>) {
+        match command {
+            Command::Snapshot => {
+                _ = publish.send(Snapshot { recording: self.snapshot(), live: self.live(false) })
+            }
+            Command::Focus(focus) => {
+                self.focus = focus;
+                self.aim(false);
+            }
+            Command::Watch(place) => self.watch(place),
+            Command::Save => self.save(Reason::Asked),
+            Command::Stop => {}
+        }
+    }
+
+    fn take_events(&mut self, batch: Vec<Event>) {
+        let (mut remapped, mut new_modules) = (false, false);
+        for event in batch {
+            match &event {
+                Event::Sample(sample) => {
+                    self.intake.sample(sample, &mut self.spaces, &mut self.planner);
+                    self.prober.wake(sample.task, sample.time);
+                }
+                Event::Mapped { pid, mapping }
+                    if self.spaces.has_module_in(*pid, &mapping.range) =>
+                {
+                    self.lose_code(*pid)
+                }
+                Event::Executed { pid } => self.lose_code(*pid),
+                &Event::Exited(task) if self.prober.posts.iter().any(|post| post.task == task) => {
+                    self.with_prober(|prober, round| prober.leave(round, |post| post.task == task));
+                }
+                _ => {}
+            }
+            let recorder = &mut self.intake.recorder;
+            recorder.apply(&event);
+            if let Some(index) = self.spaces.apply(&event) {
+                recorder.recording.modules.push(self.library.add(index, self.spaces.module(index)));
+                new_modules = true;
+            }
+            remapped |= matches!(event, Event::Mapped { .. });
+        }
+        self.changed = true;
+        self.prober.stale |= remapped;
+        for (module, index) in
+            self.intake.recorder.recording.modules.iter_mut().zip(0..).filter(|_| remapped)
+        {
+            let is_program = self.spaces.module(ModuleIndex(index)).is_program;
+            new_modules |= std::mem::replace(&mut module.is_program, is_program) != is_program;
+        }
+        if new_modules {
+            self.aim(false);
+        }
+    }
+
+    /// The process has other code now at addresses where its probes may lie.
+    fn lose_code(&mut self, pid: i32) {
+        self.prober.abandon(pid, &mut self.planner);
+        self.intake.evidence.remapped(pid);
+    }
+
+    pub(super) fn take_result(&mut self, index: ModuleIndex, done: Done) {
+        let Recording { modules, runs, .. } = &mut self.intake.recorder.recording;
+        self.library.receive(&mut modules[index.index()], &done);
+        self.changed = true;
+        match done {
+            Done::Debug(debug) => self.intake.unwinder.add_debug(index, debug),
+            Done::Table(table, _) => {
+                for (number, watch) in runs[0].watches.iter().enumerate() {
+                    self.library.find_place(index, table.clone(), number, watch.place.clone());
+                }
+                self.aim(false);
+            }
+            Done::Place { watch, found } => {
+                self.watches.found(watch, index, &found, &mut runs[0].watches);
+                self.post_probes(capture::now());
+            }
+            Done::Names(_) | Done::Lines(_) => {}
+        }
+    }
+
+    fn tick(&mut self, now: u64) -> Result<(), Error> {
+        // The capture has had two ticks of time to report what happened before them.
+        if self.capture.events().is_empty() && now - self.ticks[1] >= TICK {
+            self.intake.evidence.advance(self.ticks[1].saturating_sub(TICK));
+        }
+        self.intake.ask_after_threads(self.ticks[0], &self.spaces);
+        self.changed |= self.intake.evidence.release(&mut self.intake.recorder.recording.modules);
+        self.ticks = [now, self.ticks[0]];
+        if now > self.retracted + RETRACTION && std::mem::take(&mut self.intake.evidence.retracted)
+        {
+            self.retracted = now;
+            self.aim(true);
+        }
+        self.library.locate(self.intake.recorder.take_unnamed());
+        self.capture.set_frequency(self.rate.frequency(self.intake.recorder.samples));
+        self.post_probes(now);
+        let is_settled =
+            !self.intake.recorder.recording.modules.is_empty() && !self.library.is_studying();
+        if !self.checked && is_settled && now - self.started > nanos(CENSUS) {
+            self.check()?;
+            self.checked = true;
+        }
+        self.keep(now);
+        Ok(())
+    }
+
+    /// Whether the scope and each watch from the command line match any code.
+    pub(super) fn check(&mut self) -> Result<(), Error> {
+        self.scope.check(&self.intake.recorder.recording.modules)?;
+        self.explain_watches();
+        let mut given = self.intake.recorder.run().watches.iter().take(self.settings.watches.len());
+        given.find(|watch| watch.addresses == 0 || self.capture.backend() != Backend::Perf).map_or(
+            Ok(()),
+            |watch| {
+                Err(Error::Watch {
+                    place: watch.place.clone(),
+                    problem: watch.problem.clone().unwrap_or_default(),
+                })
+            },
+        )
+    }
+
+    pub(super) fn explain_watches(&mut self) {
+        let Recording { modules, runs, .. } = &mut self.intake.recorder.recording;
+        if !self.library.is_studying() && !modules.is_empty() {
+            self.watches.explain(&mut runs[0].watches, modules, self.prober.obstacle.as_deref());
+        }
+    }
+
+    /// Lets the target go, and takes in all that was sampled until then.
+    fn detach(&mut self) {
+        let now = capture::now();
+        self.note_watched(now);
+        self.with_prober(|prober, round| prober.leave(round, |_| true));
+        self.may_probe = false;
+        self.capture.stop();
+        while let Ok(batch) = self.capture.events().recv() {
+            self.take_events(batch);
+        }
+        self.intake.ask_after_threads(now, &self.spaces);
+        self.intake.evidence.advance(now);
+        self.intake.evidence.release(&mut self.intake.recorder.recording.modules);
+        self.intake.recorder.stop(now);
+    }
+}
+
+pub(super) fn nanos(duration: Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(u64::MAX)
+}

@@ -1,0 +1,148 @@
+//! The engine's part in probing: what the planner aims at, rounds of probes, and watches.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fixedbitset::FixedBitSet;
+
+use super::Focus;
+use super::engine::Engine;
+use super::post::Round;
+use super::prober::Prober;
+use crate::capture::{self, Sample};
+use crate::plan::Planner;
+use crate::recording::ModuleIndex;
+use crate::table::Table;
+
+impl Engine {
+    /// Lends the prober all that a round needs, and records the hits of watches.
+    pub(super) fn with_prober(&mut self, job: impl FnOnce(&mut Prober, &mut Round)) {
+        let Self { prober, planner, spaces, intake, watches, .. } = self;
+        let mut watch_hits = Vec::new();
+        let on_hit = &mut |hit: Sample, period, planner: &mut Planner| {
+            intake.prove(&hit, period, spaces, planner);
+            let code = hit.registers.ip().and_then(|ip| spaces.resolve(hit.task.pid, ip));
+            let spots =
+                watches.all().iter().filter(|spot| Some((spot.module, spot.address)) == code);
+            let hit_watches: Vec<usize> = spots.map(|spot| spot.watch).collect();
+            if !hit_watches.is_empty() {
+                watch_hits.push((hit, hit_watches));
+            }
+        };
+        job(prober, &mut Round { planner, spaces, work: &mut self.work, on_hit });
+        watch_hits.sort_by_key(|(hit, _)| hit.time);
+        for (hit, watch) in watch_hits
+            .iter()
+            .flat_map(|(hit, watches)| watches.iter().map(move |&watch| (hit, watch)))
+        {
+            intake.watch_hit(watch, hit, spaces);
+            watches.remove(watch);
+            self.changed = true;
+        }
+    }
+
+    pub(super) fn move_probes(&mut self, now: u64) {
+        let share = self.rate.probe_share(self.intake.recorder.samples);
+        self.with_prober(|prober, round| prober.step(now, share, round));
+    }
+
+    /// Chooses the threads to probe, and keeps the watches in place on them.
+    pub(super) fn post_probes(&mut self, now: u64) {
+        let (spots, all) = (self.watches.next_turn(), self.watches.all().to_vec());
+        if !self.may_probe
+            || !self.prober.discovers && all.is_empty() && self.prober.posts.is_empty()
+        {
+            return;
+        }
+        let threads = self.intake.recorder.threads.live().collect();
+        self.with_prober(|prober, round| {
+            prober.choose(now, threads, !all.is_empty(), round);
+            prober.pin(now, &spots, &all, round);
+        });
+        self.note_watched(now);
+    }
+
+    /// Extends the time for which each thread has been watched without a gap.
+    pub(super) fn note_watched(&mut self, now: u64) {
+        let recorder = &mut self.intake.recorder;
+        for (task, &(watch, since)) in self
+            .prober
+            .posts
+            .iter()
+            .flat_map(|post| post.watching.iter().map(|watching| (post.task, watching)))
+        {
+            let (thread, time) = (
+                recorder.thread(task),
+                Duration::from_nanos(now.saturating_sub(since.max(recorder.start))),
+            );
+            let watched = &mut recorder.run().watches[watch].watched;
+            match watched.binary_search_by_key(&thread, |&(thread, _)| thread) {
+                Ok(at) => watched[at].1 = watched[at].1.max(time),
+                Err(at) => watched.insert(at, (thread, time)),
+            }
+        }
+    }
+
+    pub(super) fn watch(&mut self, place: String) {
+        let watch = self.watches.add(place.clone(), &mut self.intake.recorder.run().watches);
+        for (module, index) in self.intake.recorder.recording.modules.iter().zip(0..) {
+            if let Some(table) = &module.table {
+                self.library.find_place(ModuleIndex(index), table.clone(), watch, place.clone());
+            }
+        }
+    }
+
+    /// Asks for the tables that the scope needs, and points the planner at the code in scope.
+    /// With `afresh`, the planner also forgets all that the recording does not hold.
+    pub(super) fn aim(&mut self, afresh: bool) {
+        let modules = &self.intake.recorder.recording.modules;
+        let scopes = self.scope.wanted(modules).into_iter().zip(self.scope.select_all(modules));
+        self.prober.modules.clear();
+        for ((wanted, selection), index) in scopes.zip((0..).map(ModuleIndex)) {
+            if wanted {
+                self.library.build(index);
+            }
+            let module = &modules[index.index()];
+            let Some(table) = module.table.as_ref().filter(|table| !table.blocks.is_empty()) else {
+                continue;
+            };
+            let scope = match self.focus {
+                Some(focus) => {
+                    Some(focused(focus, index, table)).filter(|blocks| !blocks.is_clear())
+                }
+                None => selection.map(|selection| selection.blocks),
+            };
+            let scope = scope.unwrap_or_else(|| FixedBitSet::with_capacity(table.blocks.len()));
+            self.prober.modules.push((index, table.blocks[0].start));
+            if afresh || self.planner.scope(index) != Some(&scope) {
+                let facts = module.facts.iter().chain(self.intake.evidence.held(index));
+                self.planner.set_module(index, table.clone(), scope, facts);
+            }
+        }
+        self.prober.stale = true;
+        self.post_probes(capture::now());
+    }
+
+    pub(super) fn store_trials(&mut self) {
+        for (module, index) in
+            self.intake.recorder.recording.modules.iter_mut().zip((0..).map(ModuleIndex))
+        {
+            if let Some(trials) = self.planner.new_trials(index) {
+                module.trials = Arc::new(trials);
+            }
+        }
+    }
+}
+
+fn focused(focus: Focus, module: ModuleIndex, table: &Table) -> FixedBitSet {
+    let mut blocks = FixedBitSet::with_capacity(table.blocks.len());
+    let inside = table.block_ids().filter(|&block| match focus {
+        Focus::Function(owner, function) => owner == module && table[block].function == function,
+        Focus::File(owner, file) => {
+            let mut lines = table[block].line.iter().chain(table.statements.get(block.index()));
+            owner == module && lines.any(|&line| table[line].file == file)
+        }
+    });
+    blocks.extend(inside.map(|block| block.index()));
+    blocks
+}

@@ -1,0 +1,24 @@
+//! A background thread that does one kind of job, in order.
+
+use std::io;
+use std::thread;
+
+use crossbeam_channel::Sender;
+
+/// The thread ends when this is dropped and its jobs are done.
+pub struct Worker<Job> {
+    jobs: Sender<Job>,
+}
+
+impl<Job: Send + 'static> Worker<Job> {
+    pub fn start(name: &str, work: impl FnMut(Job) + Send + 'static) -> io::Result<Self> {
+        let (jobs, queue) = crossbeam_channel::unbounded();
+        thread::Builder::new().name(name.into()).spawn(move || queue.into_iter().for_each(work))?;
+        Ok(Self { jobs })
+    }
+
+    /// Returns false if the thread has died, and so will send no result.
+    pub fn send(&self, job: Job) -> bool {
+        self.jobs.send(job).is_ok()
+    }
+}
