@@ -40,7 +40,7 @@ pub fn read(input: impl Read) -> Result<Vec<(String, Vec<u32>)>, Error> {
         return Err(Error::Combined);
     }
     let format = if has("diff --git ") { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
-    let text: String = text.lines().flat_map(|line| [line, "\n"]).collect();
+    let text: String = text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect();
     let mut files = BTreeMap::<String, Vec<u32>>::new();
     for file in PatchSet::parse_bytes(text.as_bytes(), format) {
         let file = file.map_err(|error| Error::Malformed(error.to_string()))?;
@@ -130,6 +130,7 @@ mod tests {
             GIT.into(),
             GIT.trim_end().into(),
             GIT.replace('\n', "\r\n").into(),
+            GIT.replace('\n', "  \n").into(),
             format!("\u{feff}{GIT}").into(),
             GIT.chars().map(|c| c as u8).collect(),
             utf16.collect::<Vec<u8>>(),
