@@ -148,7 +148,9 @@ impl<'a> Cutter<'a> {
             while marks.next_if(|mark| mark.address < start).is_some() {}
             let limit = leaders.peek().copied().unwrap_or(part.range.end);
             let mut ending = None;
-            while let (None, Some(mark)) = (ending, marks.next_if(|mark| mark.address < limit)) {
+            while ending.is_none()
+                && let Some(mark) = marks.next_if(|mark| mark.address < limit)
+            {
                 self.note_mentions(mark, &mut mentions);
                 ending = Some(mark).filter(|mark| mark.ends_block());
             }
