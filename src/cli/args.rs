@@ -33,7 +33,7 @@ Examples:
   sampcov attach 4242 --watch retry.c:88                 catch a rare line, with its stack")]
     Attach(Attach),
     /// Record a command from its first instruction, and exit as it does
-    #[command(after_help = "\
+    #[command(override_usage = "sampcov run [OPTIONS] -- <COMMAND>...", after_help = "\
 Examples:
   sampcov run -- ./server --port 8080
   sampcov run --export html=tests.html -- cargo test
@@ -141,10 +141,10 @@ pub struct Record {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Sampling")]
 pub struct Sampling {
-    /// Take this many samples a second of each thread, whatever the budget [default: 999]
+    /// Samples a second of each thread [default: 999, and fewer once the profile has settled]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = value_parser!(u32).range(1..=50_000))]
     pub frequency: Option<u32>,
-    /// The share of a thread's time that samples and probes may take, such as 2%
+    /// The share of a thread's time that samples and probes may take [default: 5%]
     #[arg(long, value_name = "PERCENT", value_parser = values::budget)]
     pub budget: Option<f64>,
     /// How to take samples; auto is perf where the kernel allows it, else ptrace

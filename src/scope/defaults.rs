@@ -10,6 +10,7 @@ const SYSTEM_SOURCES: &[&str] = &[
     "/usr/lib/",
     "/usr/lib64/",
     "/usr/local/go/",
+    "/usr/src/rustc-",
     "/rustc/",
     "/rust/deps/",
     "/opt/rh/",
