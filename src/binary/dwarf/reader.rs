@@ -14,25 +14,12 @@ pub struct Reader {
     start: usize,
     end: usize,
     /// The page last read from.
-    page: Option<Page>,
-    /// What an address of 0 is read as.
-    zero_address: u8,
+    page: Option<Arc<Page>>,
 }
 
 impl Reader {
     pub fn new(section: Section) -> Self {
-        Self {
-            start: 0,
-            end: section.size,
-            section: Arc::new(section),
-            page: None,
-            zero_address: 0,
-        }
-    }
-
-    /// Reads an address of 0 as -1. Linkers mark dropped code with either, but gimli skips only -1.
-    pub fn without_code_at_zero(self) -> Self {
-        Self { zero_address: u8::MAX, ..self }
+        Self { start: 0, end: section.size, section: Arc::new(section), page: None }
     }
 
     fn require(&self, length: usize) -> Result<()> {
@@ -48,7 +35,7 @@ impl Reader {
         &self,
         length: usize,
         mut visit: impl FnMut(&[u8]) -> ControlFlow<()>,
-    ) -> Result<Option<Page>> {
+    ) -> Result<Option<Arc<Page>>> {
         self.require(length)?;
         let (mut position, end) = (self.start, self.start + length);
         while position < end {
@@ -65,8 +52,8 @@ impl Reader {
     /// What is left of the current page, which may reach past `end`.
     #[inline]
     fn at_hand(&self) -> &[u8] {
-        let rest = |page| Page::rest(page, self.start);
-        self.page.as_ref().and_then(rest).unwrap_or_default()
+        let Some(page) = &self.page else { return &[] };
+        page.bytes.get(self.start.wrapping_sub(page.start)..).unwrap_or_default()
     }
 
     #[cold]
@@ -80,13 +67,6 @@ impl Reader {
         })?;
         self.start += length;
         Ok(())
-    }
-}
-
-impl Page {
-    #[inline]
-    fn rest(&self, position: usize) -> Option<&[u8]> {
-        self.bytes.get(position.wrapping_sub(self.start)..)
     }
 }
 
@@ -193,11 +173,24 @@ impl gimli::Reader for Reader {
         }
     }
 
+    /// Most reads are of one byte.
+    #[inline(always)]
+    fn read_u8(&mut self) -> Result<u8> {
+        let mut byte = [0];
+        match self.at_hand().first() {
+            Some(&first) if self.start < self.end => {
+                (byte[0], self.start) = (first, self.start + 1)
+            }
+            _ => self.turn_page(&mut byte)?,
+        }
+        Ok(byte[0])
+    }
+
     fn read_address(&mut self, size: u8) -> Result<u64> {
         if size != 8 {
             return Err(Error::UnsupportedAddressSize(size));
         }
         let address = self.read_u64()?;
-        Ok(if address == 0 { u64::from_le_bytes([self.zero_address; 8]) } else { address })
+        Ok(if address == 0 && self.section.has_no_code_at_zero { u64::MAX } else { address })
     }
 }

@@ -8,11 +8,13 @@ use object::{CompressedData, CompressedFileRange, CompressionFormat, Object, Obj
 use crate::binary::Contents;
 use crate::binary::search::DebugFile;
 
-const PAGE_SIZE: usize = 8 << 10;
-const CACHED_PAGES: usize = 512;
+const PAGE_SIZE: usize = 4 << 10;
+const CACHED_PAGES: usize = 256;
 
 pub struct Section {
     pub size: usize,
+    /// Read an address of 0 as -1. Linkers mark dropped code with either, but gimli skips only -1.
+    pub has_no_code_at_zero: bool,
     store: Store,
 }
 
@@ -20,22 +22,21 @@ enum Store {
     Paged {
         contents: Arc<Contents>,
         offset: u64,
-        cache: Box<[Mutex<Option<Page>>]>,
+        cache: Box<[Mutex<Option<Arc<Page>>>]>,
     },
     /// Can only be unpacked whole, which waits until it is read.
     Compressed {
         contents: Arc<Contents>,
         range: CompressedFileRange,
-        whole: OnceLock<Option<Page>>,
+        whole: OnceLock<Option<Arc<Page>>>,
     },
-    Whole(Option<Page>),
+    Whole(Option<Arc<Page>>),
 }
 
-#[derive(Clone, Default)]
 pub struct Page {
     /// From the start of the section.
     pub start: usize,
-    pub bytes: Arc<[u8]>,
+    pub bytes: Vec<u8>,
 }
 
 impl Section {
@@ -55,11 +56,11 @@ impl Section {
         } else {
             Store::Compressed { contents, range, whole: OnceLock::new() }
         };
-        Self { size, store }
+        Self { size, store, has_no_code_at_zero: name == gimli::SectionId::DebugLine.name() }
     }
 
     pub fn empty() -> Self {
-        Self { size: 0, store: Store::Whole(None) }
+        Self { size: 0, has_no_code_at_zero: false, store: Store::Whole(None) }
     }
 
     /// Reads the section now, so that it does not hold its file open.
@@ -68,11 +69,11 @@ impl Section {
             Store::Paged { contents, offset, .. } => read(contents, *offset, 0, self.size),
             _ => self.page(0),
         };
-        Self { size: self.size, store: Store::Whole(whole) }
+        Self { store: Store::Whole(whole), ..self }
     }
 
     /// The page that holds a position below `size`.
-    pub fn page(&self, position: usize) -> Option<Page> {
+    pub fn page(&self, position: usize) -> Option<Arc<Page>> {
         match &self.store {
             Store::Paged { contents, offset, cache } => {
                 let index = position / PAGE_SIZE;
@@ -91,13 +92,14 @@ impl Section {
     }
 }
 
-fn read(contents: &Contents, offset: u64, start: usize, size: usize) -> Option<Page> {
-    Some(Page { start, bytes: contents.copy(offset + start as u64, size as u64).ok()?.into() })
+fn read(contents: &Contents, offset: u64, start: usize, size: usize) -> Option<Arc<Page>> {
+    let bytes = contents.copy(offset + start as u64, size as u64).ok()?;
+    Some(Arc::new(Page { start, bytes }))
 }
 
-fn unpack(contents: &Contents, range: &CompressedFileRange) -> Option<Page> {
+fn unpack(contents: &Contents, range: &CompressedFileRange) -> Option<Arc<Page>> {
     let data = &contents.copy(range.offset, range.compressed_size).ok()?;
     let CompressedFileRange { format, uncompressed_size, .. } = *range;
     let bytes = CompressedData { format, data, uncompressed_size }.decompress().ok()?;
-    Some(Page { start: 0, bytes: bytes.into() })
+    Some(Arc::new(Page { start: 0, bytes: bytes.into() }))
 }

@@ -131,9 +131,8 @@ pub(super) fn load(section: impl Fn(SectionId) -> Section) -> Dwarf {
     use SectionId::*;
     let Ok(dwarf) = Dwarf::load(|id| {
         Ok::<_, Infallible>(match id {
-            DebugLine => Reader::new(section(id)).without_code_at_zero(),
-            DebugAbbrev | DebugAddr | DebugInfo | DebugLineStr | DebugRanges | DebugRngLists
-            | DebugStr | DebugStrOffsets => Reader::new(section(id)),
+            DebugAbbrev | DebugAddr | DebugInfo | DebugLine | DebugLineStr | DebugRanges
+            | DebugRngLists | DebugStr | DebugStrOffsets => Reader::new(section(id)),
             _ => Reader::new(Section::empty()),
         })
     });
