@@ -22,7 +22,7 @@ pub struct Contents {
     kept: boxcar::Vec<(u64, Vec<u8>)>,
     /// Held while a part is added, so that two threads do not both read it.
     keeping: Mutex<()>,
-    intact: AtomicBool,
+    changed: AtomicBool,
 }
 
 impl Contents {
@@ -38,7 +38,7 @@ impl Contents {
             size: bytes.len() as u64,
             kept: boxcar::vec![(0, bytes)],
             keeping: Mutex::default(),
-            intact: AtomicBool::new(true),
+            changed: AtomicBool::new(false),
         }
     }
 
@@ -50,9 +50,18 @@ impl Contents {
         self.file.as_ref().map_or(0, |(_, opened)| opened.mtime().max(0) as u64)
     }
 
-    /// Whether every read so far found the file as it was opened.
+    /// Looks whether the file is still as it was opened. Once false, it stays false.
     pub(super) fn is_intact(&self) -> bool {
-        self.intact.load(Relaxed)
+        if let Some((file, opened)) = &self.file
+            && !self.is_unchanged(file, opened).unwrap_or(false)
+        {
+            self.changed.store(true, Relaxed);
+        }
+        !self.was_found_changed()
+    }
+
+    pub(super) fn was_found_changed(&self) -> bool {
+        self.changed.load(Relaxed)
     }
 
     /// Reads bytes without keeping them.
@@ -61,12 +70,12 @@ impl Contents {
             return Ok(bytes.to_vec());
         }
         let in_bounds = offset.checked_add(size).is_some_and(|end| end <= self.size);
-        let Some((file, opened)) = self.file.as_ref().filter(|_| in_bounds) else {
+        let Some((file, _)) = self.file.as_ref().filter(|_| in_bounds) else {
             return Err(io::ErrorKind::UnexpectedEof.into());
         };
         let bytes = read(file, offset, size);
-        if bytes.is_err() || !self.is_unchanged(file, opened).unwrap_or(false) {
-            self.intact.store(false, Relaxed);
+        if bytes.is_err() {
+            self.changed.store(true, Relaxed);
         }
         if self.is_intact() { bytes } else { Err(io::Error::other("it changed while in use")) }
     }

@@ -58,10 +58,10 @@ impl DebugInfo {
         for (path, contents) in
             [(self.binary.path(), &self.binary.contents), (&self.file.path, &self.file.contents)]
         {
-            if !contents.is_intact() {
+            if contents.was_found_changed() {
                 notices.insert(Notice::new(
                     format!(
-                        "{} changed while in use, so names or lines are missing",
+                        "{} changed while in use, so results for it are incomplete",
                         path.display()
                     ),
                     "record again, and replace files by renaming, not by writing over them",
@@ -132,7 +132,9 @@ impl DebugInfo {
     /// Notes that a part of the DWARF could not be read, and what is lost by that.
     pub(super) fn note_damage(&self, loss: &str) {
         // A file that changed has a notice of its own.
-        if let (true, Ok(mut notices)) = (self.file.contents.is_intact(), self.notices.lock()) {
+        if let (false, Ok(mut notices)) =
+            (self.file.contents.was_found_changed(), self.notices.lock())
+        {
             notices.insert(Notice::new(
                 format!("the debug info in {} is damaged: {loss}", self.file.path.display()),
                 "reinstall or rebuild it",

@@ -113,8 +113,8 @@ impl Binary {
         self.contents.modified()
     }
 
-    /// False once a read has failed because the file was overwritten. Whatever was worked out from
-    /// the binary since it was last true may lack parts.
+    /// False once the file has been written over. Reads fail from then on, and a process that has
+    /// it mapped may be running other code. Costs a system call.
     pub fn is_intact(&self) -> bool {
         self.contents.is_intact()
     }

@@ -78,6 +78,8 @@ impl Evidence {
             });
         }
         facts.retain(|(module, fact)| !modules[module.index()].facts.contains(fact));
+        // Writing over a library changes the code of the processes that have it mapped.
+        facts.retain(|&(module, _)| spaces.module(module).binary.is_intact());
         facts
     }
 

@@ -146,6 +146,7 @@ impl Engine {
     /// Waits for the background work, and writes the recording for the last time.
     pub(super) fn finish(&mut self) -> Finished {
         self.library.locate(self.intake.recorder.take_unnamed());
+        self.library.hurry();
         while self.library.is_locating() || self.library.is_studying() {
             let Ok((module, done)) = self.library.done.recv() else { break };
             self.take_result(module, done);

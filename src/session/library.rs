@@ -202,6 +202,11 @@ impl Library {
         self.studying.drain(..usize::from(matches!(done, Done::Table(..) | Done::Place { .. })));
     }
 
+    /// The recording has ended, and someone now waits for the remaining jobs.
+    pub fn hurry(&self) {
+        self.search.hurry();
+    }
+
     pub fn is_locating(&self) -> bool {
         !self.locating.is_empty()
     }

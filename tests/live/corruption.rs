@@ -6,17 +6,22 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{env, fs};
+use std::{env, fs, io};
 
 use fastrand::Rng;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::unistd::alarm;
 use object::{Object, ObjectSection};
 use sampcov::address::{ElfAddress, FileOffset, RuntimeAddress};
+use sampcov::analysis::Analysis;
 use sampcov::arch::Registers;
 use sampcov::binary::{Binary, DebugInfo, DebugSearch, Locator};
 use sampcov::capture::{Cause, Event, Mapping, Sample, Task};
+use sampcov::recording::Recording;
+use sampcov::report::{self, Format};
+use sampcov::scope::Scope;
 use sampcov::space::Spaces;
+use sampcov::table;
 use sampcov::unwind::Unwinder;
 
 use crate::debug_info::forms::deploy;
@@ -147,6 +152,7 @@ fn read_everything(path: &Path, addresses: &[ElfAddress], random: &mut Rng) {
     let rows = debug.rows();
     assert!(rows.rows.is_sorted_by_key(|row| row.address));
     assert!(rows.rows.iter().all(|row| row.line == 0 || (row.file as usize) < rows.files.len()));
+    table::build(&debug);
     debug.inlined(&|_| true);
     let mut locator = Locator::new(debug.clone());
     assert!(addresses.iter().all(|&address| !locator.locate(address).is_empty()));
@@ -177,4 +183,48 @@ fn unwind_from(addresses: &[ElfAddress], debug: Arc<DebugInfo>, random: &mut Rng
         let sample = Sample { task, time: 0, cause: Cause::Probe, registers, stack };
         unwinder.unwind(&spaces, &sample, &mut Vec::new());
     }
+}
+
+/// The checksum would catch any change, so this changes a part's unpacked bytes and mends the rest.
+#[test]
+fn of_recordings() {
+    let Some(cases) = in_limited_process(500) else { return };
+    let sandbox = Sandbox::new();
+    let target = sandbox.spawn(&Build::new("shapes.cpp").finish(), &[]);
+    let path = sandbox.attach(&target, &["-d", "300ms"]).recording;
+    drop(target);
+    let whole = fs::read(&path).unwrap();
+    let (header, mut rest) = whole[..whole.len() - 4].split_at(12);
+    let mut parts = Vec::new();
+    while let Some(size) = rest.split_off(..4) {
+        parts
+            .push(rest.split_off(..u32::from_le_bytes(size.try_into().unwrap()) as usize).unwrap());
+    }
+    let filled: Vec<_> = (0..parts.len()).filter(|&index| !parts[index].is_empty()).collect();
+
+    let (mut tried, mut opened) = (0, 0);
+    for mut random in cases {
+        let victim = *random.choice(&filled).unwrap();
+        let mut plain = zstd::decode_all(parts[victim]).unwrap();
+        let all = 0..plain.len();
+        corrupt(&mut plain, all, &mut random);
+        let packed = zstd::bulk::compress(&plain, 1).unwrap();
+        let mut bytes = header.to_vec();
+        for (index, &part) in parts.iter().enumerate() {
+            let part = if index == victim { &packed } else { part };
+            bytes.extend((part.len() as u32).to_le_bytes().iter().chain(part));
+        }
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        fs::write(&path, bytes).unwrap();
+
+        tried += 1;
+        let Ok(recording) = Recording::open(&path) else { continue };
+        opened += 1;
+        let analysis = Analysis::new(Arc::new(recording), &Scope::default());
+        for format in Format::ALL {
+            // A format may refuse what it cannot express.
+            let _ = report::write(format, &analysis, &Default::default(), &mut io::sink());
+        }
+    }
+    assert!(opened >= tried / 100, "only {opened} of {tried} got past the reader");
 }

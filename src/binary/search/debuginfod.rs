@@ -1,8 +1,9 @@
 //! Downloads debug files by build id, into the cache that gdb, perf and elfutils also use.
 
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
 use tempfile::NamedTempFile;
@@ -15,6 +16,8 @@ const DEFAULT_SILENCE: Duration = Duration::from_secs(30);
 const DEFAULT_TIME: Duration = Duration::from_secs(600);
 const DEFAULT_SIZE: u64 = 8 << 30;
 const CONNECT_TIME: Duration = Duration::from_secs(5);
+/// How long downloads may keep a user waiting once the recording has ended.
+const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub struct Debuginfod {
@@ -22,6 +25,7 @@ pub struct Debuginfod {
     cache: PathBuf,
     agent: ureq::Agent,
     max_size: u64,
+    hurried: OnceLock<Instant>,
 }
 
 #[derive(Debug)]
@@ -39,6 +43,8 @@ enum Error {
     WrongFile,
     #[error("the file is larger than {0} bytes")]
     TooLarge(u64),
+    #[error("the recording ended before the download did")]
+    Late,
     #[error("cannot write to the cache: {0}")]
     Cache(#[from] io::Error),
 }
@@ -77,6 +83,7 @@ impl Debuginfod {
             cache,
             agent: config.build().into(),
             max_size: number("DEBUGINFOD_MAXSIZE").unwrap_or(DEFAULT_SIZE),
+            hurried: OnceLock::new(),
         })
     }
 
@@ -98,10 +105,20 @@ impl Debuginfod {
         outcome
     }
 
+    pub(super) fn hurry(&self) {
+        self.hurried.get_or_init(Instant::now);
+    }
+
+    fn check_time(&self) -> Result<(), Error> {
+        let is_late = self.hurried.get().is_some_and(|since| since.elapsed() > GRACE);
+        if is_late { Err(Error::Late) } else { Ok(()) }
+    }
+
     fn download(&self, server: &Server, id: &str, path: &Path) -> Result<Option<DebugFile>, Error> {
         if let Some(cause) = server.down.get() {
             return Err(Error::Server(cause.clone()));
         }
+        self.check_time()?;
         let down = |cause: String| Error::Server(server.down.get_or_init(|| cause).clone());
         let body = match self.agent.get(format!("{}/buildid/{id}/debuginfo", server.url)).call() {
             Ok(response) => response.into_body(),
@@ -116,12 +133,12 @@ impl Debuginfod {
         }
         fs::create_dir_all(self.cache.join(id))?;
         let mut partial = NamedTempFile::new_in(self.cache.join(id))?;
-        let mut body = io::Read::take(body.into_reader(), self.max_size.saturating_add(1));
-        match io::copy(&mut body, &mut partial) {
-            Ok(size) if size > self.max_size => return Err(Error::TooLarge(self.max_size)),
-            Ok(_) => {}
-            Err(error) if error.kind() == io::ErrorKind::StorageFull => return Err(error.into()),
-            Err(error) => return Err(down(error.to_string())),
+        let (mut body, mut buffer, mut room) =
+            (body.into_reader(), vec![0; 64 << 10], self.max_size);
+        while let size @ 1.. = body.read(&mut buffer).map_err(|error| down(error.to_string()))? {
+            self.check_time()?;
+            room = room.checked_sub(size as u64).ok_or(Error::TooLarge(self.max_size))?;
+            partial.write_all(&buffer[..size])?;
         }
         let file = verified(partial.reopen()?, path, id).ok_or(Error::WrongFile)?;
         partial.persist(path).map_err(|failure| failure.error)?;
@@ -132,6 +149,7 @@ impl Debuginfod {
         let remedy = match error {
             Error::Server(_) => "check DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT".into(),
             Error::WrongFile => "pass --debug-dir with the right debug file".into(),
+            Error::Late => "record for longer, or fill the cache with debuginfod-find".into(),
             Error::TooLarge(_) => "raise DEBUGINFOD_MAXSIZE".into(),
             Error::Cache(_) => {
                 format!("make {} writable, or set DEBUGINFOD_CACHE_PATH", self.cache.display())

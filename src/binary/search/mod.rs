@@ -39,6 +39,11 @@ impl DebugSearch {
     pub fn from_env(dirs: Vec<PathBuf>) -> Self {
         Self { dirs, debuginfod: Debuginfod::from_env().map(Arc::new) }
     }
+
+    /// Gives downloads, for this search and its clones, only a few more seconds.
+    pub fn hurry(&self) {
+        self.debuginfod.iter().for_each(|client| client.hurry());
+    }
 }
 
 /// Looks for the files of one binary.

@@ -21,6 +21,10 @@ use program::Program;
 
 pub fn build(debug: &DebugInfo) -> Table {
     let mut table = graph(debug);
+    // Parts of the file could not be read, so edges may be missing.
+    if !debug.binary().is_intact() {
+        return Table::default();
+    }
     lines::attach(&mut table, debug.rows());
     table
 }

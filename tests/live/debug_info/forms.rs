@@ -18,7 +18,7 @@ pub const FORMS: [(&str, &str); 11] = [
     ("debug link, no build id", "drop_id; detach bin/.debug/app.dbg; link bin/.debug/app.dbg"),
     ("debug link, mirrored", r#"detach "debug$PWD/bin/app.dbg"; link "debug$PWD/bin/app.dbg""#),
     ("build id", r#"detach "debug/$(id_path bin/app)" --compress-debug-sections"#),
-    ("unstripped copy", "mkdir debug; cp bin/app debug/; strip bin/app"),
+    ("unstripped copy", "cp bin/app debug/; strip bin/app"),
     ("dwz", "cp bin/app twin; dwz -m bin/common -M common bin/app twin; test -f bin/common"),
     (
         "dwz, as distributions ship it",
@@ -39,7 +39,7 @@ const FUNCTIONS: &str = r#"
 pub fn deploy(program: &Program, script: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.install(&program.path, "bin/app");
-    shell(&sandbox, &format!("{FUNCTIONS}{script}"));
+    shell(&sandbox, &format!("{FUNCTIONS}mkdir debug; {script}"));
     sandbox
 }
 
@@ -104,11 +104,11 @@ fn split_dwarf_from_gcc_and_clang() {
         let sandbox = deploy(&plain, &build);
         assert_same(&find_deployed(&sandbox), &plain, &form);
 
-        shell(&sandbox, "mkdir debug; mv shapes.dwo debug/");
+        shell(&sandbox, "mv shapes.dwo debug/");
         assert_same(&find_deployed(&sandbox), &plain, &format!("{form}, moved"));
 
         if let Some(packer) = packer {
-            shell(&sandbox, &format!("{packer} -o bin/app.dwp debug/shapes.dwo; rm -r debug"));
+            shell(&sandbox, &format!("{packer} -o bin/app.dwp debug/shapes.dwo; rm debug/*"));
             assert_same(&find_deployed(&sandbox), &plain, &format!("{form}, packed"));
         }
     }

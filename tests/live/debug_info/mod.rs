@@ -1,6 +1,8 @@
 //! Binaries and their debug info: what is read from them, and in each form that they ship in.
 
 mod bad_files;
+mod debuginfod;
+mod deployed;
 pub mod forms;
 mod lines;
 mod names;

@@ -64,6 +64,8 @@ impl Sandbox {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new("setpriv");
         command.current_dir(self.directory.path()).args(["--pdeathsig", "KILL"]);
+        // No test may reach a server that it did not start.
+        command.env_remove("DEBUGINFOD_URLS");
         let mut program = PathBuf::from(&program);
         if self.as_nobody {
             command.args([format!("--reuid={NOBODY}"), format!("--regid={NOBODY}")]);
