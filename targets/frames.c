@@ -19,10 +19,16 @@ static APART void in_vdso(void) {
     KEEP(clock_gettime(CLOCK_MONOTONIC, &now));
 }
 
-static APART void through_plt(void) {
-    static const char *volatile empty = "";
-    for (int calls = 0; calls < 1000; calls++)
-        KEEP(strlen(empty));
+// Points a stub's slot in the GOT at the stub itself, which then spins.
+static APART void in_plt(void) {
+    char *stub;
+    __asm__("lea getppid@PLT(%%rip), %0" : "=r"(stub));
+    char *jump = memmem(stub, 16, "\xff\x25", 2);
+    int32_t distance;
+    memcpy(&distance, jump + 2, sizeof distance);
+    memcpy(jump + 6 + distance, &stub, sizeof stub);
+    KEEP(stub);
+    KEEP(getppid());
 }
 
 static APART void handler(int number) {
@@ -83,7 +89,7 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } kinds[] = {
-        {"vdso", in_vdso},        {"plt", through_plt},        {"signal", interrupted},
+        {"vdso", in_vdso},        {"plt", in_plt},             {"signal", interrupted},
         {"realigned", realigned}, {"coroutine", in_coroutine}, {"jit", in_jit},
         {"asleep", asleep},
     };

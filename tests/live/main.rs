@@ -1,13 +1,18 @@
 //! Tests that run sampcov on real processes, built from the sources in `targets/`.
 
+mod builds;
 mod commands;
 mod corruption;
 mod dashboard;
 mod debug_info;
 mod harmless;
 mod launching;
+mod mappings;
+mod quiet;
 mod recordings;
 mod refusals;
+mod shares;
+mod stacks;
 mod support;
 mod targets;
 mod timers;

@@ -66,18 +66,21 @@ impl Sandbox {
         command.current_dir(self.directory.path()).args(["--pdeathsig", "KILL"]);
         // No test may reach a server that it did not start.
         command.env_remove("DEBUGINFOD_URLS");
-        let mut program = PathBuf::from(&program);
         if self.as_nobody {
             command.args([format!("--reuid={NOBODY}"), format!("--regid={NOBODY}")]);
             command.arg("--clear-groups");
-            // The build directory may be closed to other users.
-            if program.is_absolute() && !program.starts_with(self.directory.path()) {
-                let inside = self.path("copies").join(program.strip_prefix("/").unwrap());
-                program = if inside.exists() { inside } else { self.install(&program, inside) };
-            }
         }
-        command.arg(program);
+        command.arg(self.reachable(Path::new(&program)));
         command
+    }
+
+    /// The build directory may be closed to other users, so they get a copy.
+    fn reachable(&self, program: &Path) -> PathBuf {
+        if !self.as_nobody || program.is_relative() || program.starts_with(&self.directory) {
+            return program.into();
+        }
+        let inside = self.path("copies").join(program.strip_prefix("/").unwrap());
+        if inside.exists() { inside } else { self.install(program, inside) }
     }
 
     /// Starts a target and waits until it is ready.
@@ -85,12 +88,20 @@ impl Sandbox {
         Running::ready(self.command(&program.path).args(arguments))
     }
 
+    /// Starts a target that the kernel kills after this much CPU time. An attach without a
+    /// duration then gets the same number of samples however busy the machine is.
+    pub fn spawn_for(&self, seconds: u32, program: &Program, arguments: &[&str]) -> Running {
+        let mut command = self.command("prlimit");
+        command.arg(format!("--cpu={seconds}")).arg(self.reachable(&program.path));
+        Running::ready(command.args(arguments))
+    }
+
     /// Runs sampcov to its end, which may be a failure.
     pub fn sampcov(&self, arguments: &[&str]) -> Outcome {
         Outcome::of(self.command(SAMPCOV).args(arguments))
     }
 
-    /// Runs `sampcov attach`, which must succeed. `options` should hold a duration.
+    /// Runs `sampcov attach`, which must succeed. It ends with the target, or a duration.
     pub fn attach(&self, target: &Running, options: &[&str]) -> Report {
         self.record(&["attach", &target.pid().to_string()], options)
     }

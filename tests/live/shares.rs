@@ -1,0 +1,48 @@
+//! Shares of time, on a target whose true split is known.
+
+use crate::support::{Build, Sandbox, alone};
+
+/// At 3,000 samples, this is over three standard errors of even a random sampler.
+const TOLERANCE: f64 = 0.03;
+
+fn check_split(build: Build, sandbox: fn() -> Sandbox, threads: &str) {
+    let program = build.finish();
+    let _alone = alone();
+    let sandbox = sandbox();
+    let target = sandbox.spawn_for(3, &program, &[threads]);
+    let report = sandbox.attach(&target, &[]);
+    for (function, truth) in [("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)] {
+        let share = report.total(function);
+        assert!((share - truth).abs() <= TOLERANCE, "{function} got {share}\n{}", report.stdout);
+    }
+    assert!(report.whole_stacks() >= 0.99, "{}", report.stdout);
+    assert_eq!(report.count("lost_samples"), 0);
+}
+
+fn gcc() -> Build {
+    Build::new("split.c")
+}
+
+fn clang_and_lld() -> Build {
+    Build::new("split.c").compiler("clang").flags(&["-fuse-ld=lld"])
+}
+
+#[test]
+fn gcc_with_one_thread() {
+    check_split(gcc(), Sandbox::new, "1");
+}
+
+#[test]
+fn gcc_with_threads_as_an_ordinary_user() {
+    check_split(gcc(), Sandbox::unprivileged, "4");
+}
+
+#[test]
+fn clang_and_lld_with_one_thread_as_an_ordinary_user() {
+    check_split(clang_and_lld(), Sandbox::unprivileged, "1");
+}
+
+#[test]
+fn clang_and_lld_with_threads() {
+    check_split(clang_and_lld(), Sandbox::new, "4");
+}
