@@ -33,13 +33,16 @@ Examples:
   sampcov attach 4242 --watch retry.c:88                 catch a rare line, with its stack")]
     Attach(Attach),
     /// Record a command from its first instruction, and exit as it does
-    #[command(override_usage = "sampcov run [OPTIONS] -- <COMMAND>...", after_help = "\
+    #[command(
+        override_usage = "sampcov run [OPTIONS] -- <COMMAND>...",
+        after_help = "\
 Examples:
   sampcov run -- ./server --port 8080
   sampcov run --export html=tests.html -- cargo test
 
 The summary goes to stderr. The exit status is the command's, or else 125 if sampcov failed, 126 if
-the command could not be run and 127 if it was not found.")]
+the command could not be run and 127 if it was not found."
+    )]
     Run(Run),
     /// Print or export a recording
     #[command(after_help = "\

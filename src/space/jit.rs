@@ -44,10 +44,10 @@ impl JitNames {
         if (due || !self.names.contains_key(&address)) && self.read_on() > Some(LARGEST_FILE) {
             notices.insert(Notice::new(
                 format!(
-                    "JIT names past the first {} MiB of a map are left out.",
+                    "JIT names past the first {} MiB of a map are left out",
                     LARGEST_FILE >> 20
                 ),
-                "Restart the target, so that it writes a new /tmp/perf-PID.map.",
+                "restart the target, so that it writes a new /tmp/perf-PID.map",
             ));
         }
         self.names.get(&address).cloned()

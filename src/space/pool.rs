@@ -89,8 +89,8 @@ impl Pool {
         match Binary::open(file, path) {
             Ok(binary) => Some(self.add(binary, path, view.root.clone())),
             Err(error) => {
-                let problem = format!("Some code is shown as [unknown]: {error}");
-                self.notify(problem, "Only intact x86-64 ELF files can be analysed.");
+                let problem = format!("some code is shown as [unknown]: {error}");
+                self.notify(problem, "none; only intact x86-64 ELF files can be analysed");
                 None
             }
         }
@@ -98,7 +98,7 @@ impl Pool {
 
     /// For a file that cannot be opened: reads it from memory, and prefers a copy of that build.
     fn recover(&mut self, view: &View, mapping: &Mapping, first: bool) -> Option<ModuleIndex> {
-        const REMEDY: &str = "Run sampcov as root, or keep the file in place while it is in use.";
+        const REMEDY: &str = "run sampcov as root, or keep the file in place while it is in use";
         let path = files::plain_path(mapping);
         let shown = path.to_string_lossy();
         let image = view.live.as_ref().and_then(|task| memory::image(task, mapping));
@@ -106,7 +106,7 @@ impl Pool {
             if !FILELESS.iter().any(|name| shown.starts_with(name)) {
                 let problem =
                     "is deleted, replaced or unreadable, so its code is shown as [unknown]";
-                self.notify(format!("{shown} {problem}."), REMEDY);
+                self.notify(format!("{shown} {problem}"), REMEDY);
             }
             return None;
         };
@@ -118,9 +118,9 @@ impl Pool {
             }
         }
         if !self.by_id.contains_key(image.id()) {
-            let problem = "is deleted, replaced or unreadable. Its code was read from memory, \
-                           which holds no symbol table and no debug info";
-            self.notify(format!("{shown} {problem}."), REMEDY);
+            let problem = "is deleted, replaced or unreadable, so it was read from memory: its \
+                           time and stacks are right, but it has no names, lines or coverage";
+            self.notify(format!("{shown} {problem}"), REMEDY);
         }
         Some(self.add(image, &path, view.root.clone()))
     }

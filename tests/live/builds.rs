@@ -51,7 +51,7 @@ fn without_dwarf_there_are_symbols_blocks_and_a_remedy() {
     let module = report.module("/split");
     assert!(module["blocks"]["observed"].as_u64() >= Some(3));
     assert_eq!(module["lines"]["total"], 0);
-    assert!(format!("{}{}", report.stdout, report.stderr).contains("-g"));
+    assert!(report.json.to_string().contains("build with -g"), "{}", report.stdout);
 }
 
 #[test]
@@ -71,8 +71,9 @@ fn a_stripped_program_has_whole_stacks_and_a_name_for_each_function() {
 
 #[test]
 fn cpp_has_demangled_names_and_covered_handlers() {
-    for compiler in ["g++", "clang++"] {
-        let program = Build::new("shapes.cpp").compiler(compiler).finish();
+    // When it optimises, g++ marks no line inside `try` or `catch` as a statement.
+    for (compiler, level) in [("g++", "-O0"), ("clang++", "-O2")] {
+        let program = Build::new("shapes.cpp").compiler(compiler).flags(&[level]).finish();
         let report = profile(2, &program, &[]);
         let names: Vec<_> = report.list("hotspots").map(|it| it["function"].to_string()).collect();
         for name in ["shapes::Circle::area", "shapes::total<long>", "shapes::total<double>"] {

@@ -19,7 +19,7 @@ fn replace_library(sandbox: Sandbox, replacement: &str) -> Report {
     let library = sandbox.install(&plugin("first").path, "lib.so");
     let target = sandbox.spawn(&Build::new("host.c").finish(), &["./lib.so"]);
     fs::rename(sandbox.install(&plugin(replacement).path, "new.so"), library).unwrap();
-    let report = sandbox.attach(&target, &["-d", "1s", "--module", "lib.so"]);
+    let report = sandbox.attach(&target, &["-d", "1s"]);
     assert!(report.whole_stacks() >= 0.99, "{:?}", report.stacks);
     report
 }
@@ -54,8 +54,9 @@ fn a_replaced_library_is_read_from_memory_by_an_ordinary_user() {
     let report = replace_library(Sandbox::unprivileged(), "second");
     assert!(!has_hotspot(&report, "second"));
     assert!(report.share_under(&["main"]) > 0.8, "{:?}", report.stacks);
-    assert!(report.module("/lib.so")["blocks"]["observed"].as_u64() > Some(0));
-    assert!(format!("{}{}", report.stdout, report.stderr).contains("read from memory"));
+    let hottest = report.list("hotspots").next().unwrap();
+    assert!(hottest["module"].as_str().unwrap().ends_with("/lib.so"), "{hottest}");
+    assert!(report.json.to_string().contains("read from memory"), "{}", report.stdout);
 }
 
 #[test]
