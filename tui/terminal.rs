@@ -18,6 +18,7 @@ use nix::sys::signal::{Signal, raise};
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 use ratatui::buffer::Buffer;
+use sampcov::capture::ptrace::between_samples;
 
 use super::{Event, theme};
 
@@ -76,7 +77,7 @@ impl Screen {
     /// Does what Ctrl-Z does outside raw mode, but to sampcov alone.
     pub fn suspend(&mut self) -> io::Result<()> {
         leave();
-        raise(Signal::SIGTSTP)?;
+        between_samples(|| raise(Signal::SIGTSTP))?;
         self.continued.store(false, Ordering::Relaxed);
         self.enter()
     }

@@ -6,6 +6,7 @@ mod code;
 mod roster;
 mod stop;
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use self::roster::Roster;
@@ -25,6 +26,9 @@ const IDLE_PAUSE: u64 = 5 * MILLISECOND;
 /// Each stop costs the thread about a quarter of this.
 const SHORTEST_PERIOD: u64 = 200 * MICROSECOND;
 
+/// Locked while a thread is held for a sample.
+static HOLDING: Mutex<()> = Mutex::new(());
+
 pub(super) struct Ptrace {
     root: Root,
     roster: Roster,
@@ -33,6 +37,12 @@ pub(super) struct Ptrace {
     /// What has happened since the last batch was sent.
     events: Vec<Event>,
     lost: u64,
+}
+
+/// Runs something that stops sampcov between two samples, so that no thread is left waiting.
+pub fn between_samples<T>(stop: impl FnOnce() -> T) -> T {
+    let _holding = HOLDING.lock();
+    stop()
 }
 
 /// Whether the kernel lets sampcov sample this process through ptrace. Stops no thread.
@@ -80,6 +90,7 @@ impl Ptrace {
         if !has_run || self.late.iter().any(holds_sibling) || !Stat::read(task)?.is_runnable() {
             return None;
         }
+        let _holding = HOLDING.lock();
         match Seized::new(task) {
             Ok(seized) => self.await_stop(seized, now() + PATIENCE),
             // A thread that is exiting is refused too.
