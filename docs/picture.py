@@ -13,7 +13,7 @@ import time
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from xml.sax.saxutils import escape
 
@@ -23,16 +23,19 @@ SECONDS = 8
 WIDTH, HEIGHT, MARGIN = 9, 19, 14
 PAPER, INK = "#14171c", "#d8dce2"
 
-# Terminals draw these themselves, so that they join up. Each is left, top, width, height, opacity.
+# Terminals draw these themselves, so that they join up. Each is left, top, width and height.
 BOXES = {
-    **{glyph: (0, 1 - n / 8, 1, n / 8, 1) for n, glyph in enumerate("▁▂▃▄▅▆▇█", 1)},
-    **{glyph: (0, 0, n / 8, 1, 1) for n, glyph in enumerate("▏▎▍▌▋▊▉", 1)},
-    "▐": (0.5, 0, 0.5, 1, 1),
-    "▓": (0, 0, 1, 1, 0.75),
-    "░": (0, 0, 1, 1, 0.35),
-    "─": (0, 0.5, 1, 1 / HEIGHT, 1),
-    "│": (0.45, 0, 1 / WIDTH, 1, 1),
+    **{glyph: (0, 1 - n / 8, 1, n / 8) for n, glyph in enumerate("▁▂▃▄▅▆▇█", 1)},
+    "▏": (0, 0, 1 / 8, 1),
+    "▐": (0.5, 0, 0.5, 1),
+    "━": (0, 0.42, 1, 0.2),
+    "╸": (0, 0.42, 0.5, 0.2),
+    "─": (0, 0.5, 1, 1 / HEIGHT),
+    "│": (0.45, 0, 1 / WIDTH, 1),
 }
+BRAILLE = 0x2800
+# The column and row of the dot for each bit of a Braille pattern.
+DOTS = [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3)]
 
 
 @dataclass(frozen=True)
@@ -71,14 +74,19 @@ def change(pen: Pen, sequence: str) -> Pen:
     return pen
 
 
+def is_drawn(glyph: str) -> bool:
+    """Whether it is a box or a Braille pattern, which few fonts have."""
+    return glyph in BOXES or 0 <= ord(glyph) - BRAILLE < 256
+
+
 def runs(screen: str) -> Iterator[tuple[int, int, str, Pen]]:
-    """The column, row, text and pen of each run of one box glyph, or of other text."""
+    """The column, row, text and pen of each run of one drawn glyph, or of other text."""
     pen = Pen()
     for row, line in enumerate(screen.splitlines()):
         column = 0
         for sequence, text in re.findall(r"\x1b\[([0-9;]*)m|([^\x1b]+)", line):
             pen = pen if text else change(pen, sequence)
-            for _, glyphs in groupby(text, lambda glyph: glyph if glyph in BOXES else ""):
+            for _, glyphs in groupby(text, lambda glyph: glyph if is_drawn(glyph) else ""):
                 run = "".join(glyphs)
                 yield column, row, run, pen
                 column += sum(1 + (unicodedata.east_asian_width(c) == "W") for c in run)
@@ -102,10 +110,15 @@ def svg(screen: str, columns: int, rows: int) -> str:
         if paper:
             parts.append(rectangle(x, y, len(text), 1, f'fill="{paper}"'))
         if text[0] in BOXES:
-            left, top, width, height, opacity = BOXES[text[0]]
-            style = f'fill="{ink}" opacity="{opacity}"'
+            left, top, width, height = BOXES[text[0]]
+            style = f'fill="{ink}"'
             spans = [(0, len(text))] if width == 1 else [(n, width) for n in range(len(text))]
             parts += [rectangle(x + left + at, y + top, size, height, style) for at, size in spans]
+        elif is_drawn(text[0]):
+            dots = [dot for bit, dot in enumerate(DOTS) if ord(text[0]) >> bit & 1]
+            for n, (across, down) in product(range(len(text)), dots):
+                left, top = x + n + across / 2 + 0.1, y + down / 4 + 0.05
+                parts.append(rectangle(left, top, 0.3, 0.15, f'fill="{ink}"'))
         elif shown := [(x + n, glyph) for n, glyph in enumerate(text) if glyph != " "]:
             places = " ".join(str(column * WIDTH) for column, _ in shown)
             weight = ' font-weight="bold"' if pen.bold else ""

@@ -196,8 +196,7 @@ impl App {
     }
 
     fn show(&mut self, tab: Tab) {
-        self.trail.clear();
-        self.tab = tab;
+        (self.tab, self.trail, self.search) = (tab, Vec::new(), Search::default());
     }
 
     fn enter(&mut self, tab: Tab) {

@@ -17,6 +17,8 @@ use super::widgets::figures::clock;
 use super::widgets::{Search, faint, lines, remark};
 
 const LEAST: (u16, u16) = (80, 24);
+/// From this many rows on, one is left empty below the tabs.
+const ROOMY: u16 = 30;
 
 pub struct Chrome<'a> {
     pub latest: &'a Picture,
@@ -40,7 +42,8 @@ pub fn body(buffer: &mut Buffer) -> Option<Rect> {
         remark(buffer, area, &text);
         return None;
     }
-    Some(Rect::new(0, 2, width, height - 4))
+    let top = if height >= ROOMY { 3 } else { 2 };
+    Some(Rect::new(0, top, width, height - top - 2))
 }
 
 impl Chrome<'_> {

@@ -21,7 +21,7 @@ pub fn draw(tab: Tab, scroll: &mut Scroll, area: Rect, buffer: &mut Buffer) {
         row(theme::status(Status::Inferred), "Inferred: it must have run, given what was observed"),
         row(theme::status(Status::NotSeen), "Not seen, which is no proof that it never ran"),
         row(
-            Span::styled("░ est.", theme::ESTIMATED),
+            Span::styled("est.", theme::ESTIMATED),
             "Covered, plus what likely ran unseen; a 95% interval",
         ),
         row(faint("[●○]"), "A decision's outcomes: falls through, jumps; or its cases"),

@@ -22,15 +22,15 @@ pub const SELECTED: Style = STRONG.fg(Color::Reset).add_modifier(Modifier::REVER
 pub const CURRENT_TAB: Style = TITLE.add_modifier(Modifier::REVERSED);
 pub const MATCH: Style = colour(164).add_modifier(Modifier::BOLD.union(Modifier::UNDERLINED));
 pub const WARNING: Style = colour(166).add_modifier(Modifier::BOLD);
-pub const OBSERVED: Style = colour(34);
+pub const OBSERVED: Style = colour(71);
 pub const INFERRED: Style = colour(37);
 pub const ESTIMATED: Style = colour(104);
 
 pub fn heat(share: f64) -> Style {
     match share {
-        0.2.. => colour(196).add_modifier(Modifier::BOLD),
-        0.05.. => colour(202),
-        0.005.. => colour(136),
+        0.2.. => colour(203).add_modifier(Modifier::BOLD),
+        0.05.. => colour(172),
+        0.005.. => colour(137),
         _ => FAINT,
     }
 }
@@ -49,7 +49,7 @@ pub fn token(token: Token) -> Style {
         Token::Keyword => colour(134),
         Token::Type => colour(32),
         Token::Number | Token::Macro => colour(67),
-        Token::String => colour(65),
+        Token::String => colour(101),
         Token::Comment => FAINT.add_modifier(Modifier::ITALIC),
     }
 }

@@ -43,7 +43,7 @@ fn wait_for_selected(pty: &mut Pty, text: &str) {
 fn from_attach_through_every_view_to_quit_and_back_in_view() {
     let mut attached = attach("demo.c", "checksum", &[]);
     let pty = &mut attached.pty;
-    pty.wait_for("Functions █");
+    pty.wait_for("Functions ▆");
     pty.press("2");
     pty.wait_for("Hotspots ─");
     wait_for_selected(pty, "checksum");
@@ -58,7 +58,8 @@ fn from_attach_through_every_view_to_quit_and_back_in_view() {
     wait_for_selected(pty, "handle_restore");
     pty.press("w1");
     pty.wait_for("without a gap");
-    for (keys, text) in [("5", "▏serve"), ("6", "▶ running"), ("7", "p99"), ("S", "Saved to")] {
+    for (keys, text) in [("5", "▏checksum"), ("6", "▶ running"), ("7", "p99"), ("S", "Saved to")]
+    {
         pty.press(keys);
         pty.wait_for(text);
     }
@@ -86,7 +87,7 @@ fn from_attach_through_every_view_to_quit_and_back_in_view() {
 
 #[test]
 fn the_guilty_line_of_a_quadratic_is_one_key_away() {
-    let mut attached = attach("quadratic.rs", "Functions █", &[]);
+    let mut attached = attach("quadratic.rs", "Functions ▆", &[]);
     // Its time is in code inlined from the standard library, once debug info has told so.
     attached.pty.press("2");
     attached.pty.wait_for("knows");
@@ -118,7 +119,7 @@ fn it_stays_when_the_target_exits_but_not_when_the_duration_ends() {
     attached.target.signal(Signal::SIGKILL);
     attached.pty.wait_for("■ target exited");
     attached.pty.press("5");
-    attached.pty.wait_for("▏serve");
+    attached.pty.wait_for("▏checksum");
     attached.pty.press("q");
     attached.assert_ended_well();
 

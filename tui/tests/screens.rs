@@ -118,7 +118,7 @@ fn without_colours_the_selection_still_shows() {
     assert!(frame.content.iter().all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset)));
     let selected =
         frame.content.iter().filter(|cell| cell.modifier.contains(theme::SELECTED.add_modifier));
-    assert!(selected.map(|cell| cell.symbol()).collect::<String>().contains("▏parse"));
+    assert!(selected.map(|cell| cell.symbol()).collect::<String>().contains("▸parse"));
 }
 
 proptest! {

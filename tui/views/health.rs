@@ -26,7 +26,7 @@ impl View for Health {
     fn draw(&mut self, &Context { picture, jobs, .. }: &Context, area: Rect, buffer: &mut Buffer) {
         let Some(run) = picture.run() else { return };
         let [figures, times, rest] = Layout::vertical([Length(6), Length(3), Fill(1)])
-            .spacing(u16::from(area.height > 26))
+            .spacing(u16::from(area.height > 24))
             .areas(area);
         let [left, right] = Layout::horizontal([Fill(1); 2]).spacing(1).areas(figures);
         let left = panel(buffer, left, "Sampling", Line::default());
@@ -131,11 +131,7 @@ fn probing(picture: &Picture, run: &Run) -> [Line<'static>; 5] {
             format!("{} a second", grouped(rate.round() as u64)),
             run.backend == Backend::Ptrace,
         ),
-        figure(
-            "Probe hits",
-            format!("{} of {}", grouped(vitals.probe_hits), grouped(vitals.probes)),
-            false,
-        ),
+        figure("Probe hits", grouped(vitals.probe_hits), false),
         figure("Est. cost", percent(vitals.cost_share()) + &now.unwrap_or_default(), false),
         figure(
             "Target's CPU",

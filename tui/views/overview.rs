@@ -33,7 +33,7 @@ pub struct Overview {
 impl View for Overview {
     fn draw(&mut self, &Context { picture, .. }: &Context, area: Rect, buffer: &mut Buffer) {
         let watches = picture.run().map_or(0, |run| run.watches.len().min(WATCHES)) as u16;
-        let gap = u16::from(area.height > 26);
+        let gap = u16::from(area.height > 24);
         let rows = [Length(6), Fill(1), Length(watches + watches.min(1))];
         let [gauges, middle, bottom] = Layout::vertical(rows).spacing(gap).areas(area);
         let [left, right] = Layout::horizontal([Fill(6), Fill(5)]).spacing(1).areas(middle);
@@ -81,7 +81,7 @@ impl Overview {
         }
         let place = if area.width >= 60 { area.width / 4 } else { 0 };
         let columns =
-            [Number("self", 5), Text("", area.width / 7), Name("function"), Text("", place)];
+            [Number("self", 5), Text("", area.width / 6), Name("function"), Text("", place)];
         let grid = Grid::new(buffer, area, columns);
         let [_, bar, name, place] = grid.widths();
         self.hot.follow(hot.len(), |spot, row| has_become(spot, &hot[row].spot));
@@ -143,7 +143,7 @@ fn draw_gauges(picture: &Picture, area: Rect, buffer: &mut Buffer) {
     let estimates = gauges.map(|(_, counts)| estimate(counts));
     let widest = |texts: &[String]| texts.iter().map(|text| text.chars().count() as u16).max();
     let [counts, estimate] = [&counted, &estimates].map(|texts| widest(texts).unwrap_or(0) + 1);
-    let columns = [Text("", 9), Name(""), Number("", 5), Number("", counts), Number("", estimate)];
+    let columns = [Text("", 9), Name(""), Number("", 5), Number("", counts), Text("", estimate)];
     let [rows, verdict] = Layout::vertical([Length(4), Length(1)]).areas(area);
     let grid = Grid::new(buffer, rows, columns);
     grid.draw(buffer, (&mut Cursor::<()>::default(), false), gauges.len(), |row| {
@@ -157,7 +157,7 @@ fn draw_gauges(picture: &Picture, area: Rect, buffer: &mut Buffer) {
             bar,
             Line::styled(fraction(counts.covered(), counts.total), theme::STRONG),
             faint(counted[row].as_str()).into(),
-            Line::styled(estimates[row].as_str(), theme::ESTIMATED),
+            Line::styled(format!(" {}", estimates[row]), theme::ESTIMATED),
         ]
     });
     lines(buffer, verdict, [faint(picture.coverage.outlook.to_string()).into()]);
@@ -167,7 +167,8 @@ fn estimate(counts: Counts) -> String {
     counts.estimate.filter(|_| counts.total > 0).map_or(String::new(), |estimate| {
         let [value, low, high] =
             [estimate.value, estimate.low, estimate.high].map(|n| fraction(n, counts.total));
-        format!("est. {value} ({}–{high})", low.trim_end_matches('%'))
+        let interval = format!(" ({}–{high})", low.trim_end_matches('%'));
+        format!("est. {value}{}", if low == high { "" } else { &interval })
     })
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use sampcov::figures::percent;
 use sampcov::recording::Counts;
@@ -18,17 +19,17 @@ pub fn heat(share: f64) -> Line<'static> {
     }
 }
 
-/// A bar for a share of time, to an eighth of a column.
+/// A bar for a share of time, to half a column.
 pub fn heat_bar(share: f64, width: usize) -> Line<'static> {
-    let eighths = (share.min(1.0) * width as f64 * 8.0).round() as usize;
-    let tip = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];
-    Line::styled("█".repeat(eighths / 8) + tip, theme::heat(share))
+    let halves = (share.min(1.0) * width as f64 * 2.0).round() as usize;
+    Line::styled("━".repeat(halves / 2) + &"╸".repeat(halves % 2), theme::heat(share))
 }
 
-const PARTS: [(&str, ratatui::style::Style, &str); 4] = [
-    ("█", theme::OBSERVED, "observed"),
-    ("▓", theme::INFERRED, "inferred"),
-    ("░", theme::ESTIMATED, "estimated"),
+/// The surer the evidence, the taller its part of a bar.
+const PARTS: [(&str, Style, &str); 4] = [
+    ("▆", theme::OBSERVED, "observed"),
+    ("▄", theme::INFERRED, "inferred"),
+    ("▂", theme::ESTIMATED, "estimated"),
     ("·", theme::FAINT, "not seen"),
 ];
 

@@ -71,7 +71,7 @@ impl<'a, const N: usize> Grid<'a, N> {
         }
     }
 
-    fn row(&self, buffer: &mut Buffer, y: u16, lines: [Line; N]) {
+    pub fn row(&self, buffer: &mut Buffer, y: u16, lines: [Line; N]) {
         for ((line, column), cell) in lines.into_iter().zip(self.columns).zip(self.cells) {
             let line =
                 if matches!(column, Column::Number(..)) { line.right_aligned() } else { line };

@@ -240,8 +240,8 @@ fn draw_details(context: &Context, tree: &Tree, node: &Node, area: Rect, buffer:
     let area = spot_panel(context.picture, &spot, area, buffer);
     let totals = node.totals;
     let tally = |name: &str, counts: Counts| {
-        let estimate =
-            counts.estimate.map(|it| format!(" est. {}–{}", grouped(it.low), grouped(it.high)));
+        let estimate = counts.estimate.filter(|estimate| estimate.high > counts.covered());
+        let estimate = estimate.map(|it| format!(" est. {}–{}", grouped(it.low), grouped(it.high)));
         Line::from(vec![
             faint(format!("{name:<10}")),
             format!("{} / {}", grouped(counts.covered()), grouped(counts.total)).into(),

@@ -180,7 +180,7 @@ impl Flame {
                         .matches(&search)
                         .into_iter()
                         .map(|call| graph.lens.profile.share(graph.call(call).total))
-                        .sum()
+                        .fold(0.0, |sum, share| sum + share)
                 });
             spans.push("  ".into());
             spans.extend(
@@ -217,5 +217,11 @@ fn draw_tile(
     let room = usize::from(area.width) - 1;
     let label = if room >= 3 { shorten(name, room) } else { String::new() };
     buffer.set_style(area, style);
-    buffer.set_stringn(area.x, area.y, format!("▏{label}"), room + 1, style);
+    buffer.set_stringn(
+        area.x,
+        area.y,
+        format!("{}{label}", if selected { "▸" } else { "▏" }),
+        room + 1,
+        style,
+    );
 }

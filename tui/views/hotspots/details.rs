@@ -5,17 +5,17 @@ use std::sync::Arc;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::Fill;
 use ratatui::layout::{Layout, Rect};
+use ratatui::text::Line;
 use sampcov::analysis::profile::{Grouping, Neighbours, Spot};
 use sampcov::text::shorten;
 
 use crate::tui::derived::Derived;
 use crate::tui::keys::Motion;
 use crate::tui::lens::Lens;
-use crate::tui::theme;
 use crate::tui::views::{Context, WORKING, spot_panel, whereabouts};
 use crate::tui::widgets::Column::{Name, Number};
 use crate::tui::widgets::figures::heat;
-use crate::tui::widgets::{Cursor, Grid, remark};
+use crate::tui::widgets::{Cursor, Grid, faint, remark};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pane {
@@ -27,8 +27,8 @@ pub enum Pane {
 const PANES: [(Pane, &str); 3] =
     [(Pane::Lines, "hottest lines"), (Pane::Callers, "callers"), (Pane::Callees, "callees")];
 
-/// Each with its total share.
-type Rows = Vec<(Spot, f64)>;
+/// Each with its own share, if it is a line, and its total share.
+type Rows = Vec<(Spot, [f64; 2])>;
 
 #[derive(Default)]
 pub struct Details {
@@ -73,29 +73,35 @@ impl Details {
         let area = spot_panel(context.picture, &spot, area, buffer);
         let panes = self.rows.get(context.jobs, (grouping, spot), lens.version, move || {
             let Neighbours { callers, callees } = lens.profile.neighbours(grouping, index);
-            let parts = lens.parts(grouping, index).into_iter().map(|part| (part.spot, part.total));
-            let share = |(spot, weight)| (spot, lens.profile.share(weight));
-            [parts.collect(), callers, callees].map(|pane| pane.into_iter().map(share).collect())
+            let share = |weight| lens.profile.share(weight);
+            let lines = lens.parts(grouping, index).into_iter();
+            let lines = lines.map(|line| (line.spot, [line.own, line.total].map(share)));
+            let [callers, callees] = [callers, callees].map(|pane| {
+                pane.into_iter().map(|(spot, total)| (spot, [0.0, share(total)])).collect()
+            });
+            [lines.collect(), callers, callees]
         });
         let Some(panes) = panes else { return remark(buffer, area, WORKING) };
-        let areas: [Rect; 3] = Layout::horizontal([Fill(1); 3]).areas(area);
+        let areas: [Rect; 3] = Layout::horizontal([Fill(6), Fill(5), Fill(5)]).areas(area);
         for ((rows, area), (pane, title)) in panes.iter().zip(areas).zip(PANES) {
             let focused = self.pane == Some(pane);
             let cursor = if focused { &mut self.cursor } else { &mut Cursor::default() };
-            let grid = Grid::new(buffer, area, [Number("total", 5), Name(title)]);
-            let width = grid.widths()[1];
+            let own = Number("self", if pane == Pane::Lines { 5 } else { 0 });
+            let grid = Grid::new(buffer, area, [own, Number("total", 5), Name(title)]);
+            let width = grid.widths()[2];
             cursor.follow(rows.len(), |spot, row| is_same(spot, &rows[row].0));
             grid.draw(buffer, (cursor, focused), rows.len(), |row| {
-                let (spot, share) = &rows[row];
+                let (spot, [own, total]) = &rows[row];
                 let name = match (pane, &spot.source, spot.address) {
                     (Pane::Lines, None, Some(address)) => address.to_string(),
                     (Pane::Lines, ..) => whereabouts(context.picture, spot, width).content.into(),
                     _ => shorten(&spot.name, width),
                 };
-                [heat(*share), name.into()]
+                [heat(*own), heat(*total), name.into()]
             });
             if rows.is_empty() {
-                buffer.set_string(area.x + 7, area.y + 1, "none", theme::FAINT);
+                let none = [Line::default(), Line::default(), faint("none").into()];
+                grid.row(buffer, area.y + 1, none);
             }
         }
     }
