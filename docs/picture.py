@@ -18,7 +18,11 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 ROOT = Path(__file__).resolve().parent.parent
-COLUMNS, ROWS = 112, 30
+# Each picture's name, its columns and rows, and the keys that lead to it.
+PICTURES = [
+    ("dashboard", 112, 32, []),
+    ("source", 140, 32, ["4", "/entry->checksum)", "Enter", "a"]),
+]
 SECONDS = 8
 WIDTH, HEIGHT, MARGIN = 9, 19, 14
 PAPER, INK = "#14171c", "#d8dce2"
@@ -141,7 +145,7 @@ def svg(screen: str, columns: int, rows: int) -> str:
 
 
 def photograph(sampcov: Path, scratch: Path) -> None:
-    """Attaches to the demo in a tmux server of its own, and saves two views."""
+    """Attaches to the demo in a tmux server of its own, and saves the pictures."""
 
     def tmux(*arguments: str) -> str:
         command = ["tmux", "-u", "-f", "/dev/null", "-S", str(scratch / "tmux"), *arguments]
@@ -153,16 +157,16 @@ def photograph(sampcov: Path, scratch: Path) -> None:
         try:
             attach = ["env", "-u", "NO_COLOR", str(sampcov), "attach", str(demo.pid)]
             attach += [f"--source-map=/src={ROOT}", "--watch=handle_compact"]
-            tmux("new-session", "-d", "-x", str(COLUMNS), "-y", str(ROWS), *attach)
+            tmux("new-session", "-d", *attach)
             time.sleep(SECONDS)
-            views = {"dashboard": ["1"], "source": ["4", *"/report_corruption(entry)", "Enter", "a"]}
-            for name, keys in views.items():
-                tmux("send-keys", *keys[:1])
-                time.sleep(0.5)
-                tmux("send-keys", *keys[1:])
-                time.sleep(0.5)
+            for name, columns, rows, keys in PICTURES:
+                tmux("resize-window", "-x", str(columns), "-y", str(rows))
+                for key in keys:
+                    tmux("send-keys", key)
+                    time.sleep(0.3)
+                time.sleep(1)
                 screen = tmux("capture-pane", "-e", "-N", "-p")
-                (ROOT / "docs" / f"{name}.svg").write_text(svg(screen, COLUMNS, ROWS), "utf-8")
+                (ROOT / "docs" / f"{name}.svg").write_text(svg(screen, columns, rows), "utf-8")
             tmux("send-keys", "q")
             time.sleep(1)
         finally:

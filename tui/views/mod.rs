@@ -141,7 +141,8 @@ fn spot_panel(picture: &Picture, spot: &Spot, area: Rect, buffer: &mut Buffer) -
         Some((file, line @ 1..)) => format!("{file}:{line} in {module}"),
         _ => module.to_owned(),
     };
-    let place = shorten_path(&place, width.saturating_sub(title.chars().count() + 8));
+    let room = width.saturating_sub(title.chars().count() + 8);
+    let place = shorten_path(&place, if room >= place.len().min(30) { room } else { 0 });
     panel(buffer, area, &title, faint(place).into())
 }
 

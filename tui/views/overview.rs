@@ -9,6 +9,7 @@ use ratatui::text::{Line, Span};
 use sampcov::analysis::profile::{Grouping, Spot};
 use sampcov::figures::grouped;
 use sampcov::recording::{Counts, Discovery, Run, Watch};
+use sampcov::table::LineId;
 use sampcov::text::{keep_start, shorten, shorten_path};
 
 use super::{Context, Effect, Target, View, chart, file_name, watch, whereabouts};
@@ -98,7 +99,8 @@ impl Overview {
         if found.is_empty() {
             return remark(buffer, area, "None yet.");
         }
-        let grid = Grid::new(buffer, area, [Name(""), Text("", area.width / 3), Number("", 7)]);
+        let place = if area.width >= 48 { area.width / 3 } else { 0 };
+        let grid = Grid::new(buffer, area, [Name(""), Text("", place), Number("", 7)]);
         let [name, place, _] = grid.widths();
         self.new.follow(found.len(), |spot, row| spot.name == found[row].1.name);
         grid.draw(buffer, (&mut self.new, self.on_new), found.len(), |row| {
@@ -115,7 +117,8 @@ fn discoveries(picture: &Picture) -> impl Iterator<Item = (Discovery, Spot)> {
     found.filter_map(|&discovery| {
         let table = picture.recording[discovery.module].table.as_ref()?;
         let block = table.blocks.get(discovery.block.index())?;
-        let line = block.line.map(|line| table[line]);
+        let in_scope = |&line: &LineId| picture.coverage.file(&table[table[line].file]).is_some();
+        let line = block.line.filter(in_scope).or(table[block.function].line).map(|id| table[id]);
         let spot = Spot {
             name: table[block.function].name.as_str().into(),
             module: Some(discovery.module),

@@ -19,7 +19,8 @@ pub struct Cursor<Item = ()> {
 
 impl<Item> Default for Cursor<Item> {
     fn default() -> Self {
-        Self { index: 0, item: None, top: 0, page: 1, len: 0 }
+        // Nothing is in sight yet, so the first selection is put in the middle.
+        Self { index: 0, item: None, top: usize::MAX, page: 1, len: 0 }
     }
 }
 

@@ -204,10 +204,10 @@ fn draw_tile(
     buffer: &mut Buffer,
 ) {
     let name = graph.lens.profile.name(call);
-    let module = graph.spot(call).and_then(|spot| spot.module);
-    let in_scope = module.is_some_and(|module| {
-        context.picture.coverage.module(module).is_some()
-            || context.picture.recording[module].is_program
+    let coverage = &context.picture.coverage;
+    let in_scope = graph.spot(call).is_some_and(|spot| match &spot.source {
+        Some((file, _)) => coverage.file(file).is_some(),
+        None => spot.module.is_some_and(|module| coverage.module(module).is_some()),
     });
     let style = match context.search.matches(name) {
         _ if selected => theme::SELECTED,

@@ -105,7 +105,7 @@ impl Assembly {
             rows[row].range.contains(address) && rows[row].text.is_none() == *heading
         });
         grid.draw(buffer, (&mut cursor, focused), rows.len(), |row| {
-            let Row { range, block, text } = &rows[row];
+            let Row { range, block, text, callee } = &rows[row];
             let shares = self.heat_of(range);
             let Some(text) = text else {
                 let heading = block.and_then(|block| heading(context, module, block, shares));
@@ -127,6 +127,9 @@ impl Assembly {
                     .into_iter()
                     .flatten(),
             );
+            let named =
+                |name: &String| Span::styled(format!("  {}", shorten(name, 40)), theme::ACCENT);
+            spans.extend(callee.as_ref().map(named));
             let of_line = block.is_some_and(|block| marked.contains(&block));
             [
                 heat(shares.own),
@@ -215,7 +218,7 @@ fn heading(
     Some(vec![glyph, evidence, faint(place.unwrap_or_default())].into())
 }
 
-/// For the instruction that ends a block: the function that it calls, or its outcomes.
+/// For the instruction that ends a block: its outcomes.
 fn ending(
     picture: &Picture,
     module: ModuleIndex,
@@ -229,12 +232,6 @@ fn ending(
         Some(table.edges(block).map(|(edge, _)| proof.edge(edge)).collect::<Vec<_>>())
     };
     Some(match (table[block].exit, outcomes().as_deref()) {
-        (Exit::Call(Some(callee)), _) => {
-            vec![Span::styled(
-                format!("  {}", shorten(&table[table[callee].function].name, 40)),
-                theme::ACCENT,
-            )]
-        }
         (Exit::Branch(_), Some(&[falls, jumps])) => {
             vec![
                 "  ".into(),

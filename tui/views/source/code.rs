@@ -31,6 +31,8 @@ pub struct Row {
     pub range: Range<ElfAddress>,
     pub block: Option<BlockId>,
     pub text: Option<String>,
+    /// The function that it calls, or the other function that it jumps to.
+    pub callee: Option<String>,
 }
 
 /// Finds the very build that was recorded: at its path or, while the target lives, as it sees it.
@@ -61,7 +63,12 @@ impl Code {
             let function = &table[table[block].function];
             for block in function.blocks() {
                 let range = table[block].start..table[block].end();
-                rows.push(Row { range: range.clone(), block: Some(block), text: None });
+                rows.push(Row {
+                    range: range.clone(),
+                    block: Some(block),
+                    text: None,
+                    callee: None,
+                });
                 rows.extend(instructions(binary, range, Some(block)));
             }
             return Self { name: function.name.clone(), rows };
@@ -84,5 +91,16 @@ fn instructions(binary: &Binary, range: Range<ElfAddress>, block: Option<BlockId
     let decoded = arch::disassemble(&bytes, range.start);
     let ends: Vec<_> = decoded.iter().skip(1).map(|&(start, _)| start).chain([range.end]).collect();
     let rows = decoded.into_iter().zip(ends);
-    rows.map(|((start, text), end)| Row { range: start..end, block, text: Some(text) }).collect()
+    let row = |((start, text), end): ((_, String), _)| {
+        let operand = text
+            .split_once(" 0x")
+            .filter(|(verb, _)| verb.starts_with("call") || verb.starts_with('j'));
+        let target = operand.and_then(|(_, digits)| u64::from_str_radix(digits, 16).ok());
+        let callee = target.map(|target| binary.locate(ElfAddress(target)).function);
+        let leaves =
+            |callee: &String| text.starts_with("call") || *callee != binary.locate(start).function;
+        let callee = callee.filter(leaves);
+        Row { range: start..end, block, text: Some(text), callee }
+    };
+    rows.map(row).collect()
 }

@@ -30,7 +30,7 @@ pub use target::Target;
 use text::{Marks, Text};
 
 /// From this width on, the assembly is beside the source and not below it.
-const WIDE: u16 = 120;
+const WIDE: u16 = 130;
 const SIDEWAYS_STEP: usize = 8;
 
 #[derive(Default)]
@@ -232,10 +232,10 @@ impl Source {
         self.shows_assembly = self.wants_assembly.unwrap_or(page.text.source.listing().is_none());
         self.on_assembly &= self.shows_assembly;
         let [area, bottom] = Layout::vertical([Fill(1), Length(1)]).areas(area);
-        let shares = [Fill(1), Fill(self.shows_assembly.into())];
         let [source, assembly] = match area.width {
-            WIDE.. if self.shows_assembly => Layout::horizontal(shares).spacing(1).areas(area),
-            _ => Layout::vertical(shares).areas(area),
+            _ if !self.shows_assembly => [area, Rect::ZERO],
+            WIDE.. => Layout::horizontal([Fill(3), Fill(2)]).spacing(1).areas(area),
+            _ => Layout::vertical([Fill(1); 2]).areas(area),
         };
 
         let numbers = &page.marks.numbers;

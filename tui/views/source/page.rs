@@ -83,7 +83,7 @@ impl Page<'_> {
             let shares = self.marks.heat.get(&line).copied().unwrap_or_default();
             let glyph = self.status(line).map(theme::status).unwrap_or_default();
             let notes = self.notes(line);
-            let room = width.saturating_sub(notes.iter().map(Span::width).sum());
+            let room = width.saturating_sub(notes.iter().map(Span::width).sum::<usize>() + 1);
             let code = self.code(context, line, skip, room);
             [
                 heat(shares.own),
@@ -123,6 +123,7 @@ impl Page<'_> {
                 style.unwrap_or(theme::token(token)),
             ));
             if column > skip + width {
+                spans.push(faint("…"));
                 break;
             }
         }
@@ -181,6 +182,9 @@ impl Page<'_> {
             Some(Status::Inferred) => " inferred: it must have run",
             Some(Status::NotSeen) => " not seen, which is no proof that it never ran",
             None if self.coverage().is_none() => "coverage is not counted in this file",
+            None if self.marks.heat.contains_key(&line) => {
+                "took time, but the compiler marked no statement here to count"
+            }
             None => "no statement is counted here",
         };
         spans.extend(self.status(line).map(theme::status).into_iter().chain([faint(meaning)]));
