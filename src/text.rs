@@ -121,7 +121,7 @@ fn fold_brackets(name: &str, limit: usize) -> String {
 
 /// Drops folded type arguments, and turns Rust's `<Type as Trait>::method` into `Type::method`.
 fn without_trait(name: &str) -> String {
-    let plain = name.replace("<…>", "");
+    let plain = name.replace("::<…>", "").replace("<…>", "");
     match plain.strip_prefix('<').and_then(|rest| rest.split_once(">::")) {
         Some((owner, method)) => {
             format!("{}::{method}", owner.split(" as ").next().unwrap_or(owner))

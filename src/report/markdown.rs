@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::Report;
-use super::summary::{self, Grid};
+use super::summary::{self, Grid, Room};
 use crate::analysis::findings::{caveats, findings};
 use crate::text::clean;
 
@@ -20,7 +20,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         None => writeln!(out, "\n{} {}", report.coverage.outlook, summary::LEGEND)?,
     }
     table(&summary::modules(report, 20), out)?;
-    table(&summary::files(report, 100), out)?;
+    table(&summary::files(report, Room { rows: 100, path_width: 100, ranges: 20 }), out)?;
     for (index, (run, watch)) in summary::watches(report).enumerate() {
         if index == 0 {
             writeln!(out, "\n### Watches\n")?;

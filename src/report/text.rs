@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
+use textwrap::WordSplitter;
 use unicode_width::UnicodeWidthStr;
 
 use super::Report;
-use super::summary::{self, Grid};
+use super::summary::{self, Grid, Room};
 use crate::analysis::findings::{caveats, findings};
 use crate::text::clean;
 
@@ -43,7 +44,7 @@ fn coverage(report: &Report, out: &mut impl Write) -> io::Result<()> {
     paragraph("  ", &report.coverage.outlook.to_string(), out)?;
     paragraph("  ", summary::LEGEND, out)?;
     table(&summary::modules(report, 10), out)?;
-    table(&summary::files(report, 20), out)
+    table(&summary::files(report, Room { rows: 20, path_width: 32, ranges: 3 }), out)
 }
 
 fn watches(report: &Report, out: &mut impl Write) -> io::Result<()> {
@@ -81,13 +82,9 @@ fn table(grid: &Grid, out: &mut impl Write) -> io::Result<()> {
 
 /// Wraps at spaces, and lines up what follows the first line with the end of `lead`.
 fn paragraph(lead: &str, text: &str, out: &mut impl Write) -> io::Result<()> {
-    let mut line = lead.to_owned();
-    for word in text.split_whitespace().map(clean) {
-        if line.len() > lead.len() && line.width() + word.width() > WIDTH {
-            writeln!(out, "{}", line.trim_end())?;
-            line = " ".repeat(lead.len());
-        }
-        line.extend([&*word, " "]);
-    }
-    writeln!(out, "{}", line.trim_end())
+    let indent = " ".repeat(lead.len());
+    let options = textwrap::Options::new(WIDTH).initial_indent(lead).subsequent_indent(&indent);
+    // Paths and options stay whole, so that they can be copied.
+    let options = options.break_words(false).word_splitter(WordSplitter::NoHyphenation);
+    writeln!(out, "{}", textwrap::fill(&clean(text), options))
 }

@@ -4,22 +4,12 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::recording::ModuleId;
+use crate::fixture::Code::Do;
+use crate::fixture::Fixture;
 
 fn module(modified: u64) -> Module {
-    Module {
-        id: ModuleId::Build("ab".into()),
-        path: "/bin/app".into(),
-        image: Range::default(),
-        is_program: true,
-        modified,
-        has_lines: Some(true),
-        table: None,
-        inlined: Default::default(),
-        places: Default::default(),
-        facts: Default::default(),
-        trials: Default::default(),
-    }
+    let fixture = Fixture::new("/bin/app").function("f", "/build/src/short.c", &[Do(9)]);
+    Module { modified, ..fixture.build().modules.remove(0) }
 }
 
 /// The pieces that are not plain, as `Class(text)`.
@@ -44,6 +34,8 @@ fn reads_a_moved_file_with_bom_crlf_and_latin_1() {
     let lines: Vec<_> = (0..=4).map(|number| listing.line(number)).collect();
     assert_eq!(lines, ["", "int a;", "// caf\u{fffd}", "int b;", ""]);
     assert!(matches!(sources.read("/build/src/a b.c", &module(1000)), Source::Changed(_)));
+    fs::write(dir.path().join("short.c"), "int a;").unwrap();
+    assert!(matches!(sources.read("/build/src/short.c", &module(u64::MAX)), Source::Changed(_)));
     assert_eq!(sources.resolve("/builder/a.c"), Path::new("/builder/a.c"));
 }
 

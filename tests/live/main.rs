@@ -5,6 +5,7 @@ mod commands;
 mod corruption;
 mod dashboard;
 mod debug_info;
+mod exports;
 mod harmless;
 mod launching;
 mod mappings;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::figures::counted;
 use crate::recording::{Backend, Run, Totals};
 
 /// Unseen code below this share of the estimate is not worth waiting for.
@@ -59,8 +60,8 @@ impl fmt::Display for Outlook {
                 write!(f, "Watching longer will find little more, unless the workload changes.")
             }
             Self::More { count, unit } => {
-                let plural = if count == 1 { "" } else { "s" };
-                write!(f, "Watching longer will pay: about {count} more {unit}{plural} ran unseen.")
+                let more = counted(count, &format!("more {unit}"));
+                write!(f, "Watching longer will pay: about {more} ran unseen.")
             }
         }
     }

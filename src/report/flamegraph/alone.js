@@ -9,4 +9,5 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   flame.search(prompt("Highlight the functions whose name holds:") ?? "");
 });
+flame.draw();
 graph.focus({ preventScroll: true });

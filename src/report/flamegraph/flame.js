@@ -1,6 +1,7 @@
 "use strict";
 
 // Makes a flame graph zoom, by pointer and by keyboard. `say` shows a line of status.
+// Call `draw` once the graph is in the page.
 function flameGraph(graph, say) {
   const path = [];
   const frames = Array.from(graph.querySelectorAll("svg"), (node, index) => {
@@ -8,7 +9,8 @@ function flameGraph(graph, say) {
     while (path.length && path.at(-1).y >= y) path.pop();
     const title = node.firstChild.textContent;
     const name = title.slice(0, title.lastIndexOf(" (")).toLowerCase();
-    const frame = { node, x, y, width, title, name, first: index, parent: path.at(-1), children: [] };
+    const label = node.lastChild.textContent;
+    const frame = { node, x, y, width, title, name, label, first: index, parent: path.at(-1), children: [] };
     frame.parent?.children.push(frame);
     path.push(frame);
     for (const open of path) open.last = index;
@@ -19,9 +21,18 @@ function flameGraph(graph, say) {
   let zoomed = frames[0];
   let chosen = frames[0];
 
+  // Outer namespaces go first, as the end of a name tells most.
+  function fitted(label, pixels) {
+    if (pixels < 24) return "";
+    if (label.length * 6.5 < pixels) return label;
+    const tails = Array.from(label.matchAll(/::(?=\w[^>]*(<|$))/g), ({ index }) => label.slice(index + 2));
+    return tails.find((tail) => tail.length * 6.5 < pixels) ?? tails.at(-1) ?? label;
+  }
+
   function zoom(target) {
     if (!target) return;
     zoomed = target;
+    const pixels = graph.width.baseVal.value / 100;
     for (const frame of frames) {
       const inside = holds(target, frame);
       const outer = !inside && holds(frame, target);
@@ -31,7 +42,7 @@ function flameGraph(graph, say) {
       frame.node.setAttribute("x", `${outer ? 0 : (100 * (frame.x - target.x)) / target.width}%`);
       frame.node.setAttribute("width", `${width}%`);
       frame.node.classList.toggle("outer", outer);
-      frame.node.classList.toggle("narrow", width < 1.5);
+      frame.node.lastChild.textContent = fitted(frame.label, width * pixels);
     }
   }
 
@@ -67,7 +78,7 @@ function flameGraph(graph, say) {
     if (!chosen || !keys[event.key]) return;
     event.preventDefault();
     keys[event.key]();
-    chosen.node.firstElementChild.nextElementSibling.scrollIntoView({ block: "nearest" });
+    chosen.node.querySelector("rect").scrollIntoView({ block: "nearest" });
   });
   graph.addEventListener("click", ({ target }) => {
     zoom(byNode.get(target.parentNode));
@@ -76,7 +87,8 @@ function flameGraph(graph, say) {
   graph.addEventListener("mouseover", ({ target }) => {
     if (byNode.has(target.parentNode)) say(byNode.get(target.parentNode).title);
   });
-  zoom(frames[0]);
+  const draw = () => graph.isConnected && zoom(zoomed);
+  addEventListener("resize", draw);
   chosen?.node.classList.add("chosen");
-  return { search, reset: keys.Escape };
+  return { draw, search, reset: keys.Escape };
 }

@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use rustc_hash::FxBuildHasher;
 
@@ -20,8 +21,8 @@ const FRAME_LIMIT: usize = 10_000;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let frames = layout(report);
-    let title = markup(&summary::title(report.recording));
-    let subtitle = summary::subtitle(report.recording);
+    let [title, subtitle] =
+        [summary::title, summary::subtitle].map(|of| markup(&of(report.recording)));
     let hint = "Click or arrows and Enter to zoom, Esc to reset, / to search";
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     write!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="100%" "#)?;
@@ -86,23 +87,26 @@ fn graph(
         // An inner `svg` clips its label, so no text need be measured.
         write!(out, r#"<svg x="{x:.5}%" y="{y}" width="{width:.5}%" height="{}">"#, ROW - 1)?;
         let (share, samples) = (percent(share), counted(call.total.samples, "sample"));
-        write!(out, "<title>{} ({share}, {samples})</title>", markup(name))?;
+        write!(out, "<title>{}</title>", markup(&format!("{name} ({share}, {samples})")))?;
         write!(out, r#"<rect width="100%" height="100%" fill="{}"/>"#, colour(report, call))?;
         writeln!(out, r#"<text x="4" y="13">{}</text></svg>"#, markup(&shorten(name, 60)))?;
     }
     writeln!(out, "</svg>")
 }
 
-/// Warm for the modules in scope, cool for the others, grey for what is no code. The name picks
-/// the shade, so a function looks the same everywhere.
+/// Warm for the modules and files in scope, cool for the others, grey for what is no code. The name
+/// picks the shade, so a function looks the same everywhere.
 fn colour(report: &Report, call: &Call) -> String {
     let Some(function) = call.function.map(|index| &report.profile.functions()[index as usize])
     else {
         return "#d4d7dd".into();
     };
     let shade = (FxBuildHasher.hash_one(&function.name) % 32) as u8;
+    let coverage = report.coverage;
+    let is_counted = |(file, _): &(Arc<str>, u32)| coverage.file(file).is_some();
+    let in_files = coverage.files.is_empty() || function.source.as_ref().is_some_and(is_counted);
     let (red, green, blue) = match function.module {
-        Some(module) if report.coverage.module(module).is_some() => {
+        Some(module) if in_files && coverage.module(module).is_some() => {
             (250, 150 + 2 * shade, 95 + shade)
         }
         None if &*function.name == UNPLACED => (212, 215, 221),

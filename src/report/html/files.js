@@ -41,13 +41,14 @@ function filesView() {
 
   function name(node) {
     const style = `margin-left:${1.1 * node.depth}rem`;
-    if (node.file) return html("a", { href: sourceLink(node.file.path), style, title: node.file.path }, node.name);
+    if (node.file) return html("a.file", { href: sourceLink(node.file.path), style, title: node.file.path }, node.name);
     const toggle = () => {
       node.open = !node.open;
       shown.draw();
       node.button.focus();
     };
-    node.button = html("button.folder", { style, "aria-expanded": String(node.open), onclick: toggle }, node.name);
+    const label = node.name.length > 40 ? `…${node.name.slice(-38).replace(/^[^/]*(?=\/.)/, "")}` : node.name;
+    node.button = html("button.folder", { style, title: node.name, "aria-expanded": String(node.open), onclick: toggle }, label);
     return node.button;
   }
 
@@ -62,7 +63,7 @@ function filesView() {
   });
   const shown = table([
     { title: "File", key: (node) => node.name, cell: name },
-    { ...counted("Covered", "lines"), width: 12, cell: lines },
+    { ...counted("Covered", "lines"), width: 11, cell: lines },
     { ...counted("Lines", "lines"), key: (node) => node.lines.total },
     { title: "Not seen", figure: true, width: 6, key: unseen, cell: (node) => node.lines.total > 0 && grouped(unseen(node)) },
     counted("Branches", "branches"),

@@ -1,13 +1,16 @@
 // Where the time went: the table of hotspots, and the flame graph.
 
+const shortNames = new Map(report.short_names);
+
 function hotspotColumns(hottest) {
   const place = (spot) => (spot.file ? `${baseName(spot.file)}:${spot.line}` : baseName(spot.module ?? ""));
   const link = (spot) => {
     if (!fileIndexes.has(spot.file)) return html("span.muted", { title: spot.file ?? spot.module }, place(spot));
     return html("a", { href: sourceLink(spot.file, spot.line), title: spot.file }, place(spot));
   };
+  const short = (spot) => shortNames.get(spot.function) ?? spot.function;
   const name = (spot) =>
-    html("code", { title: spot.function }, spot.address && html("span.muted", {}, `${spot.address} `), spot.function);
+    html("code", { title: spot.function }, spot.address && html("span.muted", {}, `${spot.address} `), short(spot));
   return [
     { title: "Self", figure: true, width: 9, key: (spot) => spot.self, cell: (spot) => heatBar(spot.self, hottest) },
     { title: "Total", figure: true, width: 5, key: (spot) => spot.total, cell: (spot) => percent(spot.total) },
@@ -21,7 +24,7 @@ function hotspotsView() {
   const holder = html("div");
   let shown;
   const search = searchBox("Search hotspots", { oninput: () => shown.draw() });
-  const kinds = choice(Object.keys(report.hotspots), (kind) => {
+  const kinds = choice(["function", "line", "block"], (kind) => {
     const spots = report.hotspots[kind];
     const matches = (spot) =>
       `${spot.function}\n${spot.file ?? spot.module ?? ""}`.toLowerCase().includes(search.value.toLowerCase());
@@ -33,10 +36,14 @@ function hotspotsView() {
 
 function flameView() {
   const graph = document.importNode(document.getElementById("flame-graph").content.firstElementChild, true);
-  const hint = "Click a frame to zoom. Warm colours are modules in scope, and blue is other code.";
+  const hint = "Click a frame to zoom. Code in scope is orange, and other code is blue.";
   const status = html("p.muted.status", { "aria-live": "polite" }, hint);
   const flame = flameGraph(graph, (text) => (status.textContent = text || hint));
   const search = searchBox("Highlight functions", { oninput: () => flame.search(search.value) });
   const tools = html("div.tools", {}, html("button", { onclick: flame.reset }, "Reset zoom"), search);
-  return { node: card("Flame graph", tools, status, graph), show: () => graph.focus({ preventScroll: true }) };
+  const show = () => {
+    flame.draw();
+    graph.focus({ preventScroll: true });
+  };
+  return { node: card("Flame graph", tools, status, graph), show };
 }

@@ -13,6 +13,7 @@ use super::{Report, flamegraph, json, markup, summary};
 use crate::analysis::findings::{caveats, findings};
 use crate::analysis::profile::{Grouping, Hotspot};
 use crate::recording::ModuleIndex;
+use crate::text::shorten;
 
 const BODY: &str = include_str!("body.html");
 const STYLE: &str = include_str!("page.css");
@@ -30,6 +31,8 @@ const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 /// The most rows of each kind of hotspot.
 const HOTSPOT_LIMIT: usize = 5_000;
+/// Longer names are shortened in tables.
+const NAME_WIDTH: usize = 72;
 /// The most files outside the scope that are shown because time is spent in them.
 const HOT_FILE_LIMIT: usize = 20;
 
@@ -62,13 +65,14 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "<script>\n{}</script>\n</body>\n</html>", SCRIPTS.join("\n"))
 }
 
-/// The files in scope and the hottest others, in order of path.
+/// The files in scope and the hottest others that are on this machine, in order of path.
 fn shown<'a>(report: &Report<'a>) -> Vec<Shown<'a>> {
     let in_scope = report.coverage.files.iter().map(|file| (&*file.path, file.modules[0].0));
     let hot = report.profile.hotspots(Grouping::File).iter().filter_map(
         |Hotspot { spot, own, .. }| {
             let (path, _) = spot.source.as_ref()?;
-            (own.nanos > 0 && report.coverage.file(path).is_none())
+            let is_here = || report.paths.sources.resolve(path).is_file();
+            (own.nanos > 0 && report.coverage.file(path).is_none() && is_here())
                 .then_some((&**path, spot.module?))
         },
     );
@@ -97,6 +101,8 @@ fn overview(report: &Report, files: &[Shown]) -> Value {
     });
     let watches =
         summary::watches(report).map(|(run, watch)| summary::describe(report, run, watch));
+    let names = profile.functions().iter().map(|function| &function.name);
+    let long = names.filter(|name| name.len() > NAME_WIDTH);
     let longest = recording.runs.iter().max_by_key(|run| run.duration);
     let threads = profile.threads().iter().take(HOTSPOT_LIMIT);
     json!({
@@ -117,7 +123,8 @@ fn overview(report: &Report, files: &[Shown]) -> Value {
             "line": hotspots(Grouping::Line),
             "block": hotspots(Grouping::Block),
         },
-        "files": Value::from_iter(files),
+        "short_names": Vec::from_iter(long.map(|name| (name, shorten(name, NAME_WIDTH)))),
+    "files": Value::from_iter(files),
     })
 }
 

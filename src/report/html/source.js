@@ -16,13 +16,14 @@ class Listing {
     Object.assign(this, report.files[index], { warning: data.warning, functions: data.functions });
     this.text = data.text?.split("\n") ?? [];
     this.tokens = data.tokens.split(",");
-    this.status = new Map(data.lines.map((line, at) => [line, data.statuses[at]]));
+    this.status = new Map();
+    data.lines.forEach((line, at) => this.status.set(line, data.statuses[at]));
     this.heat = new Map(data.heat.map(([line, own, total]) => [line, { own, total }]));
     [this.hottest, this.mostHeat] = data.heat[0] ?? [];
     this.decisions = Map.groupBy(data.decisions, ([line]) => line);
     this.unseen = data.lines.filter((_, at) => data.statuses[at] === "n" && data.statuses[at - 1] !== "n");
     // Lines that the text lacks are shown only if something is known of them.
-    const beyond = new Set([...data.lines, ...this.heat.keys()].filter((line) => line > this.text.length));
+    const beyond = new Set(data.lines.concat([...this.heat.keys()]).filter((line) => line > this.text.length));
     this.numbers = this.text.map((_, at) => at + 1).concat([...beyond].sort((a, b) => a - b));
   }
 
@@ -89,7 +90,8 @@ function sourceView(index) {
     pane.querySelector(".current")?.classList.remove("current");
     chunk.children[at % CHUNK].classList.add("current");
     const offset = at * LINE_HEIGHT - pane.scrollTop;
-    if (offset < 0 || offset > pane.clientHeight - 4 * LINE_HEIGHT) pane.scrollTop += offset - pane.clientHeight / 3;
+    const above = Math.round(pane.clientHeight / 3 / LINE_HEIGHT);
+    if (offset < 0 || offset > pane.clientHeight - 4 * LINE_HEIGHT) pane.scrollTop = (at - above) * LINE_HEIGHT;
     history.replaceState(null, "", sourceLink(listing.path, current));
   }
 

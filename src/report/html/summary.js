@@ -26,8 +26,16 @@ function ticks(top, least) {
   return Array.from({ length: Math.max(Math.ceil(top / step), 1) + 1 }, (_, at) => +(at * step).toPrecision(6));
 }
 
+// The run counted in its own scope, so the page's totals continue its history only if that is the same.
+const inSameScope = () => report.run.history.at(-1).totals.blocks.total === report.totals.blocks.total;
+
+function progress() {
+  const { history, seconds } = report.run;
+  return report.runs === 1 && inSameScope() ? [...history, { seconds, totals: report.totals }] : history;
+}
+
 function historyChart(kind) {
-  const points = report.run.history.map(({ seconds, totals }) => ({ seconds, ...totals[kind] }));
+  const points = progress().map(({ seconds, totals }) => ({ seconds, ...totals[kind] }));
   const estimated = points.filter((point) => point.estimate);
   const [left, right, top, bottom] = [52, 548, 10, 226];
   const end = points.at(-1).seconds || 1;
@@ -52,15 +60,15 @@ function historyChart(kind) {
 }
 
 function historyCard() {
-  if (!KINDS.length || !(report.run?.history.length > 1)) {
+  if (!KINDS.length || !report.run?.history.length || progress().length < 2) {
     return card("Coverage over time", null, html("p.muted", {}, "The recording holds too little history for a chart."));
   }
   const holder = html("div");
   const kinds = choice(KINDS, (kind) => holder.replaceChildren(historyChart(kind)));
   const notes = [
-    "Dashed: the estimate, with its 95% interval.",
+    progress().at(-1).totals.blocks.estimate && "Dashed: the estimate, with its 95% interval.",
     report.runs > 1 && `This is the longest of ${grouped(report.runs)} runs.`,
-    report.run.history.at(-1).totals.blocks.total !== report.totals.blocks.total && "Counted in the scope of that run.",
+    !inSameScope() && "Counted in the scope of that run.",
   ];
   return card("Coverage over time", kinds, holder, html("p.muted.small", {}, notes.filter(Boolean).join(" ")));
 }

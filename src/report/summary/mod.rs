@@ -6,18 +6,16 @@ mod watch;
 use std::collections::BTreeSet;
 use std::time::UNIX_EPOCH;
 
-pub use tables::Grid;
-pub use tables::{coverage, files, functions, lines, modules, threads};
+pub use tables::{Grid, Room, coverage, files, functions, lines, modules, threads};
 pub use watch::{describe, stack, watches};
 
 use super::Report;
 use crate::analysis::findings::Vitals;
-use crate::figures::{counted, grouped, percent, seconds};
+use crate::figures::{counted, percent, seconds};
 use crate::recording::{Backend, Clock, Recording, Run};
 use crate::text::clean;
 
-pub const LEGEND: &str =
-    "Covered code is proven to have run. The rest is not seen, and may have run too.";
+pub const LEGEND: &str = "Covered code is proven to have run. What is not seen may have run too.";
 
 /// The last second that RFC 3339 can write.
 const END_OF_9999: u64 = 253_402_300_799;
@@ -49,11 +47,11 @@ pub fn subtitle(recording: &Recording) -> String {
 pub fn health(recording: &Recording) -> String {
     let vitals = Vitals::new(recording);
     format!(
-        "{} lost, {} cut, {} ({} hit), estimated cost to the target {}",
+        "{} lost, {} cut, {}, {}, estimated cost {}",
         counted(vitals.lost_samples, "sample"),
         counted(vitals.truncated_stacks, "stack"),
         counted(vitals.probes, "probe"),
-        grouped(vitals.probe_hits),
+        counted(vitals.probe_hits, "hit"),
         percent(vitals.cost_share()),
     )
 }

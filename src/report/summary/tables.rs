@@ -6,14 +6,20 @@ use crate::analysis::coverage::FileCoverage;
 use crate::analysis::profile::{Grouping, Hotspot, Spot};
 use crate::figures::{counted, grouped, percent};
 use crate::recording::{Counts, Totals};
-use crate::report::Report;
 use crate::report::paths::common_directory;
+use crate::report::{Report, proven};
 use crate::text::{clean, shorten, shorten_path};
 
 const NAME_WIDTH: usize = 48;
 const PLACE_WIDTH: usize = 30;
-/// The most runs of lines that are listed for one file.
-const RANGES: usize = 3;
+/// How much the table of files may hold.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub rows: usize,
+    pub path_width: usize,
+    /// The most runs of lines not seen that are listed for a file; more are only counted.
+    pub ranges: usize,
+}
 
 pub struct Grid {
     pub title: String,
@@ -104,31 +110,31 @@ pub fn modules(report: &Report, limit: usize) -> Grid {
     Grid::new("Coverage by module", &["module", ">lines", ">blocks", ">functions"], rows, limit)
 }
 
-/// Those with the most lines covered come first, as only those differ from what is expected.
-pub fn files(report: &Report, limit: usize) -> Grid {
-    let mut files: Vec<_> = crate::report::proven::files(report.coverage).collect();
+/// Those with the most lines covered come first.
+pub fn files(report: &Report, room: Room) -> Grid {
+    let mut files: Vec<_> = proven::files(report.coverage).collect();
     files.sort_by_key(|file| Reverse((file.totals.lines.covered(), file.totals.lines.total)));
     let paths: Vec<_> = files.iter().map(|file| report.paths.show(&file.path)).collect();
     let common = Some(common_directory(&paths)).filter(|common| common.len() > 1).unwrap_or("");
     let rows = files.iter().zip(&paths).map(|(file, path)| {
         let Totals { lines, branches, functions, .. } = file.totals;
-        let path = shorten_path(&path[common.len()..], PLACE_WIDTH);
+        let path = shorten_path(&path[common.len()..], room.path_width);
         vec![
             path,
             share(lines),
             fraction(lines),
             share(branches),
             fraction(functions),
-            unseen(file),
+            unseen(file, room.ranges),
         ]
     });
     let title = match common {
         "" => "Coverage by file".into(),
         _ => format!("Coverage by file, in {}", clean(common)),
     };
-    let headings = ["file", ">lines", ">of total", ">branches", ">functions", "lines not seen"];
-    let grid = Grid::new(title, &headings, rows, limit);
-    let rest = files.get(limit..).unwrap_or_default().iter();
+    let headings = ["file", ">lines", ">of total", ">branches", ">functions", "not seen"];
+    let grid = Grid::new(title, &headings, rows, room.rows);
+    let rest = files.get(room.rows..).unwrap_or_default().iter();
     let untouched = rest.filter(|file| file.totals.lines.covered() == 0).count() as u64;
     let footer = grid
         .footer
@@ -167,14 +173,16 @@ fn fraction(counts: Counts) -> String {
     format!("{}/{}", grouped(counts.covered()), grouped(counts.total))
 }
 
-/// The first runs of lines that are not seen, such as `4, 9-12, …`.
-fn unseen(file: &FileCoverage) -> String {
+/// The lines that are not seen, such as `4, 9-12`, or how many they are.
+fn unseen(file: &FileCoverage, limit: usize) -> String {
     let runs = file.lines.chunk_by(|a, b| a.status.is_covered() == b.status.is_covered());
     let mut runs = runs.filter(|run| !run[0].status.is_covered()).map(|run| match run {
         [first, .., last] => format!("{}-{}", first.number, last.number),
         _ => run[0].number.to_string(),
     });
-    let mut listed: Vec<_> = runs.by_ref().take(RANGES).collect();
-    listed.extend(runs.next().map(|_| "…".into()));
-    listed.join(", ")
+    let listed: Vec<_> = runs.by_ref().take(limit).collect();
+    match runs.next() {
+        None => listed.join(", "),
+        Some(_) => counted(file.totals.lines.total - file.totals.lines.covered(), "line"),
+    }
 }

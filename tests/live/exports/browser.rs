@@ -1,0 +1,149 @@
+//! Drives headless Chromium through the DevTools protocol, over a pipe.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Child, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::support::Sandbox;
+
+/// Only a hung browser takes this long.
+const PATIENCE: Duration = Duration::from_secs(90);
+/// Chromium reads commands from descriptor 3 and answers on 4. No host name resolves.
+const LAUNCH: &str = "exec chromium --headless --no-sandbox --disable-gpu --disable-dev-shm-usage \
+    --disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND' --window-size=1280,900 \
+    --user-data-dir=browser --remote-debugging-pipe 3<&0 4>&1 </dev/null >/dev/null 2>&1";
+
+pub struct Browser {
+    process: Child,
+    messages: Receiver<Value>,
+    /// Everything received that was no answer.
+    events: Vec<Value>,
+    session: Option<Value>,
+}
+
+impl Browser {
+    pub fn start(sandbox: &Sandbox) -> Self {
+        let mut command = sandbox.command("sh");
+        command.args(["-c", LAUNCH]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut process = command.spawn().unwrap();
+        let answers = BufReader::new(process.stdout.take().unwrap()).split(0).map_while(Result::ok);
+        let mut answers = answers.map(|bytes| serde_json::from_slice(&bytes).unwrap());
+        let (sender, messages) = mpsc::channel();
+        std::thread::spawn(move || answers.try_for_each(|message| sender.send(message)));
+
+        let mut browser = Self { process, messages, events: Vec::new(), session: None };
+        let tab = browser.call("Target.createTarget", json!({ "url": "about:blank" }));
+        let tab = json!({ "targetId": tab["targetId"], "flatten": true });
+        browser.session = Some(browser.call("Target.attachToTarget", tab)["sessionId"].take());
+        for domain in ["Page", "Runtime", "Log", "Network"] {
+            browser.call(&format!("{domain}.enable"), json!({}));
+        }
+        browser
+    }
+
+    /// Loads a file afresh. `fragment` is empty or starts with `#`.
+    pub fn open(&mut self, file: &Path, fragment: &str) {
+        for url in ["about:blank".into(), format!("file://{}{fragment}", file.display())] {
+            self.call("Page.navigate", json!({ "url": url }));
+            self.eval("document.readyState == 'complete' || new Promise(done => onload = done)");
+        }
+    }
+
+    #[track_caller]
+    pub fn eval(&mut self, script: &str) -> Value {
+        let request = json!({ "expression": script, "returnByValue": true, "awaitPromise": true });
+        let mut answer = self.call("Runtime.evaluate", request);
+        assert!(answer["exceptionDetails"].is_null(), "{script}\n{answer}");
+        answer["result"]["value"].take()
+    }
+
+    /// The text of the first element that matches the selector.
+    #[track_caller]
+    pub fn text(&mut self, selector: &str) -> String {
+        let text = self.eval(&format!("document.querySelector({}).textContent", json!(selector)));
+        text.as_str().unwrap().into()
+    }
+
+    /// Clicks with the pointer on the first match of the selector whose text holds `text`.
+    #[track_caller]
+    pub fn click(&mut self, selector: &str, text: &str) {
+        let middle = self.eval(&format!(
+            "{{ const node = [...document.querySelectorAll({})].find(it => it.textContent.includes({}));
+                const shape = node.querySelector(':scope > rect') ?? node;
+                shape.scrollIntoView({{ block: 'center' }});
+                const box = shape.getBoundingClientRect();
+                [box.x + box.width / 2, box.y + box.height / 2] }}",
+            json!(selector),
+            json!(text),
+        ));
+        for kind in ["mousePressed", "mouseReleased"] {
+            let (x, y) = (&middle[0], &middle[1]);
+            let event = json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": 1 });
+            self.call("Input.dispatchMouseEvent", event);
+        }
+        self.settle();
+    }
+
+    /// Presses keys, each a character or a name such as `Enter`.
+    pub fn press(&mut self, keys: &[&str]) {
+        for key in keys {
+            let text = if key.len() == 1 { key } else { "" };
+            self.call(
+                "Input.dispatchKeyEvent",
+                json!({ "type": "keyDown", "key": key, "text": text }),
+            );
+            self.settle();
+        }
+    }
+
+    /// Nothing has been logged or thrown, no dialog opened, and nothing fetched but the pages.
+    #[track_caller]
+    pub fn assert_quiet(&self) {
+        let amiss = self.events.iter().filter(|event| match event["method"].as_str().unwrap() {
+            "Runtime.exceptionThrown" | "Runtime.consoleAPICalled" | "Log.entryAdded" => true,
+            "Page.javascriptDialogOpening" => true,
+            "Network.requestWillBeSent" => {
+                let url = event["params"]["request"]["url"].as_str().unwrap();
+                let is_page = event["params"]["type"] == "Document" && url.starts_with("file:");
+                !is_page && !url.starts_with("data:")
+            }
+            _ => false,
+        });
+        assert_eq!(Vec::from_iter(amiss), Vec::<&Value>::new());
+    }
+
+    /// Waits for the page to act on an input and draw the result.
+    fn settle(&mut self) {
+        self.eval("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))");
+    }
+
+    fn call(&mut self, method: &str, parameters: Value) -> Value {
+        let mut request = json!({ "id": 1, "method": method, "params": parameters });
+        if let Some(session) = &self.session {
+            request["sessionId"] = session.clone();
+        }
+        self.process.stdin.as_ref().unwrap().write_all(format!("{request}\0").as_bytes()).unwrap();
+        loop {
+            let mut message = self.messages.recv_timeout(PATIENCE).expect("Chromium should answer");
+            if message["id"] == 1 {
+                assert!(message["error"].is_null(), "{request}\n{message}");
+                return message["result"].take();
+            }
+            self.events.push(message);
+        }
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        // `wait` closes the pipe, at which Chromium ends its helpers and then itself.
+        if std::thread::panicking() {
+            let _ = self.process.kill();
+        }
+        let _ = self.process.wait();
+    }
+}

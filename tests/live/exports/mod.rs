@@ -1,0 +1,36 @@
+//! The exports, as the programs that people read them with see them.
+
+mod browser;
+mod hostile;
+mod page;
+mod readers;
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+
+use sampcov::analysis::Analysis;
+use sampcov::fixture::Fixture;
+use sampcov::report::{self, Format, Options};
+use sampcov::scope::Scope;
+
+use crate::support::{Outcome, Sandbox, skip};
+
+/// Writes a hand-made recording in one format.
+fn export(sandbox: &Sandbox, fixture: Fixture, format: Format) -> PathBuf {
+    let analysis = Analysis::new(Arc::new(fixture.build()), &Scope::default());
+    let extension = if format == Format::Flamegraph { "svg" } else { format.name() };
+    let path = sandbox.path(format!("out.{extension}"));
+    report::write(format, &analysis, &Options::default(), &mut File::create(&path).unwrap())
+        .unwrap();
+    path
+}
+
+/// Skips the test unless all the programs are on the `PATH`.
+fn have(programs: &[&str]) -> bool {
+    let found =
+        |program| Outcome::of(Command::new("sh").args(["-c", "command -v \"$0\"", program]));
+    let missing = programs.iter().find(|program| !found(program).status.success());
+    missing.inspect(|program| skip(&format!("{program} is not installed"))).is_none()
+}
