@@ -50,7 +50,7 @@ pub struct Mapping {
 }
 
 /// The state of a thread just before an instruction. Holds secrets, so it is never saved.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Sample {
     pub task: Task,
     /// `CLOCK_MONOTONIC`, in nanoseconds.
@@ -65,7 +65,7 @@ pub struct Sample {
 pub enum Cause {
     /// The thread ran user code, and the sample stands for this much of its time.
     Running { nanos: u64 },
-    /// The thread was blocked in the kernel for this long. The time may be zero.
+    /// The thread was blocked, or had no CPU, for this long. The time may be zero.
     Waiting { nanos: u64 },
     /// A probe fired. It stands for no time.
     Probe,

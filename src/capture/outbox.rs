@@ -60,10 +60,6 @@ impl Outbox {
         self.shared.status().unplaced = Duration::from_nanos(used.saturating_sub(self.placed));
     }
 
-    pub fn unplaced(&self) -> u64 {
-        self.shared.status().unplaced.as_nanos() as u64
-    }
-
     pub fn notice(&self, notice: Notice) {
         self.shared.status().notices.insert(notice);
     }

@@ -6,7 +6,7 @@ use std::ops::Bound;
 use super::{
     Cause, Event, MILLISECOND, Sample, Task, blocked_sample, may_read_memory, now, outbox::Outbox,
 };
-use crate::process::access;
+use crate::process::{self, Schedule, access};
 use crate::recording::{Clock, Notice};
 
 /// Visits in one round. With more threads, each visit stands for a longer time.
@@ -17,11 +17,18 @@ const GLIMPSES: usize = 32;
 
 pub(super) struct Waits {
     clock: Clock,
-    /// When each thread was last visited.
-    visited: BTreeMap<Task, u64>,
+    visited: BTreeMap<Task, Visit>,
     cursor: Task,
     due: u64,
     glimpses_left: usize,
+}
+
+struct Visit {
+    time: u64,
+    /// `Schedule::queued` at that time, if known.
+    queued: Option<u64>,
+    /// Time for which the thread had no CPU, and which no sample stands for yet.
+    unplaced: u64,
 }
 
 impl Waits {
@@ -32,24 +39,41 @@ impl Waits {
 
     /// Says so if the wall clock cannot work on this process.
     pub fn check(&self, pid: i32, outbox: &Outbox) {
-        let task = crate::process::live_thread(pid);
+        let task = process::live_thread(pid);
         if self.clock == Clock::Wall && task.is_some_and(|task| !may_read_memory(task)) {
             let Notice { problem, remedy } = access::memory_refusal(pid);
             outbox.notice(Notice::new(format!("waits are not sampled: {problem}"), remedy));
         }
     }
 
-    /// Keeps track of the threads.
-    pub fn follow(&mut self, event: &Event) {
-        match *event {
-            Event::Named { task, .. } | Event::Forked { child: task, .. }
-                if self.clock == Clock::Wall || self.glimpses_left > 0 =>
-            {
-                self.visited.entry(task).or_insert_with(now);
-                self.glimpses_left = self.glimpses_left.saturating_sub(1);
+    /// Keeps track of the threads. The kernel does not show where a thread waits for a CPU, so that
+    /// time is put where the thread is next seen to run.
+    pub fn follow(&mut self, events: &mut Vec<Event>) {
+        if self.clock == Clock::Cpu && self.glimpses_left == 0 {
+            return;
+        }
+        for event in std::mem::take(events) {
+            match &event {
+                Event::Named { task, .. } => self.add(*task, None),
+                Event::Forked { child, .. } => self.add(*child, Some(0)),
+                Event::Exited(task) => _ = self.visited.remove(task),
+                Event::Sample(sample @ Sample { cause: Cause::Running { .. }, .. }) => {
+                    let visit = self.visited.get_mut(&sample.task).filter(|it| it.unplaced > 0);
+                    events.extend(visit.map(|visit| {
+                        let cause = Cause::Waiting { nanos: std::mem::take(&mut visit.unplaced) };
+                        Event::Sample(Sample { cause, ..sample.clone() })
+                    }));
+                }
+                _ => {}
             }
-            Event::Exited(task) => _ = self.visited.remove(&task),
-            _ => {}
+            events.push(event);
+        }
+    }
+
+    fn add(&mut self, task: Task, queued: Option<u64>) {
+        if self.clock == Clock::Wall || self.glimpses_left > 0 {
+            self.visited.entry(task).or_insert_with(|| Visit { time: now(), queued, unplaced: 0 });
+            self.glimpses_left = self.glimpses_left.saturating_sub(1);
         }
     }
 
@@ -70,14 +94,16 @@ impl Waits {
         // A fixed pause could keep step with a loop in the target.
         self.due = now() + fastrand::u64(MEAN_PAUSE / 2..MEAN_PAUSE * 3 / 2);
         let later = self.visited.range((Bound::Excluded(self.cursor), Bound::Unbounded));
-        let turn = later.chain(self.visited.range(..=self.cursor)).map(|(&task, &at)| (task, at));
+        let turn = later.chain(self.visited.range(..=self.cursor)).map(|(&task, _)| task);
         let turn: Vec<_> = turn.take(if all { usize::MAX } else { VISITS }).collect();
-        let visit = |(task, last): (Task, u64)| {
-            let time = now();
-            self.visited.insert(task, time);
+        let visit = |task| {
             self.cursor = task;
+            let visit = self.visited.get_mut(&task)?;
+            let last = std::mem::replace(&mut visit.time, now());
+            let queued = Schedule::read(task)?.queued;
+            visit.unplaced += queued.saturating_sub(visit.queued.replace(queued).unwrap_or(queued));
             let mut sample = blocked_sample(task)?;
-            sample.cause = Cause::Waiting { nanos: time - last };
+            sample.cause = Cause::Waiting { nanos: visit.time - last };
             Some(sample)
         };
         turn.into_iter().filter_map(visit).collect()

@@ -1,6 +1,7 @@
 //! A command behaves under `sampcov run` as it does without it.
 
 use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -10,7 +11,7 @@ use crate::support::{Build, Outcome, Running, SAMPCOV, Sandbox, wait_until};
 
 const BACKENDS: [&str; 2] = ["perf", "ptrace"];
 
-fn run_script(sandbox: &Sandbox, backend: &str, script: &str) -> std::process::Command {
+fn run_script(sandbox: &Sandbox, backend: &str, script: &str) -> Command {
     let mut command = sandbox.command(SAMPCOV);
     command.args(["run", "--backend", backend, "-o", "out.sampcov", "--", "sh", "-c", script]);
     command
@@ -28,7 +29,7 @@ fn streams_and_the_exit_status_pass_through() {
         let outcome = Outcome::of(&mut run_script(&sandbox, backend, "kill -TERM $$"));
         assert_eq!(outcome.status.signal(), Some(libc::SIGTERM));
 
-        let mut cat = Running::start(&mut run_script(&sandbox, backend, "cat"));
+        let mut cat = Running::start(run_script(&sandbox, backend, "cat").stderr(Stdio::null()));
         cat.send_line("in");
         assert_eq!(cat.read_line(), "in");
         assert!(cat.wait().success());
@@ -55,7 +56,7 @@ fn a_signal_to_sampcov_reaches_the_command() {
     let sandbox = Sandbox::new();
     for backend in BACKENDS {
         let script = "trap 'exit 3' TERM; echo ready; while :; do :; done";
-        let mut run = Running::ready(&mut run_script(&sandbox, backend, script));
+        let mut run = Running::ready(run_script(&sandbox, backend, script).stderr(Stdio::null()));
         run.signal(Signal::SIGTERM);
         assert_eq!(run.wait().code(), Some(3));
     }
@@ -65,7 +66,8 @@ fn a_signal_to_sampcov_reaches_the_command() {
 fn the_command_outlives_sampcov() {
     let sandbox = Sandbox::new();
     for backend in BACKENDS {
-        let mut run = Running::ready(&mut run_script(&sandbox, backend, "echo ready; cat"));
+        let mut run =
+            Running::ready(run_script(&sandbox, backend, "echo ready; cat").stderr(Stdio::null()));
         run.signal(Signal::SIGKILL);
         wait_until("sampcov is gone", || !process::is_alive(run.pid()));
         run.send_line("still here");

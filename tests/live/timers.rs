@@ -56,7 +56,7 @@ fn short_lived_processes_get_their_share() {
 fn a_phase_locked_to_the_sampling_period_gets_its_share() {
     let program = Build::new("locked.c").finish();
     for backend in ["perf", "ptrace"].into_iter().filter(|&it| it == "perf" || ptrace_works()) {
-        let report = record(&program, "1000000", &["-d", "2s", "-F", "1000", "--backend", backend]);
+        let report = record(&program, "1000000", &["-d", "3s", "-F", "1000", "--backend", backend]);
         assert_near(report.total("tenth"), 0.1, 0.03, &report);
     }
 }
@@ -124,9 +124,9 @@ fn the_wall_clock_shows_where_threads_wait() {
     let program = Build::new("crowd.c").finish();
     for backend in ["perf", "ptrace"] {
         // At any moment, one of the four threads works and three wait.
-        let report = record(&program, "3", &["-d", "2s", "--clock", "wall", "--backend", backend]);
-        let workers_wait = report.total("take_turns") - report.total("brief");
-        assert_near(workers_wait, 0.625, 0.08, &report);
-        assert_near(report.total("steady"), 0.125, 0.05, &report);
+        let report = record(&program, "3", &["-d", "3s", "--clock", "wall", "--backend", backend]);
+        assert_near(report.total("take_turns"), 0.75, 0.07, &report);
+        let (brief, steady) = (report.total("brief"), report.total("steady"));
+        assert_near(brief + steady, 0.25, 0.12, &report);
     }
 }

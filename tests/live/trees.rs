@@ -45,9 +45,9 @@ fn ptrace_follows_a_family_to_its_end() {
 #[test]
 fn sampcov_leaves_itself_out_of_its_parents_tree() {
     let sandbox = Sandbox::new();
-    let script = r#""$0" attach $$ -d 500ms -o out.sampcov --export json=out.json; exit $?"#;
+    let script = r#""$0" attach $$ -d 500ms -o out.sampcov --export json=out.json 2>log; exit $?"#;
     let mut shell = Running::start(sandbox.command("sh").args(["-c", script, SAMPCOV]));
     assert!(shell.wait().success());
-    let json = sandbox.read("out.json");
-    assert!(json.contains("libc") && !json.contains("/sampcov\""), "{json}");
+    let json: serde_json::Value = serde_json::from_str(&sandbox.read("out.json")).unwrap();
+    assert_eq!(json["samples"], 0, "only sampcov ran, and yet: {}", json["threads"]);
 }

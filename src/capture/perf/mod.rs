@@ -211,7 +211,7 @@ impl Source for Perf {
             dispersing.run_if_due(|| self.timers.disperse_crowds(self.rings.count()));
 
             let pause = if self.events.is_empty() { IDLE_PAUSE } else { BUSY_PAUSE };
-            self.events.iter().for_each(|event| waits.follow(event));
+            waits.follow(&mut self.events);
             self.events.extend(waits.visit(stopping).into_iter().map(Event::Sample));
             outbox.send(std::mem::take(&mut self.events));
             if stopping || self.is_over() {

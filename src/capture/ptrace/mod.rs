@@ -161,7 +161,6 @@ impl Ptrace {
     }
 
     fn send(&mut self, is_last: bool, waits: &mut Waits, outbox: &mut Outbox) {
-        self.events.iter().for_each(|event| waits.follow(event));
         for sample in waits.visit(is_last) {
             if let Some(process) = self.roster.processes.get_mut(&sample.task.pid) {
                 process.code.hold(sample);
@@ -170,6 +169,7 @@ impl Ptrace {
         for process in self.roster.processes.values_mut() {
             self.lost += process.code.flush(is_last, &mut self.events);
         }
+        waits.follow(&mut self.events);
         outbox.send(std::mem::take(&mut self.events));
         outbox.lose(std::mem::take(&mut self.lost));
         outbox.account(self.roster.used());
@@ -215,11 +215,5 @@ impl Source for Ptrace {
         self.poll_late(now() + SECOND);
         self.roster.scan(self.root, &mut self.events);
         self.send(true, waits, outbox);
-        if outbox.unplaced() > (self.roster.used() / 4).max(SECOND / 4) {
-            outbox.notice(Notice::new(
-                "much CPU time is unplaced, as ptrace seldom catches threads that run only briefly",
-                "use the perf back end; `sampcov doctor` tells how",
-            ));
-        }
     }
 }
