@@ -1,7 +1,7 @@
 //! Clocks, and sleeping by them. Times are in nanoseconds.
 #![allow(unsafe_code)]
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, ppoll};
@@ -39,6 +39,14 @@ pub(super) fn sleep_until<'a>(
     // Waking early is harmless, whatever the reason.
     let _ =
         ppoll(&mut files, Some(Duration::from_nanos(deadline.saturating_sub(now())).into()), None);
+}
+
+/// A descriptor that becomes readable when the process has exited.
+pub(super) fn exit_signal(pid: i32) -> Option<OwnedFd> {
+    // SAFETY: takes no pointer.
+    let file = unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) };
+    // SAFETY: the descriptor is new, and nothing else owns it.
+    (file >= 0).then(|| unsafe { OwnedFd::from_raw_fd(file as i32) })
 }
 
 /// A recurring job that is kept to a share of one CPU, however large the target.

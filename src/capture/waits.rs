@@ -10,8 +10,10 @@ use crate::process::{self, Schedule, access};
 use crate::recording::{Clock, Notice};
 
 /// Visits in one round. With more threads, each visit stands for a longer time.
-const VISITS: usize = 5;
-const MEAN_PAUSE: u64 = 5 * MILLISECOND;
+const VISITS: usize = 8;
+const MEAN_PAUSE: u64 = 10 * MILLISECOND;
+/// A sample with no more stack than this is used again while its thread stays blocked.
+const KEPT_STACK_BYTES: usize = 16 << 10;
 /// On the CPU clock, this many of the first threads get one visit, as evidence of coverage.
 const GLIMPSES: usize = 32;
 
@@ -29,6 +31,7 @@ struct Visit {
     queued: Option<u64>,
     /// Time for which the thread had no CPU, and which no sample stands for yet.
     unplaced: u64,
+    kept: Option<(Schedule, Box<Sample>)>,
 }
 
 impl Waits {
@@ -72,7 +75,12 @@ impl Waits {
 
     fn add(&mut self, task: Task, queued: Option<u64>) {
         if self.clock == Clock::Wall || self.glimpses_left > 0 {
-            self.visited.entry(task).or_insert_with(|| Visit { time: now(), queued, unplaced: 0 });
+            self.visited.entry(task).or_insert_with(|| Visit {
+                time: now(),
+                queued,
+                unplaced: 0,
+                kept: None,
+            });
             self.glimpses_left = self.glimpses_left.saturating_sub(1);
         }
     }
@@ -96,16 +104,30 @@ impl Waits {
         let later = self.visited.range((Bound::Excluded(self.cursor), Bound::Unbounded));
         let turn = later.chain(self.visited.range(..=self.cursor)).map(|(&task, _)| task);
         let turn: Vec<_> = turn.take(if all { usize::MAX } else { VISITS }).collect();
-        let visit = |task| {
-            self.cursor = task;
-            let visit = self.visited.get_mut(&task)?;
-            let last = std::mem::replace(&mut visit.time, now());
-            let queued = Schedule::read(task)?.queued;
-            visit.unplaced += queued.saturating_sub(visit.queued.replace(queued).unwrap_or(queued));
-            let mut sample = blocked_sample(task)?;
-            sample.cause = Cause::Waiting { nanos: visit.time - last };
-            Some(sample)
-        };
+        self.cursor = turn.last().copied().unwrap_or(self.cursor);
+        let visit = |task| self.visited.get_mut(&task)?.repeat(task);
         turn.into_iter().filter_map(visit).collect()
+    }
+}
+
+impl Visit {
+    /// If the thread is blocked, a sample that stands for the time since the last visit.
+    fn repeat(&mut self, task: Task) -> Option<Sample> {
+        let last = std::mem::replace(&mut self.time, now());
+        let schedule = Schedule::read(task)?;
+        let queued_before = self.queued.replace(schedule.queued).unwrap_or(schedule.queued);
+        self.unplaced += schedule.queued.saturating_sub(queued_before);
+        let sample = match self.kept.take().filter(|(then, _)| *then == schedule) {
+            Some((_, sample)) => *sample,
+            None => blocked_sample(task)?,
+        };
+        if sample.stack.len() <= KEPT_STACK_BYTES {
+            self.kept = Some((schedule, Box::new(sample.clone())));
+        }
+        Some(Sample {
+            time: self.time,
+            cause: Cause::Waiting { nanos: self.time - last },
+            ..sample
+        })
     }
 }

@@ -43,6 +43,29 @@ fn ptrace_follows_a_family_to_its_end() {
 }
 
 #[test]
+fn threads_carry_on_after_the_main_one_and_may_call_exec() {
+    let (heir, split) = (Build::new("heir.c").finish(), Build::new("split.c").finish());
+    for backend in ["perf", "ptrace"].into_iter().filter(|&it| it == "perf" || ptrace_works()) {
+        let sandbox = Sandbox::new();
+        let mut target = sandbox.spawn(&heir, &[split.path.to_str().unwrap()]);
+        let attached = Attached::to(&sandbox, &target, &["--backend", backend]);
+        let pid = target.pid();
+        let ran = || process::threads(pid).filter_map(Schedule::read).map(|it| it.ran).sum::<u64>();
+        let work = || {
+            let before = ran();
+            wait_until("it has worked", || ran() > before + 200_000_000);
+        };
+        work();
+        target.send_line("exec");
+        assert_eq!(target.read_line(), "ready");
+        work();
+        target.signal(Signal::SIGKILL);
+        let report = attached.finish();
+        assert!(report.total("carry_on") > 0.1 && report.total("sixty") > 0.1, "{backend}");
+    }
+}
+
+#[test]
 fn sampcov_leaves_itself_out_of_its_parents_tree() {
     let sandbox = Sandbox::new();
     let script = r#""$0" attach $$ -d 500ms -o out.sampcov --export json=out.json 2>log; exit $?"#;

@@ -9,6 +9,8 @@ mod rings;
 mod timer;
 mod timers;
 
+use std::os::fd::AsFd;
+
 use perf_event_open_sys as sys;
 
 use self::brief::{Brief, Verdict};
@@ -25,9 +27,9 @@ use super::{Cause, Event, MILLISECOND, Outbox, Root, SECOND, Shared, Source, Tas
 use crate::process::{self, access};
 use crate::recording::Notice;
 
-/// The time between readings of the rings while records flow, and while none do.
-const BUSY_PAUSE: u64 = 16 * MILLISECOND;
-const IDLE_PAUSE: u64 = 50 * MILLISECOND;
+/// The time between readings of the rings while records flow, and after a long quiet.
+const BUSY_PAUSE: u64 = 20 * MILLISECOND;
+const IDLE_PAUSE: u64 = 400 * MILLISECOND;
 /// The longest that opening and closing timers may keep the rings waiting.
 const WORK_SLICE: u64 = MILLISECOND;
 
@@ -191,7 +193,8 @@ impl Perf {
 
 impl Source for Perf {
     fn run(&mut self, shared: &Shared, waits: &mut Waits, outbox: &mut Outbox) {
-        let started = now();
+        let (started, mut last_news) = (now(), now());
+        let exit = timing::exit_signal(self.root.pid);
         let mut accounting = Chore::new(SECOND / 2, 2000);
         let mut dispersing = Chore::new(100 * MILLISECOND, 2000);
         loop {
@@ -210,7 +213,9 @@ impl Source for Perf {
             self.brief.switch(self.period);
             dispersing.run_if_due(|| self.timers.disperse_crowds(self.rings.count()));
 
-            let pause = if self.events.is_empty() { IDLE_PAUSE } else { BUSY_PAUSE };
+            if !self.events.is_empty() {
+                last_news = time;
+            }
             waits.follow(&mut self.events);
             self.events.extend(waits.visit(stopping).into_iter().map(Event::Sample));
             outbox.send(std::mem::take(&mut self.events));
@@ -219,10 +224,16 @@ impl Source for Perf {
             }
             accounting.run_if_due(|| self.account(outbox));
             if !self.timers.has_queue() && !self.census.is_unfinished() {
+                let pause = (time.saturating_sub(last_news) / 2).clamp(BUSY_PAUSE, IDLE_PAUSE);
                 // The first samples are awaited, so the first pauses are short.
                 let pause = pause.min(MILLISECOND + (time - started) / 2);
                 let deadline = (time + pause).min(waits.due()).min(self.brief.due());
-                timing::sleep_until(deadline, shared, self.rings.files());
+                let exit = exit.iter().filter(|_| self.timers.is_timed(Task::main(self.root.pid)));
+                timing::sleep_until(
+                    deadline,
+                    shared,
+                    self.rings.files().chain(exit.map(AsFd::as_fd)),
+                );
             }
         }
         self.account(outbox);

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use self::roster::Roster;
-use self::stop::{Alarm, Progress, Seized, Stopped};
+use self::stop::{Progress, Seized, Stopped};
 use super::timing::{self, Chore, MICROSECOND};
 use super::{
     Cause, Event, MILLISECOND, Outbox, Root, SECOND, Shared, Source, Task, Waits, blocked, now,
@@ -22,7 +22,9 @@ use crate::recording::Notice;
 const PATIENCE: u64 = 20 * MILLISECOND;
 /// A thread whose wait had to start over is spared this long, so that it can get back into it.
 const RESPITE: u64 = 20 * MILLISECOND;
-const IDLE_PAUSE: u64 = 5 * MILLISECOND;
+/// The pause between rounds when no thread was found running, and after a long quiet.
+const QUIET_PAUSE: u64 = 5 * MILLISECOND;
+const IDLE_PAUSE: u64 = 100 * MILLISECOND;
 /// Each stop costs the thread about a quarter of this.
 const SHORTEST_PERIOD: u64 = 200 * MICROSECOND;
 
@@ -118,7 +120,7 @@ impl Ptrace {
                 Progress::Waiting(seized) if now() >= deadline => return self.late.push(seized),
                 Progress::Waiting(seized) => seized,
             };
-            seized.wait();
+            seized.wait(Duration::from_nanos(PATIENCE));
         }
     }
 
@@ -185,8 +187,6 @@ impl Ptrace {
 
 impl Source for Ptrace {
     fn run(&mut self, shared: &Shared, waits: &mut Waits, outbox: &mut Outbox) {
-        // Without it, a thread that hangs in the kernel would hold up the others' samples.
-        let _alarm = Alarm::every(Duration::from_nanos(PATIENCE));
         let mut scanning = Chore::new(10 * MILLISECOND, 100);
         let mut due = now();
         while !shared.is_stopping() {
@@ -200,16 +200,18 @@ impl Source for Ptrace {
                     self.visit(task, outbox);
                     self.poll_late(0);
                 }
-                let is_idle = self.roster.is_idle() && self.late.is_empty();
-                let period =
-                    shared.period().max(if is_idle { IDLE_PAUSE } else { SHORTEST_PERIOD });
+                let shortest = match self.roster.quiet_time() {
+                    Some(time) => (time / 8).clamp(QUIET_PAUSE, IDLE_PAUSE),
+                    None => SHORTEST_PERIOD,
+                };
+                let period = shared.period().max(shortest);
                 // A fixed pause could keep step with a loop in the target.
                 let pause = fastrand::u64(period / 2..=period * 3 / 2);
                 due = (due + pause).max(now() + pause / 2);
             }
             self.send(false, waits, outbox);
             let retry = if self.late.is_empty() { u64::MAX } else { now() + MILLISECOND };
-            timing::sleep_until(due.min(waits.due()).min(scanning.due).min(retry), shared, []);
+            timing::sleep_until(due.min(waits.due()).min(retry), shared, []);
         }
         // The kernel lets go of whatever is still seized when this thread ends.
         self.poll_late(now() + SECOND);

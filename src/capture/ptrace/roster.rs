@@ -40,6 +40,7 @@ pub(super) struct Roster {
     seen_used: u64,
     /// The CPU time of the tree and of all that it has reaped, at the attach and at its highest.
     totals: (u64, u64),
+    last_use: u64,
     has_scanned: bool,
 }
 
@@ -63,6 +64,9 @@ impl Roster {
             self.seen_used += used.saturating_sub(process.used);
             process.used = process.used.max(used);
             total += used + Stat::read(Task::main(pid)).map_or(0, |stat| stat.reaped);
+        }
+        if total > self.totals.1 {
+            self.last_use = now();
         }
         self.totals = (if has_past { total } else { self.totals.0 }, self.totals.1.max(total));
         let pids: BTreeSet<i32> = tasks.iter().map(|task| task.pid).collect();
@@ -100,8 +104,9 @@ impl Roster {
         self.active.insert(task, now());
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.active.is_empty()
+    /// For how long the tree has used no CPU time. `None` while any thread is active.
+    pub fn quiet_time(&self) -> Option<u64> {
+        self.active.is_empty().then(|| now() - self.last_use)
     }
 
     /// The active threads, and the next few of the others.

@@ -24,27 +24,19 @@ use crate::capture::{Root, Task};
 /// Kernel-internal: restart the call, unless a signal handler runs, in which case give EINTR.
 const ERESTARTNOHAND: i64 = 514;
 
-/// Breaks off the waits of the thread that made it at intervals, since a tracee that hangs in the
-/// kernel never stops.
-pub(super) struct Alarm {
-    _timer: Timer,
-}
-
-impl Alarm {
-    pub fn every(interval: Duration) -> nix::Result<Self> {
-        extern "C" fn ring(_: c_int) {}
-        // Nothing else uses this signal, and its default is to be ignored.
-        let signal = Signal::SIGURG;
-        let action = SigAction::new(SigHandler::Handler(ring), SaFlags::empty(), SigSet::empty());
-        // SAFETY: the handler does nothing.
-        unsafe { sigaction(signal, &action) }?;
-        SigSet::from(signal).thread_unblock()?;
-        let notify =
-            SigevNotify::SigevThreadId { signal, thread_id: gettid().as_raw(), si_value: 0 };
-        let mut timer = Timer::new(ClockId::CLOCK_MONOTONIC, SigEvent::new(notify))?;
-        timer.set(Expiration::Interval(interval.into()), TimerSetTimeFlags::empty())?;
-        Ok(Self { _timer: timer })
-    }
+/// Breaks off the calling thread's waits at intervals, until the timer is dropped.
+fn alarm(interval: Duration) -> nix::Result<Timer> {
+    extern "C" fn ring(_: c_int) {}
+    // Nothing else uses this signal, and its default is to be ignored.
+    let signal = Signal::SIGURG;
+    let action = SigAction::new(SigHandler::Handler(ring), SaFlags::empty(), SigSet::empty());
+    // SAFETY: the handler does nothing.
+    unsafe { sigaction(signal, &action) }?;
+    SigSet::from(signal).thread_unblock()?;
+    let notify = SigevNotify::SigevThreadId { signal, thread_id: gettid().as_raw(), si_value: 0 };
+    let mut timer = Timer::new(ClockId::CLOCK_MONOTONIC, SigEvent::new(notify))?;
+    timer.set(Expiration::Interval(interval.into()), TimerSetTimeFlags::empty())?;
+    Ok(timer)
 }
 
 /// A thread that has been asked to stop. It must be polled until it has stopped or is gone.
@@ -69,9 +61,12 @@ impl Seized {
         self.0
     }
 
-    /// Sleeps until there is something to poll, or until an `Alarm` rings.
-    pub fn wait(&self) {
-        let _ = has_exited(self.0.tid, libc::__WNOTHREAD);
+    /// Sleeps until there is something to poll. A thread that hangs in the kernel never stops.
+    pub fn wait(&self, limit: Duration) {
+        match alarm(limit) {
+            Ok(_alarm) => _ = has_exited(self.0.tid, libc::__WNOTHREAD),
+            Err(_) => std::thread::yield_now(),
+        }
     }
 
     pub fn poll(self, root: Root) -> Progress {
