@@ -25,28 +25,45 @@ pub fn vdso() -> Option<Vec<u8>> {
     Some(image)
 }
 
-/// Puts a mapped file together again from its read-only segments. Writable ones hold the
-/// process's data, so they are left as zeros. Sections are not loaded, so the image has none.
-pub fn image(task: &Path, mapping: &Mapping) -> Option<Vec<u8>> {
-    let start = load_address(task, mapping)?;
-    let memory = File::open(task.join("mem")).ok()?;
-    let mut page = [0; HEADER_PAGE];
-    memory.read_exact_at(&mut page, start).ok()?;
-    let headers = FileHeader64::<LE>::parse(&page[..]).ok()?.program_headers(LE, &page[..]).ok()?;
-    let segments = || headers.iter().filter(|segment| segment.p_type(LE) == PT_LOAD);
-    let bias = start.wrapping_sub(segments().next()?.p_vaddr(LE));
+/// A mapped file in the memory of a process.
+pub struct Image {
+    memory: File,
+    start: u64,
+    /// The first page, which holds the ELF headers and the build id.
+    pub head: Vec<u8>,
+}
 
-    let ends = segments().map(|segment| segment.p_offset(LE).saturating_add(segment.p_filesz(LE)));
-    let mut image = vec![0; ends.max().filter(|&size| size <= LARGEST_IMAGE)? as usize];
-    for segment in segments().filter(|segment| !segment.p_flags(LE).contains(PF_W)) {
-        let bytes = &mut image[segment.p_offset(LE) as usize..][..segment.p_filesz(LE) as usize];
-        memory.read_exact_at(bytes, bias.wrapping_add(segment.p_vaddr(LE))).ok()?;
+impl Image {
+    /// `task` is the `/proc` directory of a thread.
+    pub fn find(task: &Path, mapping: &Mapping) -> Option<Self> {
+        let (memory, start) = (File::open(task.join("mem")).ok()?, load_address(task, mapping)?);
+        Some(Self { head: read_head(&memory, start)?, memory, start })
     }
-    type Header = FileHeader64<LE>;
-    image.get_mut(offset_of!(Header, e_shoff)..offset_of!(Header, e_flags))?.fill(0);
-    image.get_mut(offset_of!(Header, e_shnum)..size_of::<Header>())?.fill(0);
-    // The library may have been unloaded meanwhile, and another put in its place.
-    (load_address(task, mapping) == Some(start)).then_some(image)
+
+    /// Puts the file together again from its read-only segments. Writable ones hold the process's
+    /// data, so they are left as zeros. Sections are not loaded, so the result has none.
+    pub fn read(&self) -> Option<Vec<u8>> {
+        type Header = FileHeader64<LE>;
+        let headers = Header::parse(&*self.head).ok()?.program_headers(LE, &*self.head).ok()?;
+        let segments = || headers.iter().filter(|segment| segment.p_type(LE) == PT_LOAD);
+        let bias = self.start.wrapping_sub(segments().next()?.p_vaddr(LE));
+
+        let ends = segments().map(|it| it.p_offset(LE).saturating_add(it.p_filesz(LE)));
+        let mut file = vec![0; ends.max().filter(|&size| size <= LARGEST_IMAGE)? as usize];
+        for segment in segments().filter(|segment| !segment.p_flags(LE).contains(PF_W)) {
+            let bytes = &mut file[segment.p_offset(LE) as usize..][..segment.p_filesz(LE) as usize];
+            self.memory.read_exact_at(bytes, bias.wrapping_add(segment.p_vaddr(LE))).ok()?;
+        }
+        file.get_mut(offset_of!(Header, e_shoff)..offset_of!(Header, e_flags))?.fill(0);
+        file.get_mut(offset_of!(Header, e_shnum)..size_of::<Header>())?.fill(0);
+        // The library may have been unloaded meanwhile, and another put in its place.
+        (read_head(&self.memory, self.start)? == self.head).then_some(file)
+    }
+}
+
+fn read_head(memory: &File, start: u64) -> Option<Vec<u8>> {
+    let mut head = vec![0; HEADER_PAGE];
+    memory.read_exact_at(&mut head, start).ok().map(|()| head)
 }
 
 /// Where the file's header is. A small file's first page is mapped again with each segment.

@@ -1,7 +1,7 @@
 //! Each build, opened once however many processes map it.
 
 use std::collections::BTreeSet;
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use object::elf::ELFMAG;
 use rustc_hash::FxHashMap;
 
 use super::files::{self, Root, View};
-use super::memory;
+use super::memory::{self, Image};
 use crate::binary::Binary;
 use crate::capture::Mapping;
 use crate::recording::{ModuleId, ModuleIndex, Notice};
@@ -40,6 +40,8 @@ pub struct Pool {
     modules: Vec<Loaded>,
     by_id: FxHashMap<ModuleId, ModuleIndex>,
     by_file: FxHashMap<Stamp, Option<ModuleIndex>>,
+    /// By inode and first page, so that each worker of a service does not have its copy read.
+    by_image: FxHashMap<(u64, Vec<u8>), ModuleIndex>,
     vdso: Option<ModuleIndex>,
     pub notices: BTreeSet<Notice>,
 }
@@ -71,7 +73,7 @@ impl Pool {
         let Some((file, metadata)) =
             candidates.find(|(file, metadata)| files::is_mapped(file, metadata, mapping))
         else {
-            return self.recover(view, mapping, first);
+            return self.recover(view, mapping);
         };
         let stamp = (metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec());
         let module = self.by_file.get(&stamp).copied().unwrap_or_else(|| {
@@ -79,7 +81,7 @@ impl Pool {
             self.by_file.insert(stamp, module);
             module
         })?;
-        self.note_program(module, view, &metadata, first);
+        self.modules[module.index()].is_program |= view.runs(&metadata).unwrap_or(first);
         Some(module)
     }
 
@@ -96,31 +98,39 @@ impl Pool {
         }
     }
 
-    /// For a file that cannot be opened: reads it from memory, and prefers a copy of that build.
-    fn recover(&mut self, view: &View, mapping: &Mapping, first: bool) -> Option<ModuleIndex> {
-        const REMEDY: &str = "run sampcov as root, or keep the file in place while it is in use";
+    /// For a file that cannot be opened.
+    fn recover(&mut self, view: &View, mapping: &Mapping) -> Option<ModuleIndex> {
+        let image = view.live.as_ref().and_then(|task| Image::find(task, mapping));
+        let module = image.and_then(|image| {
+            let key = (mapping.inode, image.head.clone());
+            let known = self.by_image.get(&key).copied();
+            let module = known.or_else(|| self.read_image(&image, view, mapping))?;
+            self.by_image.insert(key, module);
+            Some(module)
+        });
         let path = files::plain_path(mapping);
-        let shown = path.to_string_lossy();
-        let image = view.live.as_ref().and_then(|task| memory::image(task, mapping));
-        let Some(image) = image.and_then(|image| Binary::from_bytes(image, &path).ok()) else {
-            if !FILELESS.iter().any(|name| shown.starts_with(name)) {
-                let problem =
-                    "is deleted, replaced or unreadable, so its code is shown as [unknown]";
-                self.notify(format!("{shown} {problem}"), REMEDY);
-            }
-            return None;
-        };
+        if module.is_none() && !FILELESS.iter().any(|name| path.to_string_lossy().starts_with(name))
+        {
+            self.notify_unreadable(&path, "its code is shown as [unknown]");
+        }
+        module
+    }
+
+    /// Prefers a file of the same build, such as one that was installed again.
+    fn read_image(&mut self, image: &Image, view: &View, mapping: &Mapping) -> Option<ModuleIndex> {
+        let path = files::plain_path(mapping);
+        let image = Binary::from_bytes(image.read()?, &path).ok()?;
         for (file, metadata) in view.candidates(mapping) {
             if let Some(copy) = Binary::open(file, &path).ok().filter(|c| c.id() == image.id()) {
                 let module = self.add(copy, &path, view.root.clone());
-                self.note_program(module, view, &metadata, first);
+                self.modules[module.index()].is_program |= view.runs(&metadata) == Some(true);
                 return Some(module);
             }
         }
         if !self.by_id.contains_key(image.id()) {
-            let problem = "is deleted, replaced or unreadable, so it was read from memory: its \
-                           time and stacks are right, but it has no names, lines or coverage";
-            self.notify(format!("{shown} {problem}"), REMEDY);
+            let lack = "it was read from memory: its time and stacks are right, but it has no \
+                        names, lines or coverage";
+            self.notify_unreadable(&path, lack);
         }
         Some(self.add(image, &path, view.root.clone()))
     }
@@ -139,8 +149,9 @@ impl Pool {
         })
     }
 
-    fn note_program(&mut self, module: ModuleIndex, view: &View, file: &Metadata, first: bool) {
-        self.modules[module.index()].is_program |= view.runs(file).unwrap_or(first);
+    fn notify_unreadable(&mut self, path: &Path, lack: &str) {
+        let problem = format!("{} is deleted, replaced or unreadable, so {lack}", path.display());
+        self.notify(problem, "run sampcov as root, or keep the file in place while it is in use");
     }
 
     fn notify(&mut self, problem: String, remedy: &str) {

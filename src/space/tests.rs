@@ -125,8 +125,9 @@ fn an_image_from_memory_is_the_same_build() {
     let spaces = own_space();
     let (module, address) = spaces.resolve(own_pid(), in_libc()).unwrap();
     let file = &spaces.module(module).binary;
-    let image = memory::image(Path::new("/proc/self"), &mapping_of(in_libc())).unwrap();
-    let image = crate::binary::Binary::from_bytes(image, Path::new("libc")).unwrap();
+    let image = memory::Image::find(Path::new("/proc/self"), &mapping_of(in_libc())).unwrap();
+    let image =
+        crate::binary::Binary::from_bytes(image.read().unwrap(), Path::new("libc")).unwrap();
     assert_eq!(image.id(), file.id());
     assert!(image.bytes_at(address) == file.bytes_at(address));
 }

@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use nix::unistd::geteuid;
-
 use crate::support::{Build, Outcome, Program, Report, Running, Sandbox, skip};
 
 fn plugin(function: &str) -> Program {
@@ -66,13 +64,13 @@ fn a_library_replaced_by_the_same_build_keeps_its_lines() {
 }
 
 #[test]
-fn a_replaced_library_keeps_its_lines_for_root() {
-    if !geteuid().is_root() {
-        return skip("only root may open /proc/PID/map_files");
-    }
+fn a_replaced_library_keeps_its_lines_for_those_who_may_open_mapped_files() {
+    let link = fs::read_dir("/proc/self/map_files").unwrap().next().unwrap().unwrap();
+    let privileged = fs::File::open(link.path()).is_ok();
     let report = replace_library(Sandbox::new(), "second");
-    assert!(has_hotspot(&report, "first") && !has_hotspot(&report, "second"));
-    assert!(report.covers(&plugin("first"), "common"));
+    assert!(!has_hotspot(&report, "second"));
+    assert_eq!(has_hotspot(&report, "first"), privileged);
+    assert!(!privileged || report.covers(&plugin("first"), "common"));
 }
 
 /// The target sees an overlay at `app`, where sampcov sees other builds under the same names.
