@@ -1,8 +1,8 @@
 //! A place to write a result, checked before the work starts and untouched until it is done.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, eaccess};
@@ -70,10 +70,9 @@ pub(crate) fn draft(
     mode: u32,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<NamedTempFile> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".sampcov-").permissions(Permissions::from_mode(mode));
-    // tempfile's own errors name the draft, which means nothing to the user.
-    let file = builder.tempfile_in(directory(path)).map_err(|error| error.kind())?;
+    // Errors from `tempfile_in` would name the draft, which means nothing to the user.
+    let create = |draft: &Path| File::options().write(true).create_new(true).mode(mode).open(draft);
+    let file = tempfile::Builder::new().prefix(".sampcov-").make_in(directory(path), create)?;
     buffered(file.as_file(), fill)?;
     Ok(file)
 }

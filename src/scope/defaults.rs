@@ -64,17 +64,27 @@ const WRAPPERS: &[&str] = &[
     "time", "timeout", "xargs", "make", "gmake", "ninja", "ctest", "cargo", "rustup",
 ];
 
+/// What a build runs on the way to the user's program. A name may also have a target before it and
+/// a version after it, as in `x86_64-linux-gnu-gcc-12`.
+const BUILD_TOOLS: &[&str] = &[
+    "rustc", "rustdoc", "gcc", "g++", "cc1", "cc1plus", "clang", "as", "collect2", "ld", "lld",
+    "mold", "build",
+];
+
 /// How likely a program is to be the one that the user asks about. The likelier is greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Wrapper,
+    BuildTool,
     System,
     Own,
 }
 
 pub fn role(program: &Module) -> Role {
+    let mut words = program.name().split(['-', '.']);
     match is_system_module(&program.path) {
         true if WRAPPERS.contains(&program.name()) => Role::Wrapper,
+        true if words.any(|word| BUILD_TOOLS.contains(&word)) => Role::BuildTool,
         true => Role::System,
         false => Role::Own,
     }

@@ -13,6 +13,7 @@ pub use error::Error;
 pub use select::Selection;
 
 use crate::recording::{Choice, Module};
+use defaults::Role;
 use patterns::Patterns;
 use select::Sources;
 
@@ -106,9 +107,16 @@ impl Scope {
         {
             return Vec::new();
         }
-        let programs = modules.iter().enumerate().filter(|(_, module)| module.is_program);
-        let best = programs.clone().map(|(_, module)| defaults::role(module)).max();
-        let main = programs.filter(|(_, module)| Some(defaults::role(module)) == best);
-        main.map(|(index, _)| index).collect()
+        let programs = || (0..modules.len()).filter(|&index| modules[index].is_program);
+        let role = |index: usize| defaults::role(&modules[index]);
+        let Some(first) = programs().rev().max_by_key(|&index| role(index)) else {
+            return Vec::new();
+        };
+        // The rest of a toolchain would keep the program that it builds waiting for its table.
+        let is_main = |&index: &usize| match role(first) {
+            Role::Wrapper | Role::BuildTool => modules[index].name() == modules[first].name(),
+            best => role(index) == best,
+        };
+        programs().filter(is_main).collect()
     }
 }

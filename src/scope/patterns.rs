@@ -14,24 +14,18 @@ impl Patterns {
         for pattern in patterns {
             Glob::new(pattern).map_err(|source| Error::Glob { option, source })?;
             let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
-            for before in ["", "*/"].into_iter().take(if pattern.starts_with('/') { 1 } else { 2 })
-            {
-                globs.extend(["", "/*"].map(|after| format!("{before}{pattern}{after}")));
+            let before = if pattern.starts_with('/') { "" } else { "*/" };
+            for form in forms(pattern).flat_map(|form| [format!("{before}{form}"), form]) {
+                globs.extend([format!("{form}/*"), form]);
             }
         }
         Self::new(option, &globs)
     }
 
-    /// A pattern matches from any `::` on. Brackets and braces are also tried as plain text,
-    /// because names such as `operator[]` and `main::{{closure}}` contain them.
+    /// A pattern matches from any `::` on.
     pub fn functions(patterns: &[String]) -> Result<Self, Error> {
-        let mut globs = Vec::new();
-        for pattern in patterns {
-            let plain = pattern.split('*').map(globset::escape).collect::<Vec<_>>().join("*");
-            for form in [pattern, &plain].into_iter().filter(|form| Glob::new(form).is_ok()) {
-                globs.extend([form.clone(), format!("*::{form}")]);
-            }
-        }
+        let forms = patterns.iter().flat_map(|pattern| forms(pattern));
+        let globs: Vec<String> = forms.flat_map(|form| [format!("*::{form}"), form]).collect();
         Self::new("--function", &globs)
     }
 
@@ -51,6 +45,14 @@ impl Patterns {
     pub fn matches_function(&self, name: &str) -> bool {
         !self.is_empty() && (self.matches(name) || short_names(name).any(|name| self.matches(name)))
     }
+}
+
+/// The pattern as a glob, and with its brackets and braces as plain text, because names such as
+/// `[vdso]`, `operator[]` and `main::{{closure}}` contain them.
+fn forms(pattern: &str) -> impl Iterator<Item = String> {
+    let plain = pattern.split('*').map(globset::escape).collect::<Vec<_>>().join("*");
+    let plain = Some(plain).filter(|plain| plain != pattern);
+    plain.into_iter().chain([pattern.into()]).filter(|form| Glob::new(form).is_ok())
 }
 
 /// The name without a compiler's suffix, parameters or return type; then without template

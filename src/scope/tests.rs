@@ -58,6 +58,11 @@ fn with_nothing_of_the_users_it_is_the_main_executable() {
     assert_eq!(functions(&python, Choice::default()), ["eval"]);
     assert_eq!(Scope::default().wanted(&python.modules), [false, true]);
 
+    let build = Fixture::new("/home/u/.cargo/bin/cargo")
+        .program("/home/u/.rustup/toolchains/stable/bin/rustc")
+        .program("/usr/bin/x86_64-linux-gnu-gcc-12");
+    assert_eq!(Scope::default().wanted(&build.build().modules), [false, true, false]);
+
     let installed = Fixture::new("/home/u/.cargo/bin/rg").function("_start", "", &[Do(0)]);
     let installed = installed.function("main", "/home/u/.cargo/registry/src/rg/main.rs", &[Do(1)]);
     assert_eq!(functions(&installed.build(), Choice::default()), ["_start", "main"]);

@@ -36,7 +36,10 @@ impl Builder {
     pub fn add(&mut self, recording: &Recording, index: ModuleIndex, selection: Selection) {
         let module = &recording[index];
         let Some(table) = module.table.clone() else { return };
-        let proof = Proof::new(&table, module.facts.iter());
+        // In order, the search for each fact's block stays in the cache.
+        let mut facts = Vec::from_iter(module.facts.iter().copied());
+        facts.sort_unstable();
+        let proof = Proof::new(&table, &facts);
         let odds = Odds::new(module, &table, &proof, &recording.runs);
         let judge =
             Judge { table: &table, selection: &selection, proof: &proof, odds: odds.as_ref() };

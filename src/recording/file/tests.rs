@@ -4,10 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::*;
+use crate::analysis::diff::Diff;
 use crate::analysis::profile::Grouping;
 use crate::analysis::{Analysis, Coverage};
 use crate::fixture::Fixture;
 use crate::recording::*;
+use crate::report::{self, Format};
 use crate::scope::Scope;
 use crate::table::BlockId;
 
@@ -80,7 +82,12 @@ fn no_corruption_makes_a_later_stage_panic() {
         parts[victim] = &packed;
         if let Ok(recording) = Reader::default().decode(&join(&parts)) {
             opened += 1;
-            Analysis::new(Arc::new(recording), &Scope::default());
+            let merged = Recording::merge([recording.clone(), full_recording()]);
+            let [one, both] =
+                [recording, merged].map(|it| Analysis::new(Arc::new(it), &Scope::default()));
+            Diff::new(&one, &both);
+            let format = Format::ALL[opened % Format::ALL.len()];
+            report::write(format, &one, &Default::default(), &mut std::io::sink()).unwrap();
         }
     }
     assert!((1_000..9_000).contains(&opened), "{opened} opened");
