@@ -42,7 +42,7 @@ impl Scope {
     }
 
     /// Whether the module is in scope whatever else is loaded. `wanted` adds the fallback.
-    pub fn wants_module(&self, module: &Module) -> bool {
+    fn wants_module(&self, module: &Module) -> bool {
         if self.modules.is_empty() {
             return !defaults::is_system_module(&module.path);
         }
@@ -94,7 +94,7 @@ impl Scope {
     }
 
     fn select_any(&self, module: &Module, sources: Sources) -> Option<Selection> {
-        let selection = self.select_from(module, module.table.as_deref()?, sources);
+        let selection = self.select(module, module.table.as_deref()?, sources);
         (!selection.blocks.is_clear()).then_some(selection)
     }
 

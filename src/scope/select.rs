@@ -25,12 +25,7 @@ pub enum Sources {
 }
 
 impl Scope {
-    /// The code in scope of a module that is. Only `select_all` knows of the fallback.
-    pub fn select(&self, module: &Module, table: &Table) -> Selection {
-        self.select_from(module, table, Sources::Own)
-    }
-
-    pub(super) fn select_from(&self, module: &Module, table: &Table, from: Sources) -> Selection {
+    pub(super) fn select(&self, module: &Module, table: &Table, from: Sources) -> Selection {
         let mut files = bits(table.files.iter().map(|path| self.wants_file(path, from)));
         let lines = match &self.choice.patch {
             Some(patch) => patched_lines(patch, table, &mut files),

@@ -11,7 +11,6 @@ use std::sync::Arc;
 
 pub use file::{Decision, FileCoverage, LineCoverage};
 pub use outlook::Outlook;
-pub use tally::totals;
 
 use crate::inference::{Proof, Status};
 use crate::recording::{ModuleIndex, Recording, Totals};
@@ -74,11 +73,6 @@ impl Coverage {
     pub fn file(&self, path: &str) -> Option<&FileCoverage> {
         let at = self.files.binary_search_by_key(&path, |file| &file.path).ok()?;
         Some(&self.files[at])
-    }
-
-    pub fn function(&self, module: ModuleIndex, id: FunctionId) -> Option<&FunctionCoverage> {
-        let key = |function: &FunctionCoverage| (function.module, function.id);
-        Some(&self.functions[self.functions.binary_search_by_key(&(module, id), key).ok()?])
     }
 
     pub fn name(&self, function: &FunctionCoverage) -> &str {

@@ -8,21 +8,6 @@ use crate::recording::{Counts, Totals};
 use crate::scope::Selection;
 use crate::table::{BlockId, FunctionId, LineId, Table};
 
-/// The totals of one module, without the breakdown.
-pub fn totals(table: &Table, selection: &Selection, proof: &Proof, odds: Option<&Odds>) -> Totals {
-    let judge = Judge { table, selection, proof, odds };
-    let mut sum = Tallies::default();
-    for function in judge.functions() {
-        sum.functions += judge.any_of(table[function].blocks());
-        for block in judge.blocks(function) {
-            sum.blocks += judge.any_of([block]);
-            judge.outcomes(block).for_each(|outcome| sum.branches += outcome);
-        }
-    }
-    judge.each_line(|_, blocks| sum.lines += judge.any_of(blocks.iter().copied()));
-    sum.totals(odds.is_some())
-}
-
 /// What is known of one block, line, branch or function.
 #[derive(Clone, Copy, Debug)]
 pub struct Verdict {

@@ -21,7 +21,6 @@ fn counts_add_up_by_module_file_and_function() {
     assert_eq!(coverage.totals.branches.total, 8);
     let [module] = &coverage.modules[..] else { panic!("libc is out of scope") };
     assert_eq!(module.totals, coverage.totals);
-    assert_eq!(totals(&module.table, &module.selection, &module.proof, None), coverage.totals);
 
     let main = coverage.file("/src/demo/main.c").unwrap();
     assert_eq!(parts(main.totals.lines), (8, 2, 2));
