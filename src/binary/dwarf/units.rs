@@ -20,9 +20,11 @@ pub struct Units {
     skeletons: OnceLock<FxHashMap<DwoId, Unit>>,
 }
 
-#[derive(Default)]
+/// Holds `None` if the unit is damaged.
+type LazyUnit = OnceLock<Option<Box<Unit>>>;
+
 pub(super) struct Index {
-    pub units: Vec<(UnitHeader<Reader>, OnceLock<Option<Box<Unit>>>)>,
+    pub units: Vec<(UnitHeader<Reader>, LazyUnit)>,
     /// A damaged header hides the rest of the section.
     pub is_cut: bool,
 }
