@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::figures::{counted, percent, seconds};
-use crate::recording::{Backend, Module, Notice, Recording, Run};
+use crate::recording::{Backend, Clock, Module, Notice, Recording, Run};
 use crate::scope::is_system_module;
 
 /// Below this many samples, shares say little.
@@ -92,15 +92,17 @@ pub fn caveats(recording: &Recording) -> Vec<String> {
     let few = vitals.samples < FEW_SAMPLES;
     let mut caveats = Vec::new();
     if vitals.load() < IDLE && vitals.duration > Duration::from_millis(250) {
+        let by_wall = recording.runs.iter().all(|run| run.clock == Clock::Wall);
         caveats.push(format!(
             "The target was {}idle: it used {} of CPU time in {duration}, and only running code \
-             can be seen. Record it under load or for longer; --clock wall shows where it waits.",
-            if vitals.samples == 0 { "" } else { "mostly " },
+             can be seen. Record it under load or for longer{}.",
+            if vitals.cpu.is_zero() { "" } else { "mostly " },
             seconds(vitals.cpu),
+            if by_wall { "" } else { "; --clock wall shows where it waits" },
         ));
     } else if few && recording.runs.iter().all(|run| run.target_exited) {
         caveats.push(format!(
-            "The target exited after {duration}, which left time for only {samples}. \
+            "The target exited after {duration} and {samples}, so there is little to show. \
              Give it more work, or raise --frequency."
         ));
     } else if few {
@@ -128,8 +130,8 @@ fn cut(vitals: &Vitals) -> Option<Notice> {
         "{} of stacks end before the thread's entry, so the total shares of callers are too low",
         percent(share.min(1.0))
     );
-    let remedy = "build with -fasynchronous-unwind-tables or -fno-omit-frame-pointer; if stacks \
-                  are deeper than the 64 KiB that the kernel copies, use --backend ptrace";
+    let remedy = "build with -fasynchronous-unwind-tables or -fno-omit-frame-pointer; a stack \
+                  deeper than the 64 KiB that the kernel copies may be cut even so";
     (share >= MANY_CUT).then(|| Notice::new(problem, remedy))
 }
 

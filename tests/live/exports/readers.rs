@@ -75,7 +75,7 @@ fn genhtml(sandbox: &Sandbox, report: &Report) {
     // The differences that docs/formats.md describes, and no others.
     let lcov = sandbox.read("lcov.info");
     let records = |tag| lcov.lines().filter_map(move |line| line.strip_prefix(tag));
-    let is_old = run(&["--version"]).stdout.contains("version 1.");
+    let is_old = run(&["--version"]).stdout.contains("version 1.1");
     let markers = if is_old { 0 } else { records("FNDA:1,,").count() as u64 };
     let (covered, total) = totals(report, "functions");
     assert_eq!(read("functions"), (covered + markers, total + markers));
