@@ -39,6 +39,8 @@ pub(super) struct Ptrace {
     /// What has happened since the last batch was sent.
     events: Vec<Event>,
     lost: u64,
+    /// Why the first thread that could not be seized was refused.
+    refusal: Option<Notice>,
 }
 
 /// Runs something that stops sampcov between two samples, so that no thread is left waiting.
@@ -49,7 +51,18 @@ pub fn between_samples<T>(stop: impl FnOnce() -> T) -> T {
 
 /// Whether the kernel lets sampcov sample this process through ptrace. Stops no thread.
 pub fn check(pid: i32) -> Result<(), Notice> {
-    let Some(task) = process::live_thread(pid) else { return Ok(()) };
+    process::live_thread(pid).map_or(Ok(()), check_thread)?;
+    match Schedule::read(Task::main(process::own_pid())) {
+        Some(schedule) if schedule.turns > 0 => Ok(()),
+        _ => Err(Notice::new(
+            "the kernel does not show the CPU time of threads in /proc/PID/schedstat",
+            "use a kernel built with CONFIG_SCHED_INFO",
+        )),
+    }
+}
+
+fn check_thread(task: Task) -> Result<(), Notice> {
+    let pid = task.pid;
     // Reading memory needs the same permission. A filter may refuse the call itself, though.
     let is_filtered =
         nix::sys::ptrace::getsiginfo(nix::unistd::getpid()).err() != Some(nix::Error::ESRCH);
@@ -62,23 +75,24 @@ pub fn check(pid: i32) -> Result<(), Notice> {
             "detach that debugger or tracer first",
         ));
     }
-    match Schedule::read(Task::main(process::own_pid())) {
-        Some(schedule) if schedule.turns > 0 => Ok(()),
-        _ => Err(Notice::new(
-            "the kernel does not show the CPU time of threads in /proc/PID/schedstat",
-            "use a kernel built with CONFIG_SCHED_INFO",
-        )),
-    }
+    Ok(())
 }
 
 impl Ptrace {
     pub fn open(root: Root) -> Result<Self, Notice> {
         check(root.pid)?;
-        Ok(Self { root, roster: Roster::default(), late: Vec::new(), events: Vec::new(), lost: 0 })
+        Ok(Self {
+            root,
+            roster: Roster::default(),
+            late: Vec::new(),
+            events: Vec::new(),
+            lost: 0,
+            refusal: None,
+        })
     }
 
     /// Samples the thread if it is running.
-    fn visit(&mut self, task: Task, outbox: &Outbox) -> Option<()> {
+    fn visit(&mut self, task: Task) -> Option<()> {
         let thread = self.roster.threads.get_mut(&task).filter(|t| t.spared_until < now())?;
         let schedule = Schedule::read(task)?;
         let before = std::mem::replace(&mut thread.seen, schedule);
@@ -95,15 +109,12 @@ impl Ptrace {
         let _holding = HOLDING.lock();
         match Seized::new(task) {
             Ok(seized) => self.await_stop(seized, now() + PATIENCE),
-            // A thread that is exiting is refused too.
-            Err(_) if Stat::read(task)?.is_exiting() => {}
+            // A thread that is exiting is refused too, and then there is no lasting reason.
             Err(_) => {
+                let Notice { problem, remedy } = check_thread(task).err()?;
                 self.roster.threads.get_mut(&task)?.spared_until = now() + SECOND / 10;
-                outbox.notice(Notice::new(
-                    "some threads could not be sampled, because another tracer held them or they \
-                     run with other credentials",
-                    "detach the debugger or tracer, or run sampcov with sudo",
-                ));
+                let problem = format!("a thread was not sampled: {problem}");
+                self.refusal.get_or_insert(Notice::new(problem, remedy));
             }
         }
         Some(())
@@ -174,6 +185,7 @@ impl Ptrace {
         waits.follow(&mut self.events);
         outbox.send(std::mem::take(&mut self.events));
         outbox.lose(std::mem::take(&mut self.lost));
+        self.refusal.iter().for_each(|notice| outbox.notice(notice.clone()));
         outbox.account(self.roster.used());
     }
 
@@ -197,7 +209,7 @@ impl Source for Ptrace {
             self.poll_late(0);
             if now() >= due {
                 for task in self.roster.round().into_iter().take_while(|_| !shared.is_stopping()) {
-                    self.visit(task, outbox);
+                    self.visit(task);
                     self.poll_late(0);
                 }
                 let shortest = match self.roster.quiet_time() {

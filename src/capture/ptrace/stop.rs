@@ -50,11 +50,14 @@ pub(super) enum Progress {
 
 impl Seized {
     pub fn new(task: Task) -> nix::Result<Self> {
-        let tid = Pid::from_raw(task.tid);
-        ptrace::seize(tid, ptrace::Options::empty())?;
-        // This fails only for a thread that is gone, which `poll` finds out.
-        let _ = ptrace::interrupt(tid);
-        Ok(Self(task))
+        ptrace::seize(Pid::from_raw(task.tid), ptrace::Options::empty())?;
+        Ok(Self::interrupt(task))
+    }
+
+    fn interrupt(task: Task) -> Self {
+        // This fails only if the thread is gone or has another id, which `poll` finds out.
+        let _ = ptrace::interrupt(Pid::from_raw(task.tid));
+        Self(task)
     }
 
     pub fn task(&self) -> Task {
@@ -88,7 +91,7 @@ impl Seized {
                 Progress::Gone
             }
             // A thread that calls `exec` takes over the id of the main thread.
-            Err(_) if task.tid != task.pid => Self(Task::main(task.pid)).poll(root),
+            Err(_) if task.tid != task.pid => Self::interrupt(Task::main(task.pid)).poll(root),
             Err(_) => Progress::Gone,
         }
     }
