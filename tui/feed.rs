@@ -17,7 +17,7 @@ const SETTLED_SHARE: f64 = 0.006;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
 const USUAL_PAUSE: Duration = Duration::from_millis(500);
 const IDLE_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 pub struct Feed {
     commands: Option<Sender<Command>>,
@@ -61,7 +61,8 @@ fn follow(
 ) -> Option<()> {
     let started = Instant::now();
     let mut picture = Picture::empty();
-    let mut coverage_due = started;
+    // Coverage changes fastest once a table is built, or once the user has moved the probes.
+    let (mut stirred, mut coverage_due) = (started, started);
     let mut pause = Duration::ZERO;
     loop {
         let ask = || {
@@ -71,7 +72,11 @@ fn follow(
         };
         let snapshot = select! {
             recv(link.snapshots) -> snapshot => snapshot,
-            recv(hurried) -> hurry => hurry.map(|()| ask()).ok()?,
+            recv(hurried) -> hurry => {
+                hurry.ok()?;
+                (stirred, coverage_due) = (Instant::now(), Instant::now());
+                ask()
+            }
             default(pause) => ask(),
         };
         let Snapshot { recording, live } = snapshot.ok()?;
@@ -81,10 +86,13 @@ fn follow(
         }
         let version = picture.profile_version;
         meter.time(|| picture = picture.after(recording, Some(live)));
-        if ended || Instant::now() >= coverage_due || picture.has_new_tables() {
+        if picture.has_new_tables() {
+            (stirred, coverage_due) = (Instant::now(), Instant::now());
+        }
+        if ended || Instant::now() >= coverage_due {
             let own = Meter::default();
             own.time(|| picture.update_coverage(scope));
-            coverage_due = Instant::now() + affordable_pause(started.elapsed(), own.take());
+            coverage_due = Instant::now() + affordable_pause(stirred.elapsed(), own.take());
         }
         events.send(Event::Picture(picture.clone().into())).ok()?;
         if ended {
@@ -102,7 +110,7 @@ fn pause_after(elapsed: Duration, cost: Duration, idle: bool) -> Duration {
 }
 
 fn affordable_pause(elapsed: Duration, cost: Duration) -> Duration {
-    let share = SETTLED_SHARE + 0.25 * (-elapsed.as_secs_f64() / 2.0).exp();
+    let share = SETTLED_SHARE + 0.25 * (-elapsed.as_secs_f64() / 3.0).exp();
     cost.div_f64(share).min(LONGEST_PAUSE)
 }
 
