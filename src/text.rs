@@ -151,6 +151,7 @@ mod tests {
         assert_eq!(shorten(cpp, 5), "push…");
         let rust = "<app::store::Index<K, V> as core::iter::Iterator>::next";
         assert_eq!(shorten(rust, 30), "app::store::Index::next");
+        assert_eq!(shorten("app::vm::<impl app::Context>::run::<u8>", 12), "app::vm::run");
         assert_eq!(shorten("app::server::accept::{{closure}}", 19), "accept::{{closure}}");
         assert_eq!(
             shorten("ns::Big<int, long>::operator<<(int, int)", 25),

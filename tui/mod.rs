@@ -37,7 +37,7 @@ use terminal::Screen;
 /// How often signals and the terminal's end are looked for.
 const TICK: Duration = Duration::from_millis(100);
 /// How long a frame waits for its jobs before it is drawn without them.
-const PATIENCE: Duration = Duration::from_millis(15);
+const PATIENCE: Duration = Duration::from_millis(8);
 
 pub enum Input {
     Live(Link),

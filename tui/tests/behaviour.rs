@@ -93,6 +93,18 @@ fn the_flame_graph_zooms_and_finds_narrow_boxes() {
 }
 
 #[test]
+fn a_deep_flame_graph_opens_at_its_first_fork() {
+    let stack = |leaf| [vec![("main", 6); 40], vec![leaf]].concat();
+    let fixture = Fixture::demo().samples("demo", &stack(("usage", 11)), 9000);
+    let mut dashboard =
+        Dashboard::live(fixture.samples("demo", &stack(("memcpy", 0)), 9000).build());
+    dashboard.press("5");
+    dashboard.shows("▏usage");
+    dashboard.press("g");
+    dashboard.shows("▸all");
+}
+
+#[test]
 fn a_thread_or_the_last_seconds_narrow_the_hotspots() {
     let mut dashboard = Dashboard::live(eventful());
     dashboard.press("6j\n");

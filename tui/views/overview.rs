@@ -89,7 +89,12 @@ impl Overview {
         grid.draw(buffer, (&mut self.hot, !self.on_new), hot.len(), |row| {
             let (spot, share) = (&hot[row].spot, picture.profile.share(hot[row].own));
             let place = whereabouts(picture, spot, place).into();
-            [heat(share), heat_bar(share, bar), shorten(&spot.name, name).into(), place]
+            [
+                heat(share),
+                heat_bar(share, picture.profile.share(hot[0].own), bar),
+                shorten(&spot.name, name).into(),
+                place,
+            ]
         });
     }
 

@@ -127,7 +127,7 @@ impl View for Threads {
             };
             [
                 heat(*share),
-                heat_bar(*share, bar),
+                heat_bar(*share, 1.0, bar),
                 heat(*recent),
                 time(cpu).into(),
                 time(waiting).into(),

@@ -19,9 +19,10 @@ pub fn heat(share: f64) -> Line<'static> {
     }
 }
 
-/// A bar for a share of time, to half a column.
-pub fn heat_bar(share: f64, width: usize) -> Line<'static> {
-    let halves = (share.min(1.0) * width as f64 * 2.0).round() as usize;
+/// A bar for a share of time, to half a column. The share `full` fills the width.
+pub fn heat_bar(share: f64, full: f64, width: usize) -> Line<'static> {
+    let halves =
+        ((share / full.max(f64::MIN_POSITIVE)).min(1.0) * width as f64 * 2.0).round() as usize;
     Line::styled("━".repeat(halves / 2) + &"╸".repeat(halves % 2), theme::heat(share))
 }
 

@@ -119,7 +119,9 @@ impl Coverage {
                 self.unfolded.insert(node.id, action == Action::Right || !unfolded);
                 self.cursor.seek(node.id);
             }
-            Action::Enter | Action::Open if matches!(node.kind, Kind::Module | Kind::Directory) => {
+            Action::Enter | Action::Open
+                if matches!(node.kind, Kind::Module | Kind::Directory | Kind::Unplaced) =>
+            {
                 return Some(Effect::Say("Choose a file or a function to see its source."));
             }
             Action::Enter | Action::Open => {
@@ -139,7 +141,7 @@ impl Coverage {
         self.unfolded.get(&node.id).copied().unwrap_or(match node.kind {
             Kind::Module => true,
             Kind::Directory => node.depth == 1 || tree.coverage.files.len() <= FEW,
-            Kind::File(_) => tree.coverage.functions.len() <= FEW,
+            Kind::File(_) | Kind::Unplaced => tree.coverage.functions.len() <= FEW,
             Kind::Function(_) => false,
         })
     }
@@ -183,7 +185,9 @@ impl Coverage {
                     (faint("·"), shorten_path(whole, room), theme::STRONG)
                 }
                 Kind::File(_) => (fold, shorten_path(whole, room), theme::STRONG),
-                Kind::Directory => (fold, shorten_path(whole, room), theme::ACCENT),
+                Kind::Directory | Kind::Unplaced => {
+                    (fold, shorten_path(whole, room), theme::ACCENT)
+                }
                 Kind::Module => (fold, shorten_path(whole, room), theme::TITLE),
             };
             let share = |counts: Counts| fraction(counts.covered(), counts.total);
@@ -217,7 +221,7 @@ impl Coverage {
 fn spot(tree: &Tree, node: &Node) -> Spot {
     let coverage = &tree.coverage;
     let (place, address) = match node.kind {
-        Kind::Module | Kind::Directory => (None, None),
+        Kind::Module | Kind::Directory | Kind::Unplaced => (None, None),
         Kind::File(at) => {
             let unseen = coverage.files[at].lines.iter().find(|line| !line.status.is_covered());
             (Some((at, unseen.map_or(1, |line| line.number))), None)

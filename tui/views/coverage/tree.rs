@@ -21,6 +21,8 @@ pub enum Order {
 pub enum Kind {
     Module,
     Directory,
+    /// Holds the functions that are in no file.
+    Unplaced,
     /// An index into `Coverage::files`.
     File(usize),
     /// An index into `Coverage::functions`.
@@ -60,7 +62,14 @@ impl Tree {
             let mut children = entries(&coverage, index, &files, 0);
             let unplaced = (coverage.functions.iter().enumerate())
                 .filter(|(_, function)| function.module == index && function.place.is_none());
-            children.extend(unplaced.map(|(at, _)| function(&coverage, at)));
+            let unplaced: Vec<_> = unplaced.map(|(at, _)| function(&coverage, at)).collect();
+            if children.is_empty() || unplaced.is_empty() {
+                children.extend(unplaced);
+            } else {
+                let totals = unplaced.iter().map(|it| it.0.totals).fold(Totals::default(), sum);
+                children
+                    .push(Branch(node(Kind::Unplaced, index, "[no source]", 0, totals), unplaced));
+            }
             Branch(node(Kind::Module, index, recording[index].name(), 0, module.totals), children)
         });
         let modules = modules.collect();

@@ -11,6 +11,8 @@ use crate::tui::widgets::Search;
 
 /// Paths with a smaller share are left out of the inverted graph.
 const LEAST_INVERTED: f64 = 1e-4;
+/// Calls with this share or more are the trunk, which tells nothing.
+const TRUNK: f64 = 0.8;
 
 pub struct Graph {
     pub lens: Arc<Lens>,
@@ -61,6 +63,13 @@ impl Graph {
 
     pub fn hottest_child(&self, call: usize) -> Option<usize> {
         self.tree().children(call).max_by_key(|&child| self.call(child).total.nanos)
+    }
+
+    /// The deepest call that has nearly all of the time.
+    pub fn fork(&self) -> usize {
+        let trunk = std::iter::successors(Some(0), |&call| self.hottest_child(call));
+        let nearly_all = |&call: &usize| self.lens.profile.share(self.call(call).total) >= TRUNK;
+        trunk.take_while(nearly_all).last().unwrap_or(0)
     }
 
     /// The calls that match and are below none that does, hottest first.

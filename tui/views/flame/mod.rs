@@ -30,6 +30,8 @@ pub struct Flame {
     graph: Derived<bool, Graph>,
     /// The functions from the root to the selected box.
     path: Vec<Spot>,
+    /// The user has chosen a box.
+    moved: bool,
     /// How much of `path` leads to the box that fills the width.
     zoom: usize,
     /// The depth that is on the first row.
@@ -52,6 +54,9 @@ impl View for Flame {
         if graph.tree().calls().len() == 1 {
             let why = if graph.lens.narrowed { NONE_PASS } else { context.picture.why_no_time() };
             return remark(buffer, body, why);
+        }
+        if !self.moved {
+            self.skip_trunk(&graph, body);
         }
         let selected = graph.follow(&self.path);
         // A selection that is too narrow to see makes the graph zoom in on one of its callers.
@@ -76,7 +81,7 @@ impl View for Flame {
 
     fn act(&mut self, _: &Context, action: Action) -> Option<Effect> {
         if action == Action::Invert {
-            (self.inverted, self.zoom, self.path) = (!self.inverted, 0, Vec::new());
+            *self = Self { inverted: !self.inverted, ..Self::default() };
         }
         let graph = self.graph.last()?.clone();
         let selected = graph.follow(&self.path);
@@ -101,6 +106,8 @@ impl View for Flame {
             Action::Right => *row.get(column? + 1)?,
             Action::Hottest => {
                 let calls = graph.tree().calls().iter().enumerate();
+                let calls = calls
+                    .filter(|(_, call)| graph.spot(call).is_some_and(|it| it.module.is_some()));
                 let hottest = calls.max_by_key(|(_, call)| call.own.nanos)?.0;
                 if self.inverted { down(0, 1)? } else { hottest }
             }
@@ -116,6 +123,7 @@ impl View for Flame {
             }
             _ => return None,
         };
+        self.moved = true;
         self.select(&graph, call);
         None
     }
@@ -128,7 +136,7 @@ impl View for Flame {
             .position(|&call| call == selected)
             .filter(|_| direction != Direction::Here);
         let next = current.and_then(|at| direction.rows(at, matches.len()).next()).unwrap_or(0);
-        self.zoom = 0;
+        (self.zoom, self.moved) = (0, true);
         matches.get(next).map(|&call| self.select(&graph, call)).is_some()
     }
 
@@ -138,6 +146,15 @@ impl View for Flame {
 }
 
 impl Flame {
+    /// If the graph is deeper than the window, scrolls to where it first forks.
+    fn skip_trunk(&mut self, graph: &Graph, body: Rect) {
+        let rows = graph.tiles(0, body.width).last().map_or(0, |tile| tile.depth + 1);
+        let hidden = rows.saturating_sub(body.height.into());
+        let fork = if hidden > 0 { graph.fork() } else { 0 };
+        self.top = hidden.min(graph.call(fork).depth);
+        self.select(graph, fork);
+    }
+
     fn select(&mut self, graph: &Graph, call: usize) {
         let path: Vec<_> = graph
             .tree()
@@ -190,6 +207,7 @@ impl Flame {
             );
         }
         spans.extend((self.zoom > 0).then(|| Span::styled("  zoomed", theme::ACCENT)));
+        spans.extend((self.top > 0).then(|| faint(format!("  ↑ {} more", self.top))));
         spans.extend((below > 0).then(|| faint(format!("  ↓ {below} more"))));
         lines(buffer, area, [Line::from(spans)]);
     }

@@ -189,6 +189,10 @@ impl Hotspots {
         ];
         let grid = Grid::new(buffer, area, columns);
         let [_, _, bar, _, name, _, place] = grid.widths();
+        let by_total = self.order == Order::Total;
+        let measure = |it: &Hotspot| profile.share(if by_total { it.total } else { it.own });
+        let greatest =
+            measure(if by_total { rows.get(0) } else { &profile.hotspots(rows.grouping)[0] });
         self.cursor.follow(rows.order.len(), |spot, row| has_become(spot, &rows.get(row).spot));
         grid.draw(
             buffer,
@@ -200,10 +204,7 @@ impl Hotspots {
                 [
                     heat(profile.share(own)),
                     error(profile, own),
-                    heat_bar(
-                        profile.share(if self.order == Order::Total { total } else { own }),
-                        bar,
-                    ),
+                    heat_bar(measure(rows.get(row)), greatest, bar),
                     heat(profile.share(total)).style(theme::PLAIN),
                     context.search.mark(&spot.name, short, theme::PLAIN).into(),
                     faint(spot.address.map_or(String::new(), |address| address.to_string())).into(),
