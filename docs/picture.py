@@ -131,17 +131,13 @@ def svg(screen: str, columns: int, rows: int) -> str:
                 f'<text x="{places}" y="{y * HEIGHT + 14}" fill="{ink}"{weight}>{glyphs}</text>'
             )
     width, height = columns * WIDTH + 2 * MARGIN, rows * HEIGHT + 2 * MARGIN
-    return "\n".join(
-        [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-            f'viewBox="0 0 {width} {height}" font-size="15" '
-            'font-family="DejaVu Sans Mono,Menlo,Consolas,monospace">',
-            f'<rect width="{width}" height="{height}" rx="8" fill="{PAPER}"/>',
-            f'<g transform="translate({MARGIN} {MARGIN})" shape-rendering="crispEdges">',
-            *parts,
-            "</g></svg>\n",
-        ]
-    )
+    head = f"""\
+<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"
+ viewBox="0 0 {width} {height}" font-size="15"
+ font-family="DejaVu Sans Mono,Menlo,Consolas,monospace">
+<rect width="{width}" height="{height}" rx="8" fill="{PAPER}"/>
+<g transform="translate({MARGIN} {MARGIN})" shape-rendering="crispEdges">"""
+    return "\n".join([head, *parts, "</g></svg>\n"])
 
 
 def photograph(sampcov: Path, scratch: Path) -> None:

@@ -97,8 +97,8 @@ impl Assembly {
         };
         let (Some(Code { rows, .. }), Some((module, _))) = (&*code, self.anchor) else { return };
         let digits =
-            rows.last().map_or(0, |row| format!("{:x}", row.range.end.0).len() as u16).max(7);
-        let columns = [Number("self", 5), Number("total", 5), Number("address", digits), Name("")];
+            rows.last().map_or(0, |row| format!("{:x}", row.range.end.0).len() as u16).max(4);
+        let columns = [Number("self", 5), Number("total", 5), Number("addr", digits), Name("")];
         let grid = Grid::new(buffer, area, columns);
         let mut cursor = std::mem::take(&mut self.cursor);
         cursor.follow(rows.len(), |(address, heading), row| {

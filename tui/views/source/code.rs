@@ -4,6 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 
+use rustc_hash::FxHashSet;
 use sampcov::address::ElfAddress;
 use sampcov::arch;
 use sampcov::binary::Binary;
@@ -71,13 +72,26 @@ impl Code {
                 });
                 rows.extend(instructions(binary, range, Some(block)));
             }
-            return Self { name: function.name.clone(), rows };
+            return Self::with_callees(function.name.clone(), rows, binary);
         }
         let symbol = binary.symbols().at(address).map(|symbol| &symbol.range);
         let mut known = symbol.into_iter().chain(binary.function_ranges());
         let range = known.find(|range| range.contains(&address)).cloned();
         rows.extend(instructions(binary, range.unwrap_or(address..address + STRAY), None));
-        Self { name: binary.locate(address).function, rows }
+        Self::with_callees(binary.locate(address).function, rows, binary)
+    }
+
+    fn with_callees(name: String, mut rows: Vec<Row>, binary: &Binary) -> Self {
+        let own: FxHashSet<_> = rows.iter().map(|row| row.range.start).collect();
+        let callee = |text: &String| {
+            let (verb, digits) = text.split_once(" 0x")?;
+            let target = ElfAddress(u64::from_str_radix(digits, 16).ok()?);
+            let leaves =
+                verb.starts_with("call") || verb.starts_with('j') && !own.contains(&target);
+            leaves.then(|| binary.locate(target).function)
+        };
+        rows.iter_mut().for_each(|row| row.callee = row.text.as_ref().and_then(callee));
+        Self { name, rows }
     }
 
     /// The row of the instruction that holds the address.
@@ -91,16 +105,11 @@ fn instructions(binary: &Binary, range: Range<ElfAddress>, block: Option<BlockId
     let decoded = arch::disassemble(&bytes, range.start);
     let ends: Vec<_> = decoded.iter().skip(1).map(|&(start, _)| start).chain([range.end]).collect();
     let rows = decoded.into_iter().zip(ends);
-    let row = |((start, text), end): ((_, String), _)| {
-        let operand = text
-            .split_once(" 0x")
-            .filter(|(verb, _)| verb.starts_with("call") || verb.starts_with('j'));
-        let target = operand.and_then(|(_, digits)| u64::from_str_radix(digits, 16).ok());
-        let callee = target.map(|target| binary.locate(ElfAddress(target)).function);
-        let leaves =
-            |callee: &String| text.starts_with("call") || *callee != binary.locate(start).function;
-        let callee = callee.filter(leaves);
-        Row { range: start..end, block, text: Some(text), callee }
-    };
-    rows.map(row).collect()
+    rows.map(|((start, text), end)| Row {
+        range: start..end,
+        block,
+        text: Some(text),
+        callee: None,
+    })
+    .collect()
 }
