@@ -20,8 +20,8 @@ from xml.sax.saxutils import escape
 ROOT = Path(__file__).resolve().parent.parent
 # Each picture's name, its columns and rows, and the keys that lead to it.
 PICTURES = [
-    ("dashboard", 112, 32, []),
-    ("source", 140, 32, ["4", "/entry->checksum)", "Enter", "a"]),
+    ("dashboard", 112, 32, ["1"]),
+    ("source", 140, 32, ["4", "/entry->checksum)", "Enter", "Escape", "a"]),
 ]
 SECONDS = 8
 WIDTH, HEIGHT, MARGIN = 9, 19, 14

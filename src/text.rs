@@ -26,6 +26,12 @@ pub fn shorten(name: &str, width: usize) -> String {
     if name.width() <= width {
         return name.into_owned();
     }
+    // Code without a symbol is named by its module and its offset, which alone tells it apart.
+    if let Some((module, offset)) = name.rfind("+0x").map(|at| name.split_at(at))
+        && offset.width() < width
+    {
+        return keep_start(module, width - offset.width()) + offset;
+    }
     let mut short = String::new();
     for depth in [3, 2, 1] {
         short = fold_brackets(&name, depth);
@@ -152,6 +158,7 @@ mod tests {
         let rust = "<app::store::Index<K, V> as core::iter::Iterator>::next";
         assert_eq!(shorten(rust, 30), "app::store::Index::next");
         assert_eq!(shorten("app::vm::<impl app::Context>::run::<u8>", 12), "app::vm::run");
+        assert_eq!(shorten("libcrypto.so.3+0x5a30", 12), "libc…+0x5a30");
         assert_eq!(shorten("app::server::accept::{{closure}}", 19), "accept::{{closure}}");
         assert_eq!(
             shorten("ns::Big<int, long>::operator<<(int, int)", 25),

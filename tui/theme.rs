@@ -62,10 +62,13 @@ pub fn flame(in_scope: bool, variant: u64) -> Style {
 
 pub const FLAME_MATCH: Style = MATCH.fg(Color::Indexed(231)).bg(Color::Indexed(127));
 
-/// For `NO_COLOR`.
+/// For `NO_COLOR`. Grey becomes dim, and a box of the flame graph is underlined to its end.
 pub fn remove_colours(buffer: &mut Buffer) {
     for cell in &mut buffer.content {
         cell.modifier.set(Modifier::DIM, cell.fg == GREY);
+        if cell.bg != Color::Reset {
+            cell.modifier |= Modifier::UNDERLINED;
+        }
         (cell.fg, cell.bg) = (Color::Reset, Color::Reset);
     }
 }

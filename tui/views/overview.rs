@@ -157,7 +157,7 @@ fn draw_gauges(picture: &Picture, area: Rect, buffer: &mut Buffer) {
     grid.draw(buffer, (&mut Cursor::<()>::default(), false), gauges.len(), |row| {
         let (name, counts) = gauges[row];
         let bar = match counts.total {
-            0 if row == 0 => faint("no debug info; see 7 Health").into(),
+            0 if row == 0 => faint("no debug info").into(),
             _ => figures::coverage_bar(counts, grid.widths()[1]),
         };
         [

@@ -2,7 +2,7 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use crate::tui::keys::Motion;
@@ -25,7 +25,7 @@ impl Scroll {
         self.top = self.top.min(hidden);
         super::lines(buffer, area, lines.into_iter().skip(self.top));
         if let Some(last) = area.rows().next_back().filter(|_| self.top < hidden) {
-            Line::styled(" ↓ more ", theme::TITLE).right_aligned().render(last, buffer);
+            Line::from(Span::styled(" ↓ more ", theme::TITLE)).right_aligned().render(last, buffer);
         }
     }
 }

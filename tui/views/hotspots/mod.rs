@@ -185,7 +185,7 @@ impl Hotspots {
             Number(&total, 6),
             Name(&name),
             Number("", address),
-            Text("where", area.width / 4),
+            Text("where", area.width / 4 - address / 2),
         ];
         let grid = Grid::new(buffer, area, columns);
         let [_, _, bar, _, name, _, place] = grid.widths();
