@@ -59,6 +59,8 @@ pub fn run(input: Input, scope: Scope, sources: Sources, quit: Arc<AtomicBool>) 
     let (sender, events) = crossbeam_channel::unbounded();
     let jobs = Jobs::new(sender.clone(), PATIENCE);
     let feed = Feed::start(input, scope, sender.clone(), jobs.meter());
+    // Keys must not queue for a CPU behind the threads that read a large binary.
+    sampcov::capture::wake_promptly();
     let mut app = App::new(sources, jobs);
     let shown =
         Screen::open(sender).and_then(|screen| show(screen, &mut app, &feed, &events, &quit));

@@ -76,7 +76,7 @@ impl Chore {
 
 /// Asks for exact timers and a short time slice. Since Linux 6.12 such a thread gets a busy CPU as
 /// soon as it wakes, though no larger share of it. Neither needs privilege, and both are optional.
-pub(super) fn wake_promptly() {
+pub fn wake_promptly() {
     let _ = nix::sys::prctl::set_timerslack(1);
     let size = size_of::<libc::sched_attr>();
     // SAFETY: all zeros is a valid `sched_attr`, and the kernel uses at most `size` bytes of it.
