@@ -24,8 +24,8 @@ pub use error::Error;
 pub use event::{Cause, Event, Mapping, Sample, Task};
 pub use launch::{Child, Launch, ignored_at_start};
 use outbox::Outbox;
-pub use timing::{now, wake_promptly};
 use timing::{MILLISECOND, SECOND};
+pub use timing::{now, wake_promptly};
 use waits::Waits;
 
 use crate::process;
