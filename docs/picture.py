@@ -116,7 +116,9 @@ def svg(screen: str, columns: int, rows: int) -> str:
         if text[0] in BOXES:
             left, top, width, height = BOXES[text[0]]
             style = f'fill="{ink}"'
-            spans = [(0, len(text))] if width == 1 else [(n, width) for n in range(len(text))]
+            spans: list[tuple[int, float]] = (
+                [(0, len(text))] if width == 1 else [(n, width) for n in range(len(text))]
+            )
             parts += [rectangle(x + left + at, y + top, size, height, style) for at, size in spans]
         elif is_drawn(text[0]):
             dots = [dot for bit, dot in enumerate(DOTS) if ord(text[0]) >> bit & 1]

@@ -1,4 +1,5 @@
 // Starts the graph in an SVG file of its own.
+/** @type {SVGSVGElement} */
 const graph = document.querySelector(".flame");
 const statusLine = document.querySelector(".flame-status");
 const hint = statusLine.textContent;

@@ -1,8 +1,11 @@
 // The tree of directories and files, with coverage summed at each level.
 
+const FILE_KINDS = /** @type {const} */ (["lines", "branches", "functions"]);
+const PARTS = /** @type {const} */ (["total", "observed", "inferred"]);
 const noCounts = () => ({ total: 0, observed: 0, inferred: 0 });
 
 function fileTree() {
+  /** @type {(name: string) => GrowingEntry} */
   const entry = (name) => ({
     name, children: new Map(), open: true, self: 0, lines: noCounts(), branches: noCounts(), functions: noCounts(),
   });
@@ -13,13 +16,14 @@ function fileTree() {
       if (!node.children.has(name)) node.children.set(name, entry(name));
       node = node.children.get(name);
       node.self += file.self;
-      for (const kind of file.totals ? ["lines", "branches", "functions"] : []) {
-        for (const part of ["total", "observed", "inferred"]) node[kind][part] += file.totals[kind][part];
+      for (const kind of file.totals ? FILE_KINDS : []) {
+        for (const part of PARTS) node[kind][part] += file.totals[kind][part];
       }
     }
     Object.assign(node, { file }, file.totals);
   }
   // A directory that holds nothing but a directory shares its row.
+  /** @type {(node: GrowingEntry) => FileRow} */
   const joined = (node) => {
     const children = [...node.children.values()].map(joined);
     const [only] = children;
@@ -31,14 +35,17 @@ function fileTree() {
 function filesView() {
   const roots = fileTree();
   const search = searchBox("Search files", { oninput: () => shown.draw() });
+  /** @type {(node: FileRow) => boolean} */
   const matches = (node) =>
     node.file ? node.file.path.toLowerCase().includes(search.value.toLowerCase()) : node.children.some(matches);
+  /** @type {(nodes: FileRow[], depth: number, compare: Compare<FileRow>) => FileRow[]} */
   const rows = (nodes, depth, compare) =>
     nodes.filter(matches).sort(compare).flatMap((node) => {
       node.depth = depth;
       return [node, ...(node.open || search.value ? rows(node.children, depth + 1, compare) : [])];
     });
 
+  /** @param {FileRow} node */
   function name(node) {
     const style = `margin-left:${1.1 * node.depth}rem`;
     if (node.file) return html("a.file", { href: sourceLink(node.file.path), style, title: node.file.path }, node.name);
@@ -52,10 +59,13 @@ function filesView() {
     return node.button;
   }
 
+  /** @param {FileRow} node */
   const unseen = (node) => node.lines.total - covered(node.lines);
+  /** @param {FileRow} node */
   const lines = (node) => node.lines.total
     ? html("span.meter", {}, html("span", {}, percent(coveredShare(node.lines))), coverageBar(node.lines))
     : html("span.muted", {}, "not in scope");
+  /** @type {(title: string, kind: (typeof FILE_KINDS)[number]) => Column<FileRow>} */
   const counted = (title, kind) => ({
     title, figure: true, width: 8.5,
     key: (node) => coveredShare(node[kind]),

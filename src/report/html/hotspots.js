@@ -2,13 +2,18 @@
 
 const shortNames = new Map(report.short_names);
 
+/** @type {(hottest?: number) => Column<Hotspot>[]} */
 function hotspotColumns(hottest) {
+  /** @param {Hotspot} spot */
   const place = (spot) => (spot.file ? `${baseName(spot.file)}:${spot.line}` : baseName(spot.module ?? ""));
+  /** @param {Hotspot} spot */
   const link = (spot) => {
     if (!fileIndexes.has(spot.file)) return html("span.muted", { title: spot.file ?? spot.module }, place(spot));
     return html("a", { href: sourceLink(spot.file, spot.line), title: spot.file }, place(spot));
   };
+  /** @param {Hotspot} spot */
   const short = (spot) => shortNames.get(spot.function) ?? spot.function;
+  /** @param {Hotspot} spot */
   const name = (spot) =>
     html("code", { title: spot.function }, spot.address && html("span.muted", {}, `${spot.address} `), short(spot));
   return [
@@ -22,10 +27,12 @@ function hotspotColumns(hottest) {
 
 function hotspotsView() {
   const holder = html("div");
+  /** @type {Table} */
   let shown;
   const search = searchBox("Search hotspots", { oninput: () => shown.draw() });
   const kinds = choice(["function", "line", "block"], (kind) => {
     const spots = report.hotspots[kind];
+    /** @param {Hotspot} spot */
     const matches = (spot) =>
       `${spot.function}\n${spot.file ?? spot.module ?? ""}`.toLowerCase().includes(search.value.toLowerCase());
     shown = table(hotspotColumns(spots[0]?.self), (compare) => spots.filter(matches).sort(compare), { sorted: 0 });
@@ -35,7 +42,8 @@ function hotspotsView() {
 }
 
 function flameView() {
-  const graph = document.importNode(document.getElementById("flame-graph").content.firstElementChild, true);
+  const template = /** @type {HTMLTemplateElement} */ (document.getElementById("flame-graph"));
+  const graph = document.importNode(/** @type {SVGSVGElement} */ (template.content.firstElementChild), true);
   const hint = "Click a frame to zoom. Code in scope is orange, and other code is blue.";
   const status = html("p.muted.status", { "aria-live": "polite" }, hint);
   const flame = flameGraph(graph, (text) => (status.textContent = text || hint));

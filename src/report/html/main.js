@@ -1,8 +1,11 @@
 // Shows the view that the address names, and handles the keys that all views share.
 
+/** @type {Record<string, () => View>} */
 const VIEWS = { summary: summaryView, hotspots: hotspotsView, flame: flameView, files: filesView };
 const main = document.querySelector("main");
+/** @type {Map<string | number, View>} */
 const built = new Map();
+/** @type {View} */
 let view;
 
 function route() {
@@ -16,7 +19,9 @@ function route() {
     main.replaceChildren(view.node);
     scrollTo(0, 0);
   }
-  for (const tab of document.querySelectorAll("nav a")) tab.setAttribute("aria-current", tab.dataset.view === name);
+  for (const tab of document.querySelector("nav").querySelectorAll("a")) {
+    tab.setAttribute("aria-current", String(tab.dataset.view === name));
+  }
   view.show?.(Number(line));
 }
 
@@ -26,15 +31,17 @@ function switchTheme() {
   style.colorScheme = dark ? "light" : "dark";
 }
 
+/** @param {number} step */
 function focusRow(step) {
-  const rows = [...main.querySelectorAll("tbody a, tbody button")];
-  rows[Math.max(rows.indexOf(document.activeElement) + step, 0)]?.focus();
+  const rows = /** @type {HTMLElement[]} */ ([...main.querySelectorAll("tbody a, tbody button")]);
+  rows[Math.max(rows.findIndex((row) => row === document.activeElement) + step, 0)]?.focus();
 }
 
+/** @type {Keys} */
 const KEYS = {
   ...Object.fromEntries(Object.keys(VIEWS).map((name, at) => [at + 1, () => (location.hash = name)])),
   "/": () => main.querySelector("input")?.focus(),
-  "?": () => document.getElementById("keys").showModal(),
+  "?": () => /** @type {HTMLDialogElement} */ (document.getElementById("keys")).showModal(),
   j: () => focusRow(1),
   k: () => focusRow(-1),
   t: switchTheme,
@@ -42,8 +49,11 @@ const KEYS = {
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("input, select")) {
-    if (event.key === "Escape") (main.querySelector("[tabindex='0']") ?? main.querySelector("th button"))?.focus();
+  if (/** @type {Element} */ (event.target).matches("input, select")) {
+    if (event.key !== "Escape") return;
+    /** @type {HTMLElement} */
+    const content = main.querySelector("[tabindex='0']") ?? main.querySelector("th button");
+    content?.focus();
     return;
   }
   const action = view.keys?.[event.key] ?? KEYS[event.key];

@@ -4,6 +4,7 @@ const LINE_HEIGHT = 20;
 const CHUNK = 200;
 // Up to this many lines are all drawn at once, so that the browser's own search and printing work.
 const SMALL_FILE = 3000;
+/** @type {Record<string, { name: string, glyph: string, hint: string }>} */
 const EVIDENCE = {
   o: { name: "observed", glyph: "●", hint: "observed: sampled, on a stack, or probed" },
   i: { name: "inferred", glyph: "◐", hint: "inferred: proven by the code around it" },
@@ -11,15 +12,24 @@ const EVIDENCE = {
 };
 
 class Listing {
+  /** @param {number} index */
   constructor(index) {
+    /** @type {Annotated} */
     const data = embedded(`file-${index}`);
-    Object.assign(this, report.files[index], { warning: data.warning, functions: data.functions });
+    const file = report.files[index];
+    this.path = file.path;
+    this.totals = file.totals;
+    this.self = file.self;
+    this.warning = data.warning;
+    this.functions = data.functions;
     this.text = data.text?.split("\n") ?? [];
     this.tokens = data.tokens.split(",");
+    /** @type {Map<number, string>} */
     this.status = new Map();
     data.lines.forEach((line, at) => this.status.set(line, data.statuses[at]));
     this.heat = new Map(data.heat.map(([line, own, total]) => [line, { own, total }]));
-    [this.hottest, this.mostHeat] = data.heat[0] ?? [];
+    this.hottest = data.heat[0]?.[0];
+    this.mostHeat = data.heat[0]?.[1];
     this.decisions = Map.groupBy(data.decisions, ([line]) => line);
     this.unseen = data.lines.filter((_, at) => data.statuses[at] === "n" && data.statuses[at - 1] !== "n");
     // Lines that the text lacks are shown only if something is known of them.
@@ -27,6 +37,7 @@ class Listing {
     this.numbers = this.text.map((_, at) => at + 1).concat([...beyond].sort((a, b) => a - b));
   }
 
+  /** @param {number} line */
   row(line) {
     const evidence = EVIDENCE[this.status.get(line)];
     const heat = this.heat.get(line);
@@ -40,6 +51,7 @@ class Listing {
       this.branches(line));
   }
 
+  /** @param {number} line */
   code(line) {
     let end = 0;
     return Array.from((this.tokens[line - 1] ?? "").matchAll(/(\D)(\d+)/g), ([, kind, length]) => {
@@ -49,8 +61,10 @@ class Listing {
   }
 
   // A chip for each decision, with a mark for each way out of it; or a count, if there are many.
+  /** @param {number} line */
   branches(line) {
     const decisions = this.decisions.get(line)?.map(([, outcomes]) => [...outcomes]) ?? [];
+    /** @param {string} way */
     const mark = (way) => html(`span.${EVIDENCE[way].name}`, {}, EVIDENCE[way].glyph);
     return (decisions.length > 6 ? [decisions.flat()] : decisions).map((ways) => {
       const taken = ways.filter((way) => way !== "n").length;
@@ -60,6 +74,7 @@ class Listing {
   }
 }
 
+/** @type {(index: number) => View} */
 function sourceView(index) {
   const listing = new Listing(index);
   const { numbers, unseen } = listing;
@@ -69,6 +84,7 @@ function sourceView(index) {
     const lines = numbers.slice(at * CHUNK, (at + 1) * CHUNK);
     return Object.assign(html("div", { style: `height:${lines.length * LINE_HEIGHT}px` }), { lines });
   });
+  /** @param {(typeof chunks)[number]} chunk */
   const draw = (chunk) => chunk.firstChild ?? chunk.append(...chunk.lines.map((line) => listing.row(line)));
   const pane = html("div.listing", { tabindex: 0, role: "region", "aria-label": "Source" }, html("div", {},
     html("div.line.legend", {}, html("span.own", {}, "self"), html("span.total", {}, "total"),
@@ -77,10 +93,13 @@ function sourceView(index) {
         html("span.entry", {}, html(`span.${name}`, {}, glyph), ` ${hint.split(":")[0]}`)),
       html("span.entry", {}, html("span.decision", {}, html("span.observed", {}, "●"), "○"), " outcomes of a branch")),
     chunks));
-  const inView = (entries) => entries.forEach((entry) => entry.isIntersecting && draw(entry.target));
+  /** @type {IntersectionObserverCallback} */
+  const inView = (entries) =>
+    entries.forEach((entry) => entry.isIntersecting && draw(/** @type {(typeof chunks)[number]} */ (entry.target)));
   const observer = new IntersectionObserver(inView, { root: pane, rootMargin: "1000px" });
   chunks.forEach(numbers.length <= SMALL_FILE ? draw : (chunk) => observer.observe(chunk));
 
+  /** @param {number} line */
   function go(line) {
     const at = numbers.findIndex((number) => number >= line);
     if (at < 0) return;
@@ -95,7 +114,9 @@ function sourceView(index) {
     history.replaceState(null, "", sourceLink(listing.path, current));
   }
 
+  /** @param {string} text */
   function find(text) {
+    /** @param {number} line */
     const holds = (line) => listing.text[line - 1]?.toLowerCase().includes(text.toLowerCase());
     go(/^\d+$/.test(text) ? Number(text) : (numbers.find((line) => line > current && holds(line)) ?? numbers.find(holds)));
   }
@@ -107,6 +128,7 @@ function sourceView(index) {
     j: () => go(current + 1),
     k: () => go(numbers.findLast((line) => line < current)),
   };
+  /** @param {Annotated["functions"][number]} place */
   const option = ([line, name, status]) => html("option", { value: line }, `${EVIDENCE[status].glyph} ${name.slice(0, 90)}`);
   const tools = html("div.tools", {},
     html("button", { onclick: keys.H, disabled: !listing.hottest, title: "H" }, "Hottest line"),
@@ -115,11 +137,12 @@ function sourceView(index) {
       html("select", { "aria-label": "Go to function", onchange: ({ target }) => go(Number(target.value)) },
         html("option", { hidden: "" }, "Go to function"), listing.functions.map(option)),
     searchBox("Find text or line", { onkeydown: ({ key, target }) => key === "Enter" && find(target.value) }));
-  const totals = ["lines", "branches", "functions"].filter((kind) => listing.totals?.[kind].total);
+  const totals = FILE_KINDS.filter((kind) => listing.totals?.[kind].total);
   const facts = [listing.path, ...totals.map((kind) => `${fraction(listing.totals[kind])} ${kind}`), `${percent(listing.self)} of the time`];
   const node = card(baseName(listing.path), tools,
     html("p.muted.small", {}, facts.join("  ·  ")), listing.warning && html("p.warning", {}, listing.warning), pane);
   node.classList.add("source");
+  /** @param {number} line */
   const show = (line) => {
     pane.focus({ preventScroll: true });
     // Opened without a line, a file may begin with thousands that have no code.

@@ -1,10 +1,13 @@
 // The first view: gauges, coverage over time, the hottest code, watches and health.
 
-const KINDS = ["lines", "blocks", "branches", "functions"].filter((kind) => report.totals[kind].total);
+const KINDS = /** @type {Kind[]} */ (["lines", "blocks", "branches", "functions"])
+  .filter((kind) => report.totals[kind].total);
 
+/** @param {Kind} kind */
 function gauge(kind) {
   const counts = report.totals[kind];
   const { value, low, high } = counts.estimate ?? {};
+  /** @type {(key: string, label: string, figure: Child) => Child} */
   const row = (key, label, figure) => [html("dt", {}, html(`span.key.${key}`), label), html("dd", {}, figure)];
   const estimate = counts.estimate
     ? [grouped(value), html("span.muted", { title: "95% interval" }, ` (${grouped(low)}–${grouped(high)})`)]
@@ -20,6 +23,7 @@ function gauge(kind) {
 }
 
 // Steps of 1, 2 or 5 times a power of ten, from 0 to at least `top`.
+/** @type {(top: number, least: number) => number[]} */
 function ticks(top, least) {
   const power = 10 ** Math.floor(Math.log10(Math.max(top / 5, least)));
   const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => size * 5 >= top);
@@ -34,14 +38,18 @@ function progress() {
   return report.runs === 1 && inSameScope() ? [...history, { seconds, totals: report.totals }] : history;
 }
 
+/** @param {Kind} kind */
 function historyChart(kind) {
   const points = progress().map(({ seconds, totals }) => ({ seconds, ...totals[kind] }));
   const estimated = points.filter((point) => point.estimate);
   const [left, right, top, bottom] = [52, 548, 10, 226];
   const end = points.at(-1).seconds || 1;
   const levels = ticks(Math.max(...points.map(covered), ...estimated.map((at) => at.estimate.high)), 1);
+  /** @param {number} seconds */
   const x = (seconds) => left + ((right - left) * seconds) / end;
+  /** @param {number} count */
   const y = (count) => bottom - ((bottom - top) * count) / levels.at(-1);
+  /** @type {(list: typeof points, count: (point: Counts) => number) => string} */
   const trace = (list, count) => list.map((point) => `${x(point.seconds)},${y(count(point))}`).join(" ");
   const floor = `${x(end)},${bottom} ${x(points[0].seconds)},${bottom}`;
   const band = `${trace(estimated, (at) => at.estimate.high)} ${trace(estimated.toReversed(), (at) => at.estimate.low)}`;
@@ -77,13 +85,16 @@ function hottestCard() {
   const holder = html("div");
   const kinds = choice(["function", "line"], (kind) => {
     const hottest = report.hotspots[kind].filter((spot) => spot.self > 0).slice(0, 8);
-    const [own, , name, place] = hotspotColumns(hottest[0]?.self).map((column) => ({ ...column, key: null }));
+    /** @type {(column: Column<Hotspot>) => Column<Hotspot>} */
+    const unsorted = (column) => ({ ...column, key: null });
+    const [own, , name, place] = hotspotColumns(hottest[0]?.self).map(unsorted);
     holder.replaceChildren(table([own, name, { ...place, width: 11 }], () => hottest).node);
   });
   return card("Hottest code", kinds, holder, html("a.small", { href: "#hotspots" }, "All hotspots"));
 }
 
 function threadsCard() {
+  /** @type {Column<Thread>[]} */
   const columns = [
     { title: "Share", figure: true, width: 9, cell: (thread) => heatBar(thread.share) },
     { title: "Name", cell: (thread) => thread.name },
@@ -93,7 +104,9 @@ function threadsCard() {
 }
 
 function summaryView() {
+  /** @param {Overview["watches"][number]} watch */
   const watch = ([sentence, details]) => [html("p", {}, sentence), html("pre", {}, details.join("\n"))];
+  /** @param {Overview["findings"][number]} finding */
   const finding = ({ problem, remedy }) => html("p.warning", {}, problem, html("span.muted", {}, `Fix: ${remedy}`));
   const node = html("div.stack", {},
     report.caveats.map((caveat) => html("p.warning", {}, caveat)),
