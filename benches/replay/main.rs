@@ -203,7 +203,12 @@ impl Replay<'_> {
                 let estimate = unseen.estimate(covered, table.blocks.len() as u32);
                 let [value, low, high] = [estimate.value, estimate.low, estimate.high]
                     .map(|count| f64::from(count) / truth - 1.0);
-                format!("{value:+.3} [{low:+.3} {high:+.3}]")
+                let mut unseen = Unseen::default();
+            let all = table.block_ids().filter(|&block| table[block].decides()).flat_map(|block| table.edges(block));
+            all.filter(|&(edge, _)| !proof.edge(edge).is_covered()).for_each(|(edge, _)| unseen += odds.edge(edge));
+            let covered = outcomes.iter().filter(|(_, covered)| *covered).count() as u32;
+            let branches = f64::from(unseen.estimate(covered, u32::MAX).value) / (f64::from(covered) + count(&outcomes, (3, false))) - 1.0;
+            format!("{value:+.3} [{low:+.3} {high:+.3}] {branches:+.3}")
             },
         );
         let cost = self.cost / (seconds * 1e9);

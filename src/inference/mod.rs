@@ -1,5 +1,8 @@
 //! From evidence to the blocks and edges that must have run. Every rule here is sound.
 
+#[cfg(test)]
+mod tests;
+
 use fixedbitset::FixedBitSet;
 use serde::Serialize;
 
@@ -33,6 +36,7 @@ pub struct Proof {
     returned: FixedBitSet,
     /// Covered blocks, in the order in which they were proven.
     order: Vec<BlockId>,
+    outcomes_observed: u32,
     pending: Vec<Step>,
 }
 
@@ -50,7 +54,7 @@ impl Proof {
             edges: vec![Status::NotSeen; table.successors.items().len()],
             returned: FixedBitSet::with_capacity(table.functions.len()),
             order: Vec::new(),
-            pending: Vec::new(),
+            outcomes_observed: 0, pending: Vec::new(),
         };
         facts.into_iter().for_each(|&fact| proof.add(table, fact));
         proof
@@ -67,6 +71,11 @@ impl Proof {
     /// The covered blocks, in the order in which they were proven.
     pub fn covered(&self) -> &[BlockId] {
         &self.order
+    }
+
+    /// How many branch outcomes were first proven by registers at their jump.
+    pub fn outcomes_observed(&self) -> u32 {
+        self.outcomes_observed
     }
 
     pub fn add(&mut self, table: &Table, fact: Fact) {
@@ -141,6 +150,7 @@ impl Proof {
 
     fn took(&mut self, table: &Table, edge: EdgeId, status: Status) {
         if raise(&mut self.edges[edge.index()], status) {
+            self.outcomes_observed += u32::from(status == Status::Observed);
             self.pending.extend(table.target(edge).map(|block| Step::Ran(block, Status::Inferred)));
         }
     }

@@ -16,33 +16,31 @@ pub enum Goal {
     Block(BlockId),
     /// The outcomes of a covered block's jump that lead to covered blocks.
     Jump(BlockId),
-    Survey(BlockId),
 }
 
 impl Goal {
     /// Its key in `Module::trials`.
     pub fn key(self) -> u32 {
         match self {
-            Self::Block(block) => block.0 << 2,
-            Self::Jump(block) => block.0 << 2 | 1,
-            Self::Survey(block) => block.0 << 2 | 2,
+            Self::Block(block) => block.0 << 1,
+            Self::Jump(block) => block.0 << 1 | 1,
         }
     }
 
     pub fn from_key(key: u32) -> Self {
-        [Self::Block, Self::Jump, Self::Survey, Self::Survey][key as usize & 3](BlockId(key >> 2))
+        [Self::Block, Self::Jump][key as usize & 1](BlockId(key >> 1))
     }
 
     pub fn block(self) -> BlockId {
-        let (Self::Block(block) | Self::Jump(block) | Self::Survey(block)) = self;
+        let (Self::Block(block) | Self::Jump(block)) = self;
         block
     }
 
     /// Whether there is still something to prove.
     pub fn is_open(self, table: &Table, proof: &Proof) -> bool {
         match self {
-            Self::Block(block) | Self::Survey(block) => !proof.block(block).is_covered(),
-            Self::Jump(block) => hidden_outcome(table, proof, block).is_some(),
+            Self::Block(block) => !proof.block(block).is_covered(),
+            Self::Jump(block) => hides_outcome(table, proof, block),
         }
     }
 
@@ -64,16 +62,10 @@ impl Goal {
     }
 }
 
-/// The kind of an unproven outcome of the block's jump that no block can prove.
-fn hidden_outcome(table: &Table, proof: &Proof, block: BlockId) -> Option<Kind> {
-    let is_hidden =
-        |target: Option<BlockId>| target.is_none_or(|target| proof.block(target).is_covered());
-    let (edge, _) = table
-        .edges(block)
-        .find(|&(edge, target)| !proof.edge(edge).is_covered() && is_hidden(target))?;
-    table[block]
-        .decides()
-        .then(|| Kind::of_edge(table, proof, block, edge).with_origin(Origin::Outcome))
+/// Whether the block's jump has an unproven outcome that no block can prove.
+fn hides_outcome(table: &Table, proof: &Proof, block: BlockId) -> bool {
+    let is_hidden = |target: Option<BlockId>| target.is_none_or(|target| proof.block(target).is_covered());
+    table.edges(block).any(|(edge, target)| !proof.edge(edge).is_covered() && is_hidden(target))
 }
 
 /// The goals that a covered block leads to. `first` says that no other block of its function has
@@ -93,7 +85,7 @@ pub fn goals_after(
         }
         // The target may later be reached another way, which leaves this outcome hidden.
         if table[block].decides() {
-            goal(Goal::Jump(block), kind.with_origin(Origin::Outcome));
+            goal(Goal::Jump(block), Kind::plain(Origin::Outcome));
         }
     }
     for mentioned in table.mentions.get(block.index()).iter().copied().filter(is_open) {

@@ -29,8 +29,6 @@ pub enum Origin {
     Far,
     /// A branch outcome whose target is covered, so that only the jump itself can prove it.
     Outcome,
-    /// A block past the frontier, drawn at random to check the estimate.
-    Survey,
 }
 
 /// The condition that holds on the way to a goal.
@@ -128,10 +126,6 @@ impl Kind {
         };
         let shape = table.target(edge).map_or(Shape::Plain, |to| shape(table, proof, from, to));
         Self(origin as u16 | (lean as u16) << 4 | (shape as u16) << 8)
-    }
-
-    pub fn with_origin(self, origin: Origin) -> Self {
-        Self(self.0 & !15 | origin as u16)
     }
 }
 

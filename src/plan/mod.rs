@@ -6,8 +6,11 @@ mod model;
 mod odds;
 mod pace;
 mod planner;
+mod scout;
 mod spread;
+
+pub use scout::Scout;
 
 pub use odds::{Odds, Unseen};
 pub use pace::{Pace, RoundCost, TIMER_SAMPLE_NANOS};
-pub use planner::{Outcome, Planner, Probe, Witness};
+pub use planner::{Outcome, Planner, Probe, Witness, knob};

@@ -1,34 +1,52 @@
 //! The chance that a goal runs, learnt from the probes of this very program.
 //!
-//! A goal is either dead or live, with odds that follow from its kind. A live goal runs at some
-//! fraction of the rate of the code that leads to it, and that fraction has a long tail.
+//! A goal is either dead or live, with odds that follow from its kind. A live goal runs as often as
+//! the code that leads to it, or some power of `RARER` less often.
 
-use super::kind::{Kind, Origin};
+use super::kind::Kind;
+use super::planner::knob;
 use crate::recording::Trial;
 
-/// How many probes' worth of belief the prior weights carry.
-const PRIOR_STRENGTH: f32 = 4.0;
+const TIERS: usize = 7;
+const RARER: f32 = 8.0;
+/// How many probes' worth of belief the priors carry.
+const KIND_STRENGTH: f32 = 4.0;
+const TIER_STRENGTH: f32 = 300.0;
+
+type Tiers = [f32; TIERS];
 
 #[derive(Clone, Debug)]
 pub struct Model {
     weights: [f32; Kind::WEIGHTS],
+    /// The share of live goals in each tier of rarity.
+    tiers: Tiers,
 }
 
-/// The chance that a live goal stays unhit for this long.
-pub fn survival(waited: f32, period: u32) -> f32 {
-    (1.0 + waited / period.max(1) as f32).sqrt().recip()
+/// The shares of the tiers before any probe has been seen. Those too rare to have been probed for
+/// long enough keep this shape.
+fn prior_tiers() -> Tiers {
+    let tail = |tier: i32| knob("T2", 0.05) * knob("TD", 0.45).powi(tier - 2);
+    normalised(std::array::from_fn(|tier| match tier { 0 => 0.7, 1 => 0.2, _ => tail(tier as i32) }))
 }
 
-/// The chance that a goal is hit in `more` microseconds, if `live` was its chance of being live
-/// before the trial.
-pub fn chance_within(live: f32, trial: &Trial, more: f32) -> f32 {
-    let [now, then] = [0.0, more].map(|more| survival(trial.waited as f32 + more, trial.period));
-    live * (now - then) / (1.0 - live + live * now)
+fn normalised(tiers: Tiers) -> Tiers {
+    let sum: f32 = tiers.iter().sum();
+    tiers.map(|share| share / sum)
+}
+
+/// For each tier, the rate of its goals and the square root of their chance to stay unhit.
+/// Rates are only known roughly, so that chance falls more slowly than an exponential.
+fn by_tier(waited: f32, period: u32) -> [(f32, f32); TIERS] {
+    let mut rate = RARER / period.max(1) as f32;
+    std::array::from_fn(|_| {
+        rate /= RARER;
+        (rate, (1.0 + 0.5 * rate * waited).recip())
+    })
 }
 
 impl Default for Model {
     fn default() -> Self {
-        Self { weights: Kind::priors() }
+        Self { weights: Kind::priors(), tiers: prior_tiers() }
     }
 }
 
@@ -38,17 +56,36 @@ impl Model {
         1.0 / (1.0 + (-log_odds).exp())
     }
 
-    /// Takes one damped Newton step toward the weights that best explain the trials.
+    /// The chance that a live goal stays unhit for this many microseconds.
+    pub fn survival(&self, waited: f32, period: u32) -> f32 {
+        by_tier(waited, period).iter().zip(self.tiers).map(|(&(_, root), share)| share * root * root).sum()
+    }
+
+    /// The chance that a goal is hit in `more` microseconds, if `live` was its chance of being live
+    /// before it went unhit for `waited`.
+    pub fn chance_within(&self, live: f32, waited: f32, period: u32, more: f32) -> f32 {
+        let [now, then] = [0.0, more].map(|more| self.survival(waited + more, period));
+        (live * (now - then) / (1.0 - live + live * now)).max(0.0)
+    }
+
+    /// Takes one damped step toward the weights and tiers that best explain the trials.
     pub fn learn<'a>(&mut self, trials: impl Iterator<Item = &'a Trial>) {
         let priors = Kind::priors();
-        let mut slope: [f32; Kind::WEIGHTS] =
-            std::array::from_fn(|at| PRIOR_STRENGTH * (priors[at] - self.weights[at]));
-        let mut curve = [PRIOR_STRENGTH; Kind::WEIGHTS];
-        for trial in trials.filter(|trial| trial.waited > 0 && !Kind(trial.kind).is(Origin::Survey))
-        {
-            let live = self.live(Kind(trial.kind));
-            let unhit = if trial.hit { 0.0 } else { survival(trial.waited as f32, trial.period) };
-            let after = if trial.hit { 1.0 } else { live * unhit / (1.0 - live + live * unhit) };
+        let mut slope: [f32; Kind::WEIGHTS] = std::array::from_fn(|at| KIND_STRENGTH * (priors[at] - self.weights[at]));
+        let mut curve = [KIND_STRENGTH; Kind::WEIGHTS];
+        let (mut hits, mut chances) = (prior_tiers().map(|share| share * TIER_STRENGTH), [TIER_STRENGTH; TIERS]);
+        for trial in trials.filter(|trial| trial.waited > 0) {
+            let (live, tiers) = (self.live(Kind(trial.kind)), by_tier(trial.waited as f32, trial.period));
+            let after = if trial.hit {
+                let density = std::array::from_fn(|at| self.tiers[at] * tiers[at].0 * tiers[at].1.powi(3) + f32::MIN_POSITIVE);
+                hits.iter_mut().zip(normalised(density)).for_each(|(sum, share)| *sum += share);
+                1.0
+            } else {
+                let unhit = self.survival(trial.waited as f32, trial.period);
+                let missed = (1.0 - live + live * unhit).max(1e-6);
+                chances.iter_mut().zip(tiers).for_each(|(sum, (_, root))| *sum += live * (1.0 - root * root) / missed);
+                live * unhit / missed
+            };
             for weight in Kind(trial.kind).weights() {
                 slope[weight] += after - live;
                 curve[weight] += live * (1.0 - live);
@@ -57,5 +94,6 @@ impl Model {
         for (at, weight) in self.weights.iter_mut().enumerate() {
             *weight += (0.5 * slope[at] / curve[at]).clamp(-0.5, 0.5);
         }
+        self.tiers = normalised(std::array::from_fn(|at| (self.tiers[at] * hits[at] / chances[at]).sqrt()));
     }
 }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::frontier::{self, Goal};
 use super::kind::{Kind, Origin};
-use super::model::{Model, chance_within};
+use super::model::Model;
 use super::spread::Spread;
 use crate::inference::Proof;
 use crate::recording::{Estimate, Module, Run, Trial};
@@ -61,44 +61,48 @@ impl Odds {
         let mut periods: Vec<u32> = of_blocks().map(|trial| trial.period).collect();
         periods.sort_unstable();
         let untried = Trial { period: *periods.get(periods.len() / 2)?, ..Trial::default() };
+        let trial = |goal: Goal| trials.get(&goal.key());
         let ran_unseen = |live: f32, goal: Goal| {
-            let trial = trials.get(&goal.key()).unwrap_or(&untried);
-            chance_within(live, trial, (watched.as_micros() as f32 - trial.waited as f32).max(0.0))
+            let Trial { waited, period, .. } = *trial(goal).unwrap_or(&untried);
+            model.chance_within(live, waited as f32, period, (watched.as_micros() as f32 - waited as f32).max(0.0))
         };
 
-        let mut odds = Self {
-            blocks: vec![0.0; table.blocks.len()],
-            edges: vec![0.0; table.successors.items().len()],
-            doubt: 0.2,
-        };
+        let mut odds = Self { blocks: vec![0.0; table.blocks.len()], edges: vec![0.0; table.successors.items().len()], doubt: super::knob("DOUBT", 0.13).into() };
         let mut spread = Spread::new(table, proof, &model);
-        let mut offer = |goal: Goal, kind: Kind| {
-            if let Goal::Block(block) = goal {
-                let kind = trials.get(&goal.key()).map_or(kind, |trial| Kind(trial.kind));
-                spread.offer(block, ran_unseen(model.live(kind), goal));
-            }
+        let mut frontier = FxHashMap::<BlockId, f32>::default();
+        let mut offer = |goal: Goal, kind: Kind| if let Goal::Block(block) = goal {
+            let chance = ran_unseen(model.live(trial(goal).map_or(kind, |trial| Kind(trial.kind))), goal);
+            frontier.entry(block).and_modify(|known| *known = known.max(chance)).or_insert(chance);
+            spread.offer(block, chance);
         };
         let mut functions = FixedBitSet::with_capacity(table.functions.len());
         for &block in proof.covered() {
-            frontier::goals_after(
-                table,
-                proof,
-                block,
-                !functions.put(table[block].function.index()),
-                &mut offer,
-            );
+            frontier::goals_after(table, proof, block, !functions.put(table[block].function.index()), &mut offer);
         }
-        for function in table
-            .functions
-            .iter()
-            .filter(|function| table[function.entry()].entrance == Entrance::Pointer)
-        {
+        for function in table.functions.iter().filter(|function| table[function.entry()].entrance == Entrance::Pointer) {
             offer(Goal::Block(function.entry()), Kind::plain(Origin::Pointer));
         }
         while let Some((block, chance)) = spread.pop() {
+            let own = frontier.get(&block).copied();
+            // Whatever leads to a block, it is no likelier than its own probes have left it.
+            let chance = trial(Goal::Block(block)).map_or(chance, |_| own.unwrap_or_else(|| ran_unseen(chance.min(0.99), Goal::Block(block))));
             if odds.blocks[block.index()] == 0.0 {
                 odds.blocks[block.index()] = chance;
-                spread.expand(block, chance, |edge, chance| odds.edges[edge.index()] = chance);
+                spread.expand(block, chance * super::knob("DEEP", 1.0), |edge, chance| odds.edges[edge.index()] = chance);
+            }
+        }
+        for &block in proof.covered().iter().filter(|&&block| table[block].decides()) {
+            for (edge, target) in table.edges(block) {
+                odds.edges[edge.index()] = match target.filter(|&target| !proof.block(target).is_covered()) {
+                    Some(target) => odds.blocks[target.index()],
+                    None => {
+                        // Each pass of a probe that went another way makes this one less likely.
+                        let passes = trial(Goal::Jump(block)).map_or(0.0, |trial| f32::from(trial.kind));
+                        let live = model.live(Kind::of_edge(table, proof, block, edge));
+                        let unhit = (1.0 + passes).powf(-0.7);
+                        live * unhit / (1.0 - live + live * unhit)
+                    }
+                };
             }
         }
         Some(odds)

@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 
 use super::frontier::{self, Goal};
 use super::kind::{Kind, Origin};
-use super::model::{Model, chance_within};
+use super::model::Model;
 use super::pace::RoundCost;
 use super::spread::Spread;
 use crate::address::ElfAddress;
-use crate::inference::Proof;
+use crate::inference::{Proof, Status};
 use crate::recording::{Fact, ModuleIndex, Trial};
 use crate::table::{BlockId, Table};
 
@@ -61,6 +61,8 @@ struct Candidate {
     gain: f32,
     attempts: u32,
     hits: u32,
+    /// The part of its wait that was before the workload changed.
+    forgiven: u32,
     /// Of its entry in the queue; none while it is out on a thread, or not queued.
     priority: Option<u32>,
     armed: bool,
@@ -96,6 +98,8 @@ pub struct Planner {
     /// Recent discoveries and what they cost, both fading as more is spent.
     found: f64,
     cost: f64,
+    /// Discoveries had dried up.
+    dry: bool,
     takes_until_rebuild: usize,
 }
 
@@ -108,7 +112,7 @@ impl Default for Planner {
             period: 200.0,
             found: 100.0,
             cost: 1e5,
-            takes_until_rebuild: 0,
+            dry: false, takes_until_rebuild: 0,
         }
     }
 }
@@ -168,7 +172,7 @@ impl Planner {
         let map = self.maps.get_mut(&module)?;
         let tried = map.candidates.iter().filter(|(_, candidate)| candidate.attempts > 0);
         std::mem::take(&mut map.tried)
-            .then(|| tried.map(|(goal, candidate)| (goal.key(), candidate.trial)).collect())
+            .then(|| tried.map(|(goal, candidate)| (goal.key(), if let Goal::Jump(_) = goal { Trial { kind: candidate.hits.min(9999) as u16, ..candidate.trial } } else { candidate.trial })).collect())
     }
 
     /// Returns a block in scope that the fact proves for the first time.
@@ -179,7 +183,9 @@ impl Planner {
         witness: Witness,
     ) -> Option<BlockId> {
         let map = self.maps.get_mut(&module)?;
+        let outcomes = map.proof.outcomes_observed();
         map.proof.add(&map.table, fact);
+        self.found += f64::from(knob("JFOUND", 0.5)) * f64::from(map.proof.outcomes_observed() - outcomes);
         let new = &map.proof.covered()[map.explored..];
         let mut in_scope = new.iter().copied().filter(|block| map.scope[block.index()]);
         self.found += in_scope.clone().count() as f64;
@@ -223,7 +229,7 @@ impl Planner {
         (candidate.priority, candidate.armed) = (None, true);
         let Trial { waited, period, .. } = candidate.trial;
         let slide = waited < 8 * period || candidate.attempts % 2 == 0;
-        let passes = if matches!(goal, Goal::Jump(_)) { (1 + candidate.hits).min(8) } else { 1 };
+        let passes = if matches!(goal, Goal::Jump(_)) { (knob("JPASS", 1.0) as u32 + candidate.hits).min(8) } else { 1 };
         Some(Probe {
             module,
             address: goal.address(&map.table, &map.proof, slide),
@@ -256,14 +262,9 @@ impl Planner {
             period = Some((before + blend * (waited - before)) as u32);
             self.period *= (waited / self.period).powf(0.01);
             match probe.goal {
-                Goal::Jump(_) => (trial.waited, trial.period) = (0, period?),
+                Goal::Jump(_) => (trial.waited, trial.period, candidate.forgiven) = (0, period?, 0),
                 _ => trial.hit = true,
             }
-            self.found += if matches!(probe.goal, Goal::Jump(_)) {
-                f64::from(knob("JFOUND", 0.3))
-            } else {
-                0.0
-            };
         }
         self.enqueue(probe.module, probe.goal);
         period
@@ -273,6 +274,14 @@ impl Planner {
         self.round += 0.05 * (micros as f32 - self.round);
         let fade = (-cost.charge() / 4e6).exp();
         (self.found, self.cost) = (self.found * fade, self.cost * fade + cost.charge());
+        let appetite = self.appetite();
+        if self.dry && appetite > 0.5 {
+            // The workload has changed, so code that did not run before deserves another look.
+            let candidates = self.maps.values_mut().flat_map(|map| map.candidates.values_mut());
+            candidates.for_each(|candidate| candidate.forgiven = candidate.trial.waited);
+            self.takes_until_rebuild = 0;
+        }
+        self.dry = appetite < if self.dry { 0.5 } else { 0.03 };
     }
 
     /// The share of the budget that is worth spending, given what probes have found of late.
@@ -286,7 +295,7 @@ impl Planner {
         else {
             return;
         };
-        let priority = candidate.worth(goal, &self.model, self.round).to_bits();
+        let priority = candidate.worth(goal, &map.table, &map.proof, &self.model, self.round).to_bits();
         candidate.priority = Some(priority);
         map.queue.push((priority, goal));
     }
@@ -307,7 +316,7 @@ impl Planner {
                     && map.scope[goal.block().index()]
                     && goal.is_open(&map.table, &map.proof);
                 candidate.priority =
-                    queued.then(|| candidate.worth(goal, &self.model, self.round).to_bits());
+                    queued.then(|| candidate.worth(goal, &map.table, &map.proof, &self.model, self.round).to_bits());
                 queue.extend(candidate.priority.map(|priority| (priority, goal)));
             }
             self.takes_until_rebuild += queue.len() / 32;
@@ -317,14 +326,20 @@ impl Planner {
 }
 
 impl Candidate {
-    fn worth(&self, goal: Goal, model: &Model, round: f32) -> f32 {
-        if let Goal::Jump(_) = goal {
-            // The jump is sure to run, but each pass that went the known way makes the other less likely.
-            let passes = chance_within(0.99, &self.trial, round);
-            return passes * knob("JUMP", 0.25) / (1.0 + self.hits as f32).powf(knob("JPOW", 1.3));
-        }
-        let chance = chance_within(model.live(Kind(self.trial.kind)), &self.trial, round);
-        chance * self.gain / (1.0 + chance)
+    fn worth(&self, goal: Goal, table: &Table, proof: &Proof, model: &Model, round: f32) -> f32 {
+        let within = |live| model.chance_within(live, (self.trial.waited - self.forgiven) as f32, self.trial.period, round);
+        let (chance, gain) = match goal {
+            Goal::Block(_) => (within(model.live(Kind(self.trial.kind))), self.gain),
+            Goal::Jump(block) => {
+                // The jump is sure to run, but each pass that goes a known way makes another less likely.
+                let known = table.edges(block).map(|(edge, _)| proof.edge(edge)).max().unwrap_or_default();
+                let passes = self.hits as f32 + if known == Status::Observed { knob("JOBS", 0.5) } else { 0.0 };
+                let new = if known.is_covered() { knob("JKNOWN", 0.6) / (1.0 + passes).powf(knob("JPOW", 1.3)) } else { 1.0 };
+                (within(0.99), new * knob("JUMP", 0.7))
+            }
+        };
+        // A hit costs the target about as much again as placing the probe.
+        chance * gain / (1.0 + chance)
     }
 }
 
@@ -411,7 +426,7 @@ impl Map {
                 let gain = self.gain(goal, kind, model);
                 self.candidates.insert(
                     goal,
-                    Candidate { trial, gain, attempts: 0, hits: 0, priority: None, armed: false },
+                    Candidate { trial, gain, attempts: 0, hits: 0, forgiven: 0, priority: None, armed: false },
                 );
             }
         }

@@ -44,7 +44,7 @@ impl<'a> Spread<'a> {
         for (id, target) in table.edges(block) {
             // One edge is taken for sure, and each of the others with its usual chance.
             let first = live(id) / total;
-            let taken = chance * (first + (1.0 - first) * live(id));
+            let taken = chance * (first + (1.0 - first) * live(id) * super::knob("BOTH", 1.0));
             edge(id, taken);
             target.into_iter().for_each(|target| self.offer(target, taken));
         }
@@ -55,7 +55,7 @@ impl<'a> Spread<'a> {
             self.offer(later, chance * GOES_ON);
         }
         for &mentioned in table.mentions.get(block.index()) {
-            self.offer(mentioned, chance * model.live(mention(table, mentioned)));
+            self.offer(mentioned, super::knob("BOTH", 1.0) * chance * model.live(mention(table, mentioned)));
         }
     }
 }

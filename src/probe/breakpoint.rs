@@ -15,9 +15,18 @@ use crate::capture::perf::sample_builder;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request {
     pub address: RuntimeAddress,
+    pub trigger: Trigger,
     /// The kernel disarms the probe after this many hits.
     pub passes: u32,
     pub stack_bytes: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    /// Fires before the instruction at the address.
+    Execute,
+    /// Fires after any instruction that writes to the aligned word at the address.
+    Write,
 }
 
 /// Dropping it frees its debug register.
@@ -38,8 +47,11 @@ impl Breakpoint {
     }
 
     fn builder(task: Task, request: Request) -> Builder<'static> {
-        let mut builder =
-            builder(events::Breakpoint::execute(request.address.0), task, request.stack_bytes);
+        let event = match request.trigger {
+            Trigger::Execute => events::Breakpoint::execute(request.address.0),
+            Trigger::Write => events::Breakpoint::write(request.address.0, 8),
+        };
+        let mut builder = builder(event, task, request.stack_bytes);
         builder.sample_period(1);
         builder
     }

@@ -13,7 +13,7 @@ use std::time::Duration;
 use perf_event::events::Software;
 use perf_event::{ReadFormat, Sampler};
 
-pub use breakpoint::{Breakpoint, Request};
+pub use breakpoint::{Breakpoint, Request, Trigger};
 
 use crate::capture::perf::parse_sample;
 use crate::capture::{Cause, Sample, Task};
@@ -21,7 +21,7 @@ use crate::capture::{Cause, Sample, Task};
 /// The debug registers of a thread. Other tools may hold some of them.
 pub const REGISTERS: usize = 4;
 /// The second size is for when locked memory is short.
-const RING_BYTES: [u32; 2] = [128 << 10, 16 << 10];
+const RING_BYTES: [u32; 2] = [256 << 10, 32 << 10];
 /// A sample's size without its stack, with some to spare.
 const SAMPLE_BYTES: u32 = 256;
 
@@ -80,7 +80,7 @@ impl Bank {
         }
         self.moving.iter_mut().for_each(|(request, _)| {
             // A probe that was hit matches no request, so it is never kept.
-            if hits.iter().any(|hit| hit.registers.ip() == Some(request.address)) {
+            if hits.iter().any(|hit| hit.registers.ip() == Some(request.address) || request.trigger == Trigger::Write) {
                 request.passes = 0;
             }
         });
@@ -96,7 +96,8 @@ impl Bank {
 
     /// Shortens the stack copy so that the ring holds every hit of every register.
     fn fit(&self, request: Request) -> Request {
-        let room = self.ring_bytes / (REGISTERS as u32 * request.passes.max(1));
+        let parts = if request.trigger == Trigger::Write { 2 } else { 2 * (REGISTERS as u32 - 1) };
+        let room = self.ring_bytes / (parts * request.passes.max(1));
         Request {
             stack_bytes: request.stack_bytes.min(room.saturating_sub(SAMPLE_BYTES)).max(8) & !7,
             ..request

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::watches::Spot;
 use crate::address::RuntimeAddress;
 use crate::capture::{self, Sample, Task};
-use crate::plan::{Outcome, Pace, Planner, Probe, RoundCost};
-use crate::probe::{Bank, Breakpoint, REGISTERS, Request};
+use crate::plan::{Outcome, Pace, Planner, Probe, RoundCost, Scout, knob};
+use crate::probe::{Bank, Breakpoint, REGISTERS, Request, Trigger};
 use crate::process::Schedule;
 use crate::recording::ModuleIndex;
 use crate::space::Spaces;
@@ -38,6 +38,8 @@ pub struct Post {
     /// Each watch of which all addresses are pinned, and since when.
     pub watching: Vec<(usize, u64)>,
     pace: Pace,
+    scout: Scout,
+    stats: [u64; 4],
     /// The time and the scheduler's account at the start of the round, and at the last look.
     started: (u64, Schedule),
     looked: (u64, Schedule),
@@ -88,7 +90,7 @@ impl Post {
             hits: Vec::new(),
             modules,
             watching: Vec::new(),
-            pace: Pace::default(),
+            pace: Pace::default(), scout: Scout::default(), stats: [0; 4],
             started,
             looked: started,
             moves: 0,
@@ -148,10 +150,20 @@ impl Post {
             cost.hits += hits;
             cost.spent += u32::from(hits == probe.passes);
         }
+        let mut scouted = (0, 0);
         for hit in self.hits.drain(..) {
             let period = periods.iter().find(|(address, _)| hit.registers.ip() == Some(*address));
+            let sp = hit.registers.sp();
+            let count = |planner: &Planner| self.modules.iter().filter_map(|&m| planner.proof(m)).map(|p| p.covered().len()).sum::<usize>();
+            let before = count(round.planner);
             (round.on_hit)(hit, period.and_then(|&(_, period)| period), round.planner);
+            let found = count(round.planner) - before;
+            if period.is_none() { cost.hits += 1; scouted = (scouted.0 + 1, scouted.1 + found as u32); }
+            let at = if period.is_none() { 0 } else { 2 };
+            self.stats[at] += 1; self.stats[at + 1] += found as u64;
+            if let (Some(sp), 1..) = (sp, found) { self.scout.suggest(sp); }
         }
+        if most == 0 { eprintln!("STATS {:?}", self.stats); }
         if ran > 0.0 {
             round.planner.end_round((ran / 1000.0) as u32, &cost);
         }
@@ -163,7 +175,10 @@ impl Post {
 
         let Task { pid, tid } = self.task;
         let mut requests = Vec::new();
-        for _ in 0..most.min(REGISTERS.saturating_sub(self.pins.len())) {
+        self.scout.settle(scouted.0, scouted.1);
+        let scout = (most > 0 && cost.duty < f64::from(knob("SDUTY", 0.3))).then(|| self.scout.next()).flatten();
+        requests.extend(scout.map(|address| Request { address, trigger: Trigger::Write, passes: knob("PASSES", 24.0) as u32, stack_bytes: STACK_BYTES }));
+        for _ in requests.len()..most.min(REGISTERS.saturating_sub(self.pins.len())) {
             let Some(probe) = round.planner.take(tid, &self.modules, others) else { break };
             let Some(address) = round.spaces.runtime_address(pid, probe.module, probe.address)
             else {
@@ -172,11 +187,11 @@ impl Post {
                 continue;
             };
             let stack_bytes = if probe.passes > 1 { JUMP_STACK_BYTES } else { STACK_BYTES };
-            requests.push(Request { address, passes: probe.passes, stack_bytes });
+            requests.push(Request { address, trigger: Trigger::Execute, passes: probe.passes, stack_bytes });
             self.out.push((probe, address));
         }
         let placed = paused.resume(&requests);
-        for (probe, _) in self.out.drain(placed.armed..) {
+        for (probe, _) in self.out.drain(placed.armed.saturating_sub(usize::from(scout.is_some()))..) {
             round.planner.settle(&probe, Outcome::default());
         }
         round.work.probes += u64::from(placed.opened);
@@ -214,9 +229,7 @@ impl Post {
         self.pins.retain(|&(spot, address, _)| wanted.contains(&(spot, address)));
         for &(spot, address) in wanted {
             if !self.pinned().any(|pinned| pinned == (spot, address)) {
-                let probe = self.bank.pin(Request {
-                    address,
-                    passes: 1,
+                let probe = self.bank.pin(Request { address, trigger: Trigger::Execute, passes: 1,
                     stack_bytes: WATCH_STACK_BYTES,
                 })?;
                 self.pins.push((spot, address, probe));

@@ -3,6 +3,9 @@
 //! Writable memory may change under the thread at any time, so every load gives an unknown value.
 //! The exceptions are the registers and the return address that a function saved on its stack.
 
+#[cfg(test)]
+mod tests;
+
 use iced_x86::{
     ConditionCode, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
     Register, RflagsBits,
