@@ -1,6 +1,8 @@
 //! Tests that run sampcov on real processes, built from the sources in `targets/`.
 
+mod accuracy;
 mod builds;
+mod probes;
 mod commands;
 mod corruption;
 mod dashboard;
