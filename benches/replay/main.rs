@@ -142,6 +142,8 @@ impl Replay<'_> {
             }
         }
         self.cpu += length;
+        self.pace.observe(wall, length);
+        let scout = self.pace.scout(share);
         while self.timer < self.cpu {
             let step = self.step_at(self.timer);
             // Registers decide the next jump at about a third of all instructions.
@@ -150,8 +152,10 @@ impl Replay<'_> {
             {
                 self.planner.observe(MODULE, fact, Witness { thread: 1, period: None });
             }
-            self.timer += TIMER_NANOS * (0.5 + self.random.f64());
-            self.cost += TIMER_SAMPLE_NANOS;
+            self.timer += scout.map_or(TIMER_NANOS, |period| period as f64 - TIMER_SAMPLE_NANOS)
+                * (0.5 + self.random.f64());
+            cost.hits += u32::from(scout.is_some());
+            self.cost += if scout.is_some() { 0.0 } else { TIMER_SAMPLE_NANOS };
         }
         self.cost += cost.nanos();
         self.pace.spend(&cost);
@@ -161,7 +165,10 @@ impl Replay<'_> {
     fn report(&mut self, seconds: f64) {
         let (table, trace) = (self.table, self.trace);
         let trials = self.planner.new_trials(MODULE).unwrap_or_default();
-        let Some(proof) = self.planner.proof(MODULE) else { return };
+        let (Some(proof), Some(scope)) = (self.planner.proof(MODULE), self.planner.scope(MODULE))
+        else {
+            return;
+        };
         // Bit 0: it ran at some time. Bit 1: it ran in the window.
         let (mut blocks, mut edges) =
             (vec![0u8; table.blocks.len()], vec![0u8; table.successors.items().len()]);
@@ -189,7 +196,8 @@ impl Replay<'_> {
             |items| count(items, (3, true)) / (count(items, (3, true)) + count(items, (3, false)));
         let wrong = count(&blocks, (0, true)) + count(&outcomes, (0, true));
 
-        let odds = Odds::from_trials(table, proof, &trials, Duration::from_nanos(self.cpu as u64));
+        let odds =
+            Odds::from_trials(table, proof, scope, &trials, Duration::from_nanos(self.cpu as u64));
         let covered = proof.covered().len() as u32;
         let truth = f64::from(covered) + count(&blocks, (3, false));
         let estimate = odds.map_or_else(
@@ -204,11 +212,17 @@ impl Replay<'_> {
                 let [value, low, high] = [estimate.value, estimate.low, estimate.high]
                     .map(|count| f64::from(count) / truth - 1.0);
                 let mut unseen = Unseen::default();
-            let all = table.block_ids().filter(|&block| table[block].decides()).flat_map(|block| table.edges(block));
-            all.filter(|&(edge, _)| !proof.edge(edge).is_covered()).for_each(|(edge, _)| unseen += odds.edge(edge));
-            let covered = outcomes.iter().filter(|(_, covered)| *covered).count() as u32;
-            let branches = f64::from(unseen.estimate(covered, u32::MAX).value) / (f64::from(covered) + count(&outcomes, (3, false))) - 1.0;
-            format!("{value:+.3} [{low:+.3} {high:+.3}] {branches:+.3}")
+                let all = table
+                    .block_ids()
+                    .filter(|&block| table[block].decides())
+                    .flat_map(|block| table.edges(block));
+                all.filter(|&(edge, _)| !proof.edge(edge).is_covered())
+                    .for_each(|(edge, _)| unseen += odds.edge(edge));
+                let covered = outcomes.iter().filter(|(_, covered)| *covered).count() as u32;
+                let branches = f64::from(unseen.estimate(covered, u32::MAX).value)
+                    / (f64::from(covered) + count(&outcomes, (3, false)))
+                    - 1.0;
+                format!("{value:+.3} [{low:+.3} {high:+.3}] {branches:+.3}")
             },
         );
         let cost = self.cost / (seconds * 1e9);

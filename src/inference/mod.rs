@@ -54,7 +54,8 @@ impl Proof {
             edges: vec![Status::NotSeen; table.successors.items().len()],
             returned: FixedBitSet::with_capacity(table.functions.len()),
             order: Vec::new(),
-            outcomes_observed: 0, pending: Vec::new(),
+            outcomes_observed: 0,
+            pending: Vec::new(),
         };
         facts.into_iter().for_each(|&fact| proof.add(table, fact));
         proof

@@ -17,7 +17,15 @@ fn table(functions: &[Vec<(Exit, Vec<u32>)>]) -> Table {
         for ((exit, successors), id) in blocks.iter().zip(first..) {
             let entrance = if id == first { Entrance::Called } else { Entrance::None };
             let start = ElfAddress(u64::from(id * SIZE));
-            table.blocks.push(Block { start, size: SIZE, last: 2, entrance, exit: *exit, function, line: None });
+            table.blocks.push(Block {
+                start,
+                size: SIZE,
+                last: 2,
+                entrance,
+                exit: *exit,
+                function,
+                line: None,
+            });
             table.successors.push(successors.iter().map(|&to| Some(BlockId(to))));
         }
         let parts = std::iter::once(first..table.blocks.len() as u32).collect();
@@ -28,7 +36,11 @@ fn table(functions: &[Vec<(Exit, Vec<u32>)>]) -> Table {
 
 fn covered(table: &Table, fact: Fact) -> Vec<u32> {
     let proof = Proof::new(table, &[fact]);
-    table.block_ids().filter(|&block| proof.block(block).is_covered()).map(|block| block.0).collect()
+    table
+        .block_ids()
+        .filter(|&block| proof.block(block).is_covered())
+        .map(|block| block.0)
+        .collect()
 }
 
 fn inside(block: u32) -> Fact {
@@ -39,8 +51,18 @@ fn inside(block: u32) -> Fact {
 fn caller_and_callee() -> Table {
     let branch = Exit::Branch(Test::Zero);
     table(&[
-        vec![(branch, vec![1, 2]), (Exit::Next, vec![2]), (Exit::Call(Some(BlockId(4))), vec![3]), (Exit::Return, vec![])],
-        vec![(Exit::Call(None), vec![5]), (branch, vec![6, 7]), (Exit::Call(None), vec![7]), (Exit::Return, vec![])],
+        vec![
+            (branch, vec![1, 2]),
+            (Exit::Next, vec![2]),
+            (Exit::Call(Some(BlockId(4))), vec![3]),
+            (Exit::Return, vec![]),
+        ],
+        vec![
+            (Exit::Call(None), vec![5]),
+            (branch, vec![6, 7]),
+            (Exit::Call(None), vec![7]),
+            (Exit::Return, vec![]),
+        ],
     ])
 }
 
@@ -66,7 +88,10 @@ fn two_covered_ends_do_not_prove_the_edge_between_them() {
     let table = caller_and_callee();
     let mut proof = Proof::new(&table, &[inside(1), inside(2)]);
     assert_eq!([0, 1].map(|edge| proof.edge(EdgeId(edge))), [Status::Inferred, Status::NotSeen]);
-    proof.add(&table, Fact::Jumped { from: table.blocks[0].last_instruction(), to: table.blocks[2].start });
+    proof.add(
+        &table,
+        Fact::Jumped { from: table.blocks[0].last_instruction(), to: table.blocks[2].start },
+    );
     assert_eq!(proof.edge(EdgeId(1)), Status::Observed);
 }
 
@@ -79,11 +104,13 @@ fn in_an_unsure_function_evidence_proves_only_from_its_address_on() {
 
 fn random_table(random: &mut Rng) -> Table {
     let sizes: Vec<u32> = (0..random.usize(1..6)).map(|_| random.u32(1..12)).collect();
-    let entries: Vec<u32> = sizes.iter().scan(0, |next, size| Some(std::mem::replace(next, *next + size))).collect();
+    let entries: Vec<u32> =
+        sizes.iter().scan(0, |next, size| Some(std::mem::replace(next, *next + size))).collect();
     let mut functions = Vec::new();
     for (&first, &size) in entries.iter().zip(&sizes) {
         let block = |id: u32| {
-            let (next, entry) = (first + (id + 1 - first) % size, entries[random.usize(..entries.len())]);
+            let (next, entry) =
+                (first + (id + 1 - first) % size, entries[random.usize(..entries.len())]);
             let (forward, any) = (random.u32(next..first + size), random.u32(first..first + size));
             match random.u8(..14) {
                 0..3 => (Exit::Branch(Test::Zero), vec![next, forward]),
@@ -101,7 +128,11 @@ fn random_table(random: &mut Rng) -> Table {
         functions.push((first..first + size).map(block).collect());
     }
     let mut table = table(&functions);
-    for block in table.blocks.iter_mut().filter(|block| block.entrance == Entrance::None && random.u8(..12) == 0) {
+    for block in table
+        .blocks
+        .iter_mut()
+        .filter(|block| block.entrance == Entrance::None && random.u8(..12) == 0)
+    {
         block.entrance = Entrance::Side;
     }
     table
@@ -117,7 +148,8 @@ struct Walk {
 /// Calls may never return or may unwind several frames, and the walk may end at any call or loop.
 /// Samples count only once the thread has gone on, so those of its last steps are dropped.
 fn walk(table: &Table, random: &mut Rng) -> Walk {
-    let entrances: Vec<BlockId> = table.block_ids().filter(|&block| table[block].entrance != Entrance::None).collect();
+    let entrances: Vec<BlockId> =
+        table.block_ids().filter(|&block| table[block].entrance != Entrance::None).collect();
     let (mut walk, mut held, mut calls) = (Walk::default(), Vec::new(), Vec::<BlockId>::new());
     let mut block = BlockId(0);
     for step in 0..random.usize(1..400) {
@@ -126,9 +158,15 @@ fn walk(table: &Table, random: &mut Rng) -> Walk {
         let mut edge = random.choice(edges);
         if random.u8(..10) == 0 {
             held.push((step, Fact::Passed(table[block].start + 1)));
-            held.extend(calls.iter().map(|&call| (step, Fact::Called { return_address: table[call].end() })));
+            held.extend(
+                calls
+                    .iter()
+                    .map(|&call| (step, Fact::Called { return_address: table[call].end() })),
+            );
             let to = edge.and_then(|(_, to)| to).filter(|_| table[block].decides());
-            held.extend(to.map(|to| (step, Fact::Jumped { from: table[block].last_instruction(), to: table[to].start })));
+            held.extend(to.map(|to| {
+                (step, Fact::Jumped { from: table[block].last_instruction(), to: table[to].start })
+            }));
         }
         let anywhere = entrances[random.usize(..entrances.len())];
         let mut entered = anywhere;
@@ -137,7 +175,15 @@ fn walk(table: &Table, random: &mut Rng) -> Walk {
                 // As an exception does, it leaves some frames and lands in one that is left.
                 calls.truncate(random.usize(..=calls.len()));
                 let frame = calls.pop().map_or(table[block].function, |call| table[call].function);
-                entered = random.choice(entrances.iter().copied().filter(|&pad| table[pad].function == frame).collect::<Vec<_>>()).unwrap();
+                entered = random
+                    .choice(
+                        entrances
+                            .iter()
+                            .copied()
+                            .filter(|&pad| table[pad].function == frame)
+                            .collect::<Vec<_>>(),
+                    )
+                    .unwrap();
                 edge = None;
             }
             Exit::Call(callee) => {

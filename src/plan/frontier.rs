@@ -64,7 +64,8 @@ impl Goal {
 
 /// Whether the block's jump has an unproven outcome that no block can prove.
 fn hides_outcome(table: &Table, proof: &Proof, block: BlockId) -> bool {
-    let is_hidden = |target: Option<BlockId>| target.is_none_or(|target| proof.block(target).is_covered());
+    let is_hidden =
+        |target: Option<BlockId>| target.is_none_or(|target| proof.block(target).is_covered());
     table.edges(block).any(|(edge, target)| !proof.edge(edge).is_covered() && is_hidden(target))
 }
 
@@ -98,8 +99,19 @@ pub fn goals_after(
     }
 }
 
-/// The entries that may run although no covered block in scope leads to them.
-pub fn entries(table: &Table, scope: &FixedBitSet) -> Vec<(BlockId, Kind)> {
+/// The functions that have a block in scope.
+pub fn functions(table: &Table, scope: &FixedBitSet) -> FixedBitSet {
+    let mut functions = FixedBitSet::with_capacity(table.functions.len());
+    functions.extend(scope.ones().map(|block| table.blocks[block].function.index()));
+    functions
+}
+
+/// The entries of `functions` that may run although no covered block in scope leads to them.
+pub fn entries(
+    table: &Table,
+    scope: &FixedBitSet,
+    functions: &FixedBitSet,
+) -> Vec<(BlockId, Kind)> {
     let mut called_from_outside = FixedBitSet::with_capacity(table.functions.len());
     for block in scope.zeroes().map(|block| BlockId(block as u32)) {
         let callee = if let Exit::Call(callee) = table[block].exit { callee } else { None };
@@ -110,7 +122,8 @@ pub fn entries(table: &Table, scope: &FixedBitSet) -> Vec<(BlockId, Kind)> {
             }
         }
     }
-    let entries = table.functions.iter().enumerate().filter_map(|(index, function)| {
+    let entries = functions.ones().filter_map(|index| {
+        let function = &table.functions[index];
         let origin = match table[function.entry()].entrance {
             Entrance::Pointer => Origin::Pointer,
             _ if called_from_outside[index] => Origin::Far,

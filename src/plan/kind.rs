@@ -67,8 +67,9 @@ impl Kind {
         Self(origin as u16)
     }
 
-    pub fn is(self, origin: Origin) -> bool {
-        self.0 & 15 == origin as u16
+    /// Whether it is for code that nothing proven is known to lead to.
+    pub fn is_entry(self) -> bool {
+        [Origin::Pointer, Origin::Far].map(Self::plain).contains(&self)
     }
 
     /// The model's weights that apply to it.
@@ -90,7 +91,6 @@ impl Kind {
             (Origin::Label, 0.0),
             (Origin::Near, -0.7),
             (Origin::Far, -2.5),
-            (Origin::Outcome, 0.3),
         ];
         let leans = [(Lean::Zero, 0.0), (Lean::Equal, -0.2), (Lean::Unequal, 0.3)];
         let shapes = [

@@ -1,16 +1,16 @@
 //! Where to probe next, and what the probes so far say of the code not seen. No system calls.
 
+mod candidate;
 mod frontier;
 mod kind;
+mod map;
 mod model;
 mod odds;
 mod pace;
 mod planner;
-mod scout;
 mod spread;
 
-pub use scout::Scout;
-
+pub use candidate::Outcome;
 pub use odds::{Odds, Unseen};
 pub use pace::{Pace, RoundCost, TIMER_SAMPLE_NANOS};
-pub use planner::{Outcome, Planner, Probe, Witness, knob};
+pub use planner::{Planner, Probe, Witness, knob};

@@ -26,7 +26,11 @@ pub struct Model {
 /// long enough keep this shape.
 fn prior_tiers() -> Tiers {
     let tail = |tier: i32| knob("T2", 0.05) * knob("TD", 0.45).powi(tier - 2);
-    normalised(std::array::from_fn(|tier| match tier { 0 => 0.7, 1 => 0.2, _ => tail(tier as i32) }))
+    normalised(std::array::from_fn(|tier| match tier {
+        0 => 0.7,
+        1 => 0.2,
+        _ => tail(tier as i32),
+    }))
 }
 
 fn normalised(tiers: Tiers) -> Tiers {
@@ -58,7 +62,11 @@ impl Model {
 
     /// The chance that a live goal stays unhit for this many microseconds.
     pub fn survival(&self, waited: f32, period: u32) -> f32 {
-        by_tier(waited, period).iter().zip(self.tiers).map(|(&(_, root), share)| share * root * root).sum()
+        by_tier(waited, period)
+            .iter()
+            .zip(self.tiers)
+            .map(|(&(_, root), share)| share * root * root)
+            .sum()
     }
 
     /// The chance that a goal is hit in `more` microseconds, if `live` was its chance of being live
@@ -71,19 +79,27 @@ impl Model {
     /// Takes one damped step toward the weights and tiers that best explain the trials.
     pub fn learn<'a>(&mut self, trials: impl Iterator<Item = &'a Trial>) {
         let priors = Kind::priors();
-        let mut slope: [f32; Kind::WEIGHTS] = std::array::from_fn(|at| KIND_STRENGTH * (priors[at] - self.weights[at]));
+        let mut slope: [f32; Kind::WEIGHTS] =
+            std::array::from_fn(|at| KIND_STRENGTH * (priors[at] - self.weights[at]));
         let mut curve = [KIND_STRENGTH; Kind::WEIGHTS];
-        let (mut hits, mut chances) = (prior_tiers().map(|share| share * TIER_STRENGTH), [TIER_STRENGTH; TIERS]);
+        let (mut hits, mut chances) =
+            (prior_tiers().map(|share| share * TIER_STRENGTH), [TIER_STRENGTH; TIERS]);
         for trial in trials.filter(|trial| trial.waited > 0) {
-            let (live, tiers) = (self.live(Kind(trial.kind)), by_tier(trial.waited as f32, trial.period));
-            let after = if trial.hit {
-                let density = std::array::from_fn(|at| self.tiers[at] * tiers[at].0 * tiers[at].1.powi(3) + f32::MIN_POSITIVE);
+            let (live, tiers) =
+                (self.live(Kind(trial.kind)), by_tier(trial.waited as f32, trial.period));
+            let after = if trial.hits > 0 {
+                let density = std::array::from_fn(|at| {
+                    self.tiers[at] * tiers[at].0 * tiers[at].1.powi(3) + f32::MIN_POSITIVE
+                });
                 hits.iter_mut().zip(normalised(density)).for_each(|(sum, share)| *sum += share);
                 1.0
             } else {
                 let unhit = self.survival(trial.waited as f32, trial.period);
                 let missed = (1.0 - live + live * unhit).max(1e-6);
-                chances.iter_mut().zip(tiers).for_each(|(sum, (_, root))| *sum += live * (1.0 - root * root) / missed);
+                chances
+                    .iter_mut()
+                    .zip(tiers)
+                    .for_each(|(sum, (_, root))| *sum += live * (1.0 - root * root) / missed);
                 live * unhit / missed
             };
             for weight in Kind(trial.kind).weights() {
@@ -94,6 +110,7 @@ impl Model {
         for (at, weight) in self.weights.iter_mut().enumerate() {
             *weight += (0.5 * slope[at] / curve[at]).clamp(-0.5, 0.5);
         }
-        self.tiers = normalised(std::array::from_fn(|at| (self.tiers[at] * hits[at] / chances[at]).sqrt()));
+        self.tiers =
+            normalised(std::array::from_fn(|at| (self.tiers[at] * hits[at] / chances[at]).sqrt()));
     }
 }

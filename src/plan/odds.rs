@@ -8,12 +8,12 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::frontier::{self, Goal};
-use super::kind::{Kind, Origin};
+use super::kind::Kind;
 use super::model::Model;
 use super::spread::Spread;
 use crate::inference::Proof;
 use crate::recording::{Estimate, Module, Run, Trial};
-use crate::table::{BlockId, EdgeId, Entrance, Table};
+use crate::table::{BlockId, EdgeId, Table};
 
 const LEARNING_STEPS: usize = 12;
 
@@ -35,15 +35,22 @@ pub struct Unseen {
 
 impl Odds {
     /// `None` while there is too little evidence.
-    pub fn new(module: &Module, table: &Table, proof: &Proof, runs: &[Run]) -> Option<Self> {
+    pub fn new(
+        module: &Module,
+        table: &Table,
+        proof: &Proof,
+        scope: &FixedBitSet,
+        runs: &[Run],
+    ) -> Option<Self> {
         let watched = runs.iter().map(|run| run.health.probed).max()?;
-        Self::from_trials(table, proof, &module.trials, watched)
+        Self::from_trials(table, proof, scope, &module.trials, watched)
     }
 
     /// `watched` is the target's CPU time in the recording.
     pub fn from_trials(
         table: &Table,
         proof: &Proof,
+        scope: &FixedBitSet,
         trials: &FxHashMap<u32, Trial>,
         watched: Duration,
     ) -> Option<Self> {
@@ -64,45 +71,78 @@ impl Odds {
         let trial = |goal: Goal| trials.get(&goal.key());
         let ran_unseen = |live: f32, goal: Goal| {
             let Trial { waited, period, .. } = *trial(goal).unwrap_or(&untried);
-            model.chance_within(live, waited as f32, period, (watched.as_micros() as f32 - waited as f32).max(0.0))
+            model.chance_within(
+                live,
+                waited as f32,
+                period,
+                (watched.as_micros() as f32 - waited as f32).max(0.0),
+            )
         };
 
-        let mut odds = Self { blocks: vec![0.0; table.blocks.len()], edges: vec![0.0; table.successors.items().len()], doubt: super::knob("DOUBT", 0.13).into() };
+        let mut odds = Self {
+            blocks: vec![0.0; table.blocks.len()],
+            edges: vec![0.0; table.successors.items().len()],
+            doubt: super::knob("DOUBT", 0.13).into(),
+        };
         let mut spread = Spread::new(table, proof, &model);
         let mut frontier = FxHashMap::<BlockId, f32>::default();
-        let mut offer = |goal: Goal, kind: Kind| if let Goal::Block(block) = goal {
-            let chance = ran_unseen(model.live(trial(goal).map_or(kind, |trial| Kind(trial.kind))), goal);
-            frontier.entry(block).and_modify(|known| *known = known.max(chance)).or_insert(chance);
-            spread.offer(block, chance);
+        let mut offer = |goal: Goal, kind: Kind| {
+            if let Goal::Block(block) = goal {
+                let chance = ran_unseen(
+                    model.live(trial(goal).map_or(kind, |trial| Kind(trial.kind))),
+                    goal,
+                );
+                frontier
+                    .entry(block)
+                    .and_modify(|known| *known = known.max(chance))
+                    .or_insert(chance);
+                spread.offer(block, chance);
+            }
         };
         let mut functions = FixedBitSet::with_capacity(table.functions.len());
-        for &block in proof.covered() {
-            frontier::goals_after(table, proof, block, !functions.put(table[block].function.index()), &mut offer);
+        let relevant = frontier::functions(table, scope);
+        let is_relevant = |block: &BlockId| relevant[table[*block].function.index()];
+        for block in proof.covered().iter().copied().filter(is_relevant) {
+            frontier::goals_after(
+                table,
+                proof,
+                block,
+                !functions.put(table[block].function.index()),
+                &mut offer,
+            );
         }
-        for function in table.functions.iter().filter(|function| table[function.entry()].entrance == Entrance::Pointer) {
-            offer(Goal::Block(function.entry()), Kind::plain(Origin::Pointer));
+        for (entry, kind) in frontier::entries(table, scope, &relevant) {
+            offer(Goal::Block(entry), kind);
         }
         while let Some((block, chance)) = spread.pop() {
             let own = frontier.get(&block).copied();
             // Whatever leads to a block, it is no likelier than its own probes have left it.
-            let chance = trial(Goal::Block(block)).map_or(chance, |_| own.unwrap_or_else(|| ran_unseen(chance.min(0.99), Goal::Block(block))));
-            if odds.blocks[block.index()] == 0.0 {
+            let chance = trial(Goal::Block(block)).map_or(chance, |_| {
+                own.unwrap_or_else(|| ran_unseen(chance.min(0.99), Goal::Block(block)))
+            });
+            if odds.blocks[block.index()] == 0.0 && is_relevant(&block) {
                 odds.blocks[block.index()] = chance;
-                spread.expand(block, chance * super::knob("DEEP", 1.0), |edge, chance| odds.edges[edge.index()] = chance);
+                spread.expand(block, chance * super::knob("DEEP", 1.0), |edge, chance| {
+                    odds.edges[edge.index()] = chance
+                });
             }
         }
-        for &block in proof.covered().iter().filter(|&&block| table[block].decides()) {
+        for &block in
+            proof.covered().iter().filter(|&&block| table[block].decides() && scope[block.index()])
+        {
             for (edge, target) in table.edges(block) {
-                odds.edges[edge.index()] = match target.filter(|&target| !proof.block(target).is_covered()) {
-                    Some(target) => odds.blocks[target.index()],
-                    None => {
-                        // Each pass of a probe that went another way makes this one less likely.
-                        let passes = trial(Goal::Jump(block)).map_or(0.0, |trial| f32::from(trial.kind));
-                        let live = model.live(Kind::of_edge(table, proof, block, edge));
-                        let unhit = (1.0 + passes).powf(-0.7);
-                        live * unhit / (1.0 - live + live * unhit)
-                    }
-                };
+                odds.edges[edge.index()] =
+                    match target.filter(|&target| !proof.block(target).is_covered()) {
+                        Some(target) => odds.blocks[target.index()],
+                        None => {
+                            // Each pass of a probe that went another way makes this one less likely.
+                            let passes =
+                                trial(Goal::Jump(block)).map_or(0.0, |trial| f32::from(trial.hits));
+                            let live = model.live(Kind::of_edge(table, proof, block, edge));
+                            let unhit = (1.0 + passes).powf(-0.7);
+                            live * unhit / (1.0 - live + live * unhit)
+                        }
+                    };
             }
         }
         Some(odds)

@@ -15,6 +15,13 @@ const LEAST_DUTY: f64 = 0.15;
 /// The most unused budget that a thread saves up.
 const CREDIT_NANOS: f64 = 200_000.0;
 
+/// A mostly idle thread gives few timer samples, and a probe waits long there for rare code. So it
+/// gets a scout: a timer with this period, whose samples count as evidence but not as time.
+const SCOUT_NANOS: u64 = 30_000;
+const SCOUT_DUTY: f64 = 0.12;
+/// About how long it takes to notice that a thread has become busy.
+const DUTY_NANOS: f64 = 20e6;
+
 /// What happened in one round of probes on one thread.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RoundCost {
@@ -38,18 +45,40 @@ impl RoundCost {
     pub fn charge(&self) -> f64 {
         Self { moves: self.moves.max(1), duty: self.duty.max(LEAST_DUTY), ..*self }.nanos()
     }
+
+    /// The charge, weighed by how much the thread needs its time.
+    pub fn burden(&self) -> f64 {
+        self.charge() * self.duty.max(LEAST_DUTY)
+    }
 }
 
 /// One thread's account, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pace {
     credit: f64,
+    /// The share of recent time for which the thread wanted a CPU.
+    duty: f64,
 }
 
 impl Pace {
     /// `nanos` of the thread's time have passed, of which probes may take `share`.
     pub fn earn(&mut self, nanos: f64, share: f64) {
         self.credit = (self.credit + nanos * share).min(CREDIT_NANOS);
+    }
+
+    /// Of the last `wall` nanoseconds, the thread wanted a CPU for `busy`.
+    pub fn observe(&mut self, wall: f64, busy: f64) {
+        self.duty += ((busy / wall).min(1.0) - self.duty) * (wall / DUTY_NANOS).min(1.0);
+    }
+
+    pub fn duty(&self) -> f64 {
+        self.duty
+    }
+
+    /// The period of the scout for the next round, if the thread is quiet and can pay for one.
+    pub fn scout(&self, share: f64) -> Option<u64> {
+        (self.duty < SCOUT_DUTY && self.wait(share) < DUTY_NANOS)
+            .then_some(super::knob("TIMER", SCOUT_NANOS as f32) as u64)
     }
 
     pub fn spend(&mut self, cost: &RoundCost) {

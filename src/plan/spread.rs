@@ -27,7 +27,7 @@ impl<'a> Spread<'a> {
     }
 
     pub fn offer(&mut self, block: BlockId, chance: f32) {
-        if chance >= NEGLIGIBLE && !self.proof.block(block).is_covered() {
+        if chance >= super::knob("NEG", NEGLIGIBLE) && !self.proof.block(block).is_covered() {
             self.queue.push((chance.to_bits(), block));
         }
     }
@@ -55,7 +55,10 @@ impl<'a> Spread<'a> {
             self.offer(later, chance * GOES_ON);
         }
         for &mentioned in table.mentions.get(block.index()) {
-            self.offer(mentioned, super::knob("BOTH", 1.0) * chance * model.live(mention(table, mentioned)));
+            self.offer(
+                mentioned,
+                super::knob("BOTH", 1.0) * chance * model.live(mention(table, mentioned)),
+            );
         }
     }
 }

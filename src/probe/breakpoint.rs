@@ -15,18 +15,9 @@ use crate::capture::perf::sample_builder;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request {
     pub address: RuntimeAddress,
-    pub trigger: Trigger,
     /// The kernel disarms the probe after this many hits.
     pub passes: u32,
     pub stack_bytes: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trigger {
-    /// Fires before the instruction at the address.
-    Execute,
-    /// Fires after any instruction that writes to the aligned word at the address.
-    Write,
 }
 
 /// Dropping it frees its debug register.
@@ -47,10 +38,7 @@ impl Breakpoint {
     }
 
     fn builder(task: Task, request: Request) -> Builder<'static> {
-        let event = match request.trigger {
-            Trigger::Execute => events::Breakpoint::execute(request.address.0),
-            Trigger::Write => events::Breakpoint::write(request.address.0, 8),
-        };
+        let event = events::Breakpoint::execute(request.address.0);
         let mut builder = builder(event, task, request.stack_bytes);
         builder.sample_period(1);
         builder
@@ -59,8 +47,7 @@ impl Breakpoint {
     fn arm(event: Counter, request: Request, ring: &Sampler) -> io::Result<Self> {
         // A limit of 0 would be no limit.
         let passes = request.passes.max(1) as i32;
-        // SAFETY: both descriptors are open perf events, and no pointer is passed.
-        nix::Error::result(unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), ring.as_raw_fd()) })?;
+        redirect(&event, ring)?;
         // SAFETY: the descriptor is an open perf event, and no pointer is passed.
         nix::Error::result(unsafe { ioctls::REFRESH(event.as_raw_fd(), passes) })?;
         Ok(Self { _event: event })
@@ -73,4 +60,11 @@ pub(super) fn builder(event: impl Event, task: Task, stack_bytes: u32) -> Builde
     sample_builder(&mut builder, stack_bytes);
     builder.observe_pid(task.tid).any_cpu().enabled(false).remove_on_exec(true);
     builder
+}
+
+/// Makes an event write its samples to another's ring.
+pub(super) fn redirect(event: &Counter, ring: &Sampler) -> io::Result<()> {
+    // SAFETY: both descriptors are open perf events, and no pointer is passed.
+    nix::Error::result(unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), ring.as_raw_fd()) })?;
+    Ok(())
 }

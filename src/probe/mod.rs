@@ -11,9 +11,9 @@ use std::io;
 use std::time::Duration;
 
 use perf_event::events::Software;
-use perf_event::{ReadFormat, Sampler};
+use perf_event::{Counter, ReadFormat, Sampler};
 
-pub use breakpoint::{Breakpoint, Request, Trigger};
+pub use breakpoint::{Breakpoint, Request};
 
 use crate::capture::perf::parse_sample;
 use crate::capture::{Cause, Sample, Task};
@@ -21,7 +21,7 @@ use crate::capture::{Cause, Sample, Task};
 /// The debug registers of a thread. Other tools may hold some of them.
 pub const REGISTERS: usize = 4;
 /// The second size is for when locked memory is short.
-const RING_BYTES: [u32; 2] = [256 << 10, 32 << 10];
+const RING_BYTES: [u32; 2] = [128 << 10, 16 << 10];
 /// A sample's size without its stack, with some to spare.
 const SAMPLE_BYTES: u32 = 256;
 
@@ -29,6 +29,8 @@ pub struct Bank {
     task: Task,
     /// Declared before the leader, so that they are closed first.
     moving: Vec<(Request, Breakpoint)>,
+    /// A fast timer, whose samples come as hits.
+    scout: Option<Counter>,
     /// Counts the thread's time while the group is on, and owns the ring.
     leader: Sampler,
     ring_bytes: u32,
@@ -62,7 +64,14 @@ impl Bank {
                 .read_format(ReadFormat::TOTAL_TIME_RUNNING)
                 .wakeup_watermark(ring_bytes as usize);
             let leader = builder.build()?.sampled(ring_bytes as usize)?;
-            Ok(Self { task, moving: Vec::new(), leader, ring_bytes, ran: Duration::ZERO })
+            Ok(Self {
+                task,
+                moving: Vec::new(),
+                scout: None,
+                leader,
+                ring_bytes,
+                ran: Duration::ZERO,
+            })
         };
         open(RING_BYTES[0]).or_else(|_: io::Error| open(RING_BYTES[1]))
     }
@@ -80,7 +89,7 @@ impl Bank {
         }
         self.moving.iter_mut().for_each(|(request, _)| {
             // A probe that was hit matches no request, so it is never kept.
-            if hits.iter().any(|hit| hit.registers.ip() == Some(request.address) || request.trigger == Trigger::Write) {
+            if hits.iter().any(|hit| hit.registers.ip() == Some(request.address)) {
                 request.passes = 0;
             }
         });
@@ -94,10 +103,24 @@ impl Bank {
         Ok(Paused { ran, hits: self.hits(), bank: self })
     }
 
+    pub fn is_scouting(&self) -> bool {
+        self.scout.is_some()
+    }
+
+    fn open_scout(&mut self, (period, stack_bytes): (u64, u32)) -> io::Result<Counter> {
+        let mut builder = breakpoint::builder(
+            Software::CPU_CLOCK,
+            self.task,
+            stack_bytes.min(self.ring_bytes / 32),
+        );
+        let timer =
+            builder.sample_period(period).enabled(true).build_with_group(&mut self.leader)?;
+        breakpoint::redirect(&timer, &self.leader).map(|()| timer)
+    }
+
     /// Shortens the stack copy so that the ring holds every hit of every register.
     fn fit(&self, request: Request) -> Request {
-        let parts = if request.trigger == Trigger::Write { 2 } else { 2 * (REGISTERS as u32 - 1) };
-        let room = self.ring_bytes / (parts * request.passes.max(1));
+        let room = self.ring_bytes / (REGISTERS as u32 * request.passes.max(1));
         Request {
             stack_bytes: request.stack_bytes.min(room.saturating_sub(SAMPLE_BYTES)).max(8) & !7,
             ..request
@@ -107,7 +130,8 @@ impl Bank {
 
 impl Paused<'_> {
     /// Arms these probes in place of the others. One that is armed already and was not hit stays.
-    pub fn resume(self, requests: &[Request]) -> Placed {
+    /// `scout` is the period in nanoseconds and the stack size of a timer to run with them.
+    pub fn resume(self, requests: &[Request], scout: Option<(u64, u32)>) -> Placed {
         let bank = self.bank;
         let mut kept = std::mem::take(&mut bank.moving);
         kept.retain(|(request, _)| requests.contains(request));
@@ -127,6 +151,9 @@ impl Paused<'_> {
             }
         }
         drop(kept);
+        // Without a scout there is less evidence, and nothing worse.
+        bank.scout =
+            scout.and_then(|scout| bank.scout.take().or_else(|| bank.open_scout(scout).ok()));
         placed.armed = bank.moving.len();
         placed.error = bank.leader.enable().err().or(placed.error);
         placed

@@ -62,7 +62,8 @@ pub enum Fact {
 /// The outcome of probing for one goal. Of two trials of a goal, a merge keeps the greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Trial {
-    pub hit: bool,
+    /// More than one only for a jump, which is probed until each of its outcomes has been seen.
+    pub hits: u16,
     /// The target's CPU time spent waiting for it, in microseconds.
     pub waited: u32,
     /// About how many microseconds passed between runs of the code that leads to it.

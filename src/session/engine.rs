@@ -9,14 +9,14 @@ use super::history::History;
 use super::intake::Intake;
 use super::keeping::Keeping;
 use super::library::{Done, Library};
-use super::post::Work;
 use super::prober::Prober;
 use super::rate::Rate;
 use super::recorder::Recorder;
+use super::round::Work;
 use super::saver::Reason;
 use super::watches::Watches;
 use super::{Command, Error, Finished, Focus, Settings, Snapshot};
-use crate::capture::{self, Capture, Event, Target};
+use crate::capture::{self, Capture, Cause, Event, Target};
 use crate::plan::Planner;
 use crate::process;
 use crate::recording::{Backend, Health, ModuleIndex, Output, Recording, Run};
@@ -202,8 +202,9 @@ impl Engine {
         for event in batch {
             match &event {
                 Event::Sample(sample) => {
-                    self.intake.sample(sample, &mut self.spaces, &mut self.planner);
-                    self.prober.wake(sample.task, sample.time);
+                    let is_echo = matches!(sample.cause, Cause::Running { .. })
+                        && self.prober.sampled(sample);
+                    self.intake.sample(sample, !is_echo, &mut self.spaces, &mut self.planner);
                 }
                 Event::Mapped { pid, mapping }
                     if self.spaces.has_module_in(*pid, &mapping.range) =>

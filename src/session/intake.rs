@@ -35,10 +35,18 @@ impl Intake {
     }
 
     /// A sample from the capture, which comes in order with the news of mappings.
-    pub fn sample(&mut self, sample: &Sample, spaces: &mut Spaces, planner: &mut Planner) {
+    pub fn sample(
+        &mut self,
+        sample: &Sample,
+        is_time: bool,
+        spaces: &mut Spaces,
+        planner: &mut Planner,
+    ) {
         self.evidence.advance(sample.time);
         self.prove(sample, None, spaces, planner);
-        self.recorder.add(sample, &self.steps, self.whole, spaces);
+        if is_time {
+            self.recorder.add(sample, &self.steps, self.whole, spaces);
+        }
     }
 
     /// Draws the facts from a sample or a hit. `period` is the planner's, for a hit.

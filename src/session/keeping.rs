@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::engine::{Engine, nanos};
-use super::post::Work;
+use super::round::Work;
 use super::saver::{Reason, Saver};
 use super::{Error, Finished, Live};
 use crate::capture::{self, Status, Task};

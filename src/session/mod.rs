@@ -14,6 +14,7 @@ mod probing;
 mod protocol;
 mod rate;
 mod recorder;
+mod round;
 mod saver;
 mod threads;
 mod watches;

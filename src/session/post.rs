@@ -1,82 +1,47 @@
-//! The probes on one thread: when they move, and what each round found and cost.
+//! The probes on one thread, and when they move.
 
+use std::collections::VecDeque;
 use std::io;
-use std::time::Duration;
 
+use super::round::{self, Out, Round, STACK_BYTES, Span};
 use super::watches::Spot;
 use crate::address::RuntimeAddress;
 use crate::capture::{self, Sample, Task};
-use crate::plan::{Outcome, Pace, Planner, Probe, RoundCost, Scout, knob};
-use crate::probe::{Bank, Breakpoint, REGISTERS, Request, Trigger};
+use crate::plan::{Outcome, Pace, Planner};
+use crate::probe::{Bank, Breakpoint, REGISTERS, Request};
 use crate::process::Schedule;
 use crate::recording::ModuleIndex;
-use crate::space::Spaces;
-
-/// Enough for the nearest callers, which are the ones most likely to be new.
-const STACK_BYTES: u32 = 6 << 10;
-/// A jump's later passes have the same callers as its first.
-const JUMP_STACK_BYTES: u32 = 256;
-const WATCH_STACK_BYTES: u32 = capture::MAX_STACK_BYTES;
 
 /// The least and the most time between looks at a thread, in nanoseconds.
 const SOONEST: u64 = 400_000;
 const LATEST: u64 = 100_000_000;
-
-/// Takes a hit, with the period of its code if the planner asked for it.
-pub type OnHit<'a> = &'a mut dyn FnMut(Sample, Option<u32>, &mut Planner);
+/// A timer that expires while the kernel handles a hit takes its sample within this long.
+const ECHO: u64 = 60_000;
+const MOST_ECHOES: usize = 512;
 
 pub struct Post {
     pub task: Task,
     /// Declared before the bank, so that they are closed before their ring.
     pins: Vec<(Spot, RuntimeAddress, Breakpoint)>,
     bank: Bank,
-    out: Vec<(Probe, RuntimeAddress)>,
+    out: Vec<Out>,
     /// Hits of this round that were read before its end.
     hits: Vec<Sample>,
+    /// The time and address of the latest hits of breakpoints.
+    echoes: VecDeque<(u64, RuntimeAddress)>,
     /// The modules in scope that its process has mapped.
     pub modules: Vec<ModuleIndex>,
     /// Each watch of which all addresses are pinned, and since when.
     pub watching: Vec<(usize, u64)>,
     pace: Pace,
-    scout: Scout,
-    stats: [u64; 4],
     /// The time and the scheduler's account at the start of the round, and at the last look.
     started: (u64, Schedule),
     looked: (u64, Schedule),
-    moves: u32,
+    /// The scheduler's account of a running thread lags, so it cannot show that this one is still.
     was_busy: bool,
     pub due: u64,
     /// An estimate of the nanoseconds taken from the thread so far.
     pub cost: f64,
-}
-
-/// What probes have done, on all threads.
-#[derive(Clone, Copy, Default)]
-pub struct Work {
-    pub probes: u64,
-    pub hits: u64,
-    /// The CPU time of threads while they had probes, and an estimate of the time taken from them.
-    pub ran: Duration,
-    pub cost: Duration,
-}
-
-impl Work {
-    pub fn since(&self, before: &Self) -> Self {
-        Self {
-            probes: self.probes - before.probes,
-            hits: self.hits - before.hits,
-            ran: self.ran - before.ran,
-            cost: self.cost - before.cost,
-        }
-    }
-}
-
-/// What a round of probes works with.
-pub struct Round<'a> {
-    pub planner: &'a mut Planner,
-    pub spaces: &'a Spaces,
-    pub work: &'a mut Work,
-    pub on_hit: OnHit<'a>,
 }
 
 impl Post {
@@ -88,12 +53,12 @@ impl Post {
             bank: Bank::open(task)?,
             out: Vec::new(),
             hits: Vec::new(),
+            echoes: VecDeque::new(),
             modules,
             watching: Vec::new(),
-            pace: Pace::default(), scout: Scout::default(), stats: [0; 4],
+            pace: Pace::default(),
             started,
             looked: started,
-            moves: 0,
             was_busy: false,
             due: 0,
             cost: 0.0,
@@ -108,12 +73,12 @@ impl Post {
         // Time spent waiting for a CPU is not the thread's to give.
         let queued = self.looked.1.queued.saturating_sub(before.queued);
         self.pace.earn(now.saturating_sub(then).saturating_sub(queued) as f64, share);
-        let is_still = schedule == Some(self.started.1) && !self.was_busy && !self.out.is_empty();
-        let unpaid = self.pace.wait(share) as u64;
-        let pause =
-            if is_still { unpaid.max(now.saturating_sub(self.started.0) / 3) } else { unpaid };
+        let is_still = schedule == Some(self.started.1) && !self.was_busy && self.is_probing();
+        let (unpaid, age) = (self.pace.wait(share) as u64, now.saturating_sub(self.started.0));
+        let pause = if is_still { age / 3 } else { unpaid };
         self.due = now + pause.clamp(SOONEST, LATEST);
-        unpaid == 0 && !is_still
+        // A scout costs for as long as it is on, so it is not left to a thread that is out of sight.
+        if self.bank.is_scouting() { !is_still || age > LATEST } else { !is_still && unpaid == 0 }
     }
 
     /// Ends the round, and starts one with at most `most` probes. `others` are the threads that
@@ -126,83 +91,44 @@ impl Post {
         share: f64,
     ) -> io::Result<()> {
         let mut paused = self.bank.pause()?;
-        let (now, ran) = (capture::now(), paused.ran.as_nanos() as f64);
+        let (start, now) = (self.started.0, capture::now());
+        let span = Span { start, wall: now.saturating_sub(start).max(1) as f64, ran: paused.ran };
+        let (ran, queued) = (
+            span.ran.as_nanos() as f64,
+            self.looked.1.queued.saturating_sub(self.started.1.queued),
+        );
+        self.pace.observe(span.wall, ran + queued as f64);
+        note_echoes(&paused.hits, &self.out, &mut self.echoes);
         self.hits.append(&mut paused.hits);
-        let wall = now.saturating_sub(self.started.0).max(1) as f64;
-        let queued = self.looked.1.queued.saturating_sub(self.started.1.queued) as f64;
-        let mut cost = RoundCost {
-            moves: self.moves,
-            duty: ((ran + queued) / wall).min(1.0),
-            ..RoundCost::default()
-        };
-        let mut periods = Vec::new();
-        for (probe, address) in self.out.drain(..) {
-            let mut hits = self
-                .hits
-                .iter()
-                .filter(|hit| hit.registers.ip() == Some(address))
-                .take(probe.passes as usize);
-            let first =
-                hits.next().map(|hit| hit.time.saturating_sub(self.started.0) as f64 / wall);
-            let hits = first.map_or(0, |_| 1 + hits.count() as u32);
-            let waited_micros = (ran * first.unwrap_or(1.0).min(1.0) / 1000.0).ceil() as u32;
-            periods.push((address, round.planner.settle(&probe, Outcome { waited_micros, hits })));
-            cost.hits += hits;
-            cost.spent += u32::from(hits == probe.passes);
-        }
-        let mut scouted = (0, 0);
-        for hit in self.hits.drain(..) {
-            let period = periods.iter().find(|(address, _)| hit.registers.ip() == Some(*address));
-            let sp = hit.registers.sp();
-            let count = |planner: &Planner| self.modules.iter().filter_map(|&m| planner.proof(m)).map(|p| p.covered().len()).sum::<usize>();
-            let before = count(round.planner);
-            (round.on_hit)(hit, period.and_then(|&(_, period)| period), round.planner);
-            let found = count(round.planner) - before;
-            if period.is_none() { cost.hits += 1; scouted = (scouted.0 + 1, scouted.1 + found as u32); }
-            let at = if period.is_none() { 0 } else { 2 };
-            self.stats[at] += 1; self.stats[at + 1] += found as u64;
-            if let (Some(sp), 1..) = (sp, found) { self.scout.suggest(sp); }
-        }
-        if most == 0 { eprintln!("STATS {:?}", self.stats); }
-        if ran > 0.0 {
-            round.planner.end_round((ran / 1000.0) as u32, &cost);
-        }
+        let cost = round.settle(
+            std::mem::take(&mut self.out),
+            std::mem::take(&mut self.hits),
+            span,
+            self.pace.duty(),
+        );
         self.pace.spend(&cost);
         self.cost += cost.nanos();
-        round.work.hits += u64::from(cost.hits);
-        round.work.ran += paused.ran;
-        round.work.cost += Duration::from_nanos(cost.nanos() as u64);
 
-        let Task { pid, tid } = self.task;
-        let mut requests = Vec::new();
-        self.scout.settle(scouted.0, scouted.1);
-        let scout = (most > 0 && cost.duty < f64::from(knob("SDUTY", 0.3))).then(|| self.scout.next()).flatten();
-        requests.extend(scout.map(|address| Request { address, trigger: Trigger::Write, passes: knob("PASSES", 24.0) as u32, stack_bytes: STACK_BYTES }));
-        for _ in requests.len()..most.min(REGISTERS.saturating_sub(self.pins.len())) {
-            let Some(probe) = round.planner.take(tid, &self.modules, others) else { break };
-            let Some(address) = round.spaces.runtime_address(pid, probe.module, probe.address)
-            else {
-                round.planner.settle(&probe, Outcome::default());
-                self.modules.retain(|&module| module != probe.module);
-                continue;
-            };
-            let stack_bytes = if probe.passes > 1 { JUMP_STACK_BYTES } else { STACK_BYTES };
-            requests.push(Request { address, trigger: Trigger::Execute, passes: probe.passes, stack_bytes });
-            self.out.push((probe, address));
-        }
-        let placed = paused.resume(&requests);
-        for (probe, _) in self.out.drain(placed.armed.saturating_sub(usize::from(scout.is_some()))..) {
+        let room = most.min(REGISTERS.saturating_sub(self.pins.len()));
+        self.out.extend((0..room).map_while(|_| round.take(self.task, &mut self.modules, others)));
+        // A scout's samples could fill the ring, and so lose the hit of a watch.
+        let may_scout = ran > 0.0 && !self.out.is_empty() && self.pins.is_empty();
+        let scout = self.pace.scout(share).filter(|_| may_scout);
+        let requests: Vec<Request> = self.out.iter().map(round::request).collect();
+        let placed = paused.resume(&requests, scout.map(|period| (period, STACK_BYTES)));
+        for (probe, _) in self.out.drain(placed.armed..) {
             round.planner.settle(&probe, Outcome::default());
         }
         round.work.probes += u64::from(placed.opened);
-        (self.moves, self.was_busy) = (self.out.len() as u32, ran / wall > 0.3);
-        self.started = (capture::now(), self.looked.1);
-        self.due = now
-            + if self.out.is_empty() {
-                LATEST
-            } else {
-                (self.pace.wait(share) as u64).clamp(SOONEST, LATEST)
-            };
+        (self.started, self.was_busy) = ((capture::now(), self.looked.1), ran > 0.3 * span.wall);
+        let pause = if scout.is_some() {
+            0
+        } else if self.is_probing() {
+            self.pace.wait(share) as u64
+        } else {
+            LATEST
+        };
+        self.due = now + pause.clamp(SOONEST, LATEST);
         placed.error.map_or(Ok(()), Err)
     }
 
@@ -229,8 +155,10 @@ impl Post {
         self.pins.retain(|&(spot, address, _)| wanted.contains(&(spot, address)));
         for &(spot, address) in wanted {
             if !self.pinned().any(|pinned| pinned == (spot, address)) {
-                let probe = self.bank.pin(Request { address, trigger: Trigger::Execute, passes: 1,
-                    stack_bytes: WATCH_STACK_BYTES,
+                let probe = self.bank.pin(Request {
+                    address,
+                    passes: 1,
+                    stack_bytes: capture::MAX_STACK_BYTES,
                 })?;
                 self.pins.push((spot, address, probe));
             }
@@ -240,7 +168,9 @@ impl Post {
 
     /// Reads the ring without disturbing the thread.
     pub fn collect(&mut self) {
-        self.hits.extend(self.bank.hits());
+        let hits = self.bank.hits();
+        note_echoes(&hits, &self.out, &mut self.echoes);
+        self.hits.extend(hits);
     }
 
     /// Whether a hit of this round is on a pinned spot.
@@ -249,4 +179,17 @@ impl Post {
             .iter()
             .any(|hit| self.pinned().any(|(_, address)| hit.registers.ip() == Some(address)))
     }
+
+    /// Whether a timer sample stands for the time that a probe's hit took.
+    pub fn is_echo(&mut self, sample: &Sample) -> bool {
+        self.collect();
+        let mut near = self.echoes.iter().rev().take_while(|(time, _)| time + ECHO > sample.time);
+        near.any(|&(time, address)| time <= sample.time && sample.registers.ip() == Some(address))
+    }
+}
+
+fn note_echoes(hits: &[Sample], out: &[Out], echoes: &mut VecDeque<(u64, RuntimeAddress)>) {
+    let hits = hits.iter().filter_map(|hit| Some((hit.time, hit.registers.ip()?)));
+    echoes.extend(hits.filter(|(_, ip)| out.iter().any(|(_, address)| address == ip)));
+    echoes.drain(..echoes.len().saturating_sub(MOST_ECHOES));
 }

@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::io;
 
-use super::post::{Post, Round};
+use super::post::Post;
+use super::round::Round;
 use super::watches::Spot;
 use crate::address::ElfAddress;
-use crate::capture::Task;
+use crate::capture::{Sample, Task};
 use crate::plan::Planner;
 use crate::probe::REGISTERS;
 use crate::recording::{ModuleIndex, Notice};
@@ -67,14 +68,15 @@ impl Prober {
         }
     }
 
-    /// A sample shows that the thread is at work, so a long sleep between looks is over.
-    pub fn wake(&mut self, task: Task, time: u64) {
-        let sleeper = self
-            .posts
-            .iter_mut()
-            .take(MOST_PROBED)
-            .find(|post| post.task == task && post.is_idle());
-        sleeper.into_iter().for_each(|post| post.due = post.due.min(time));
+    /// Takes a timer sample as a sign that its thread is at work. Returns whether it stands for the
+    /// time that a probe's hit took.
+    pub fn sampled(&mut self, sample: &Sample) -> bool {
+        let mut posts = self.posts.iter_mut().take(MOST_PROBED);
+        let Some(post) = posts.find(|post| post.task == sample.task) else { return false };
+        if post.is_idle() {
+            post.due = post.due.min(sample.time);
+        }
+        post.is_echo(sample)
     }
 
     /// Takes all probes off the threads that match, and passes on their last hits.

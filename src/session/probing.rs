@@ -7,8 +7,8 @@ use fixedbitset::FixedBitSet;
 
 use super::Focus;
 use super::engine::Engine;
-use super::post::Round;
 use super::prober::Prober;
+use super::round::Round;
 use crate::capture::{self, Sample};
 use crate::plan::Planner;
 use crate::recording::ModuleIndex;

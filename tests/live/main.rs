@@ -2,7 +2,6 @@
 
 mod accuracy;
 mod builds;
-mod probes;
 mod commands;
 mod corruption;
 mod dashboard;
@@ -11,6 +10,7 @@ mod exports;
 mod harmless;
 mod launching;
 mod mappings;
+mod probes;
 mod quiet;
 mod recordings;
 mod refusals;

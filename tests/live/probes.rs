@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use nix::unistd::{getpid, gettid};
 use sampcov::address::RuntimeAddress;
 use sampcov::capture::Task;
-use sampcov::probe::{Bank, REGISTERS, Request, Trigger};
+use sampcov::probe::{Bank, REGISTERS, Request};
 use sampcov::process;
 
 use crate::support::{Attached, Build, Program, Report, Running, Sandbox, alone, wait_until};
@@ -23,7 +23,7 @@ fn spin(micros: u64) {
 }
 
 fn request(address: u64) -> Request {
-    Request { address: RuntimeAddress(address), trigger: Trigger::Execute, passes: 1, stack_bytes: 64 }
+    Request { address: RuntimeAddress(address), passes: 1, stack_bytes: 64 }
 }
 
 /// A stalled probe traps on each pass, which would make one burst take 100 ms of CPU time or more.
@@ -45,7 +45,8 @@ fn thousands_of_moves_that_race_with_hits_never_stall_the_thread() {
             longest
         });
         wait_until("the thread runs", || tid.load(Relaxed) != 0);
-        let mut bank = Bank::open(Task { pid: getpid().as_raw(), tid: tid.load(Relaxed) as i32 }).unwrap();
+        let mut bank =
+            Bank::open(Task { pid: getpid().as_raw(), tid: tid.load(Relaxed) as i32 }).unwrap();
         let (mut random, mut rounds) = (fastrand::Rng::with_seed(1), [0, 0]);
         // The same requests each time, so that a probe is kept whenever it seems not to have fired.
         let requests = [request(hot as *const () as u64), request(spin as *const () as u64 + 1)];
@@ -53,7 +54,7 @@ fn thousands_of_moves_that_race_with_hits_never_stall_the_thread() {
             let paused = bank.pause().unwrap();
             assert!(paused.hits.len() <= requests.len());
             rounds[usize::from(paused.hits.is_empty())] += 1;
-            assert_eq!(paused.resume(&requests).armed, requests.len());
+            assert_eq!(paused.resume(&requests, None).armed, requests.len());
             spin(if round % 500 == 499 { 300_000 } else { random.u64(..300) });
         }
         done.store(true, Relaxed);
@@ -69,17 +70,26 @@ fn place(program: &Program, marker: &str) -> String {
 
 /// The timers have a ring for each CPU, and each probed thread has one more.
 fn wait_for_probes(attached: &Attached) {
-    let rings = || std::fs::read_to_string(format!("/proc/{}/maps", attached.sampcov.pid())).unwrap().matches("[perf_event]").count();
+    let rings = || {
+        std::fs::read_to_string(format!("/proc/{}/maps", attached.sampcov.pid()))
+            .unwrap()
+            .matches("[perf_event]")
+            .count()
+    };
     let cpus = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN).unwrap().unwrap();
     wait_until("both threads have probes", || rings() >= cpus as usize + 2);
 }
 
 /// Records while the target carries out the orders.
-fn record(options: impl Fn(&Program) -> Vec<String>, orders: &[&str]) -> (Program, Report, Sandbox) {
+fn record(
+    options: impl Fn(&Program) -> Vec<String>,
+    orders: &[&str],
+) -> (Program, Report, Sandbox) {
     let (program, sandbox) = (Build::new("orders.c").finish(), Sandbox::new());
     let mut target = sandbox.spawn(&program, &[]);
     let options = options(&program);
-    let attached = Attached::to(&sandbox, &target, &options.iter().map(String::as_str).collect::<Vec<_>>());
+    let attached =
+        Attached::to(&sandbox, &target, &options.iter().map(String::as_str).collect::<Vec<_>>());
     wait_for_probes(&attached);
     run_for(&target, 300);
     orders.iter().for_each(|order| target.send_line(order));
@@ -95,27 +105,47 @@ fn record(options: impl Fn(&Program) -> Vec<String>, orders: &[&str]) -> (Progra
 
 /// Waits until the target has used this much more CPU time.
 fn run_for(target: &Running, millis: u64) {
-    let ran = || process::threads(target.pid()).filter_map(process::Schedule::read).map(|schedule| schedule.ran).sum::<u64>();
+    let ran = || {
+        process::threads(target.pid())
+            .filter_map(process::Schedule::read)
+            .map(|schedule| schedule.ran)
+            .sum::<u64>()
+    };
     let until = ran() + millis * 1_000_000;
     wait_until("the target has run", || ran() >= until);
 }
 
 #[test]
 fn a_watch_catches_the_one_run_of_a_line_with_its_thread_and_stack() {
-    let (program, report, _sandbox) = record(|program| vec![format!("--watch={}", place(program, "refund"))], &["cancel", "refund"]);
+    let (program, report, _sandbox) = record(
+        |program| vec![format!("--watch={}", place(program, "refund"))],
+        &["cancel", "refund"],
+    );
     let hit = &report.json["watches"][0]["hit"];
     assert_eq!(hit["tid"], report.json["runs"][0]["pid"]);
-    assert_eq!((&hit["stack"][0]["function"], &hit["stack"][0]["line"]), (&"refund".into(), &program.line("refund").into()));
+    assert_eq!(
+        (&hit["stack"][0]["function"], &hit["stack"][0]["line"]),
+        (&"refund".into(), &program.line("refund").into())
+    );
     assert_eq!(hit["stack"][1]["function"], "main");
     assert!(report.covers(&program, "refund"));
-    assert!(report.list("hotspots").all(|hotspot| hotspot["function"] != "refund"), "a hit is no time");
+    assert!(
+        report.list("hotspots").all(|hotspot| hotspot["function"] != "refund"),
+        "a hit is no time"
+    );
 }
 
 #[test]
 fn a_watch_covers_each_inlined_copy_and_says_how_long_nothing_ran() {
-    let (_, report, _sandbox) = record(|_| vec!["--watch=audit".into(), "--watch=crash".into(), "--no-probes".into()], &["cancel"]);
+    let (_, report, _sandbox) = record(
+        |_| vec!["--watch=audit".into(), "--watch=crash".into(), "--no-probes".into()],
+        &["cancel"],
+    );
     let [audit, crash] = [0, 1].map(|watch| &report.json["watches"][watch]);
-    assert_eq!((&audit["addresses"], &audit["hit"]["stack"][1]["function"]), (&2.into(), &"cancel".into()));
+    assert_eq!(
+        (&audit["addresses"], &audit["hit"]["stack"][1]["function"]),
+        (&2.into(), &"cancel".into())
+    );
     let watched = crash["watched"].as_array().unwrap();
     assert!(crash["hit"].is_null() && watched.len() == 2, "{crash}");
     assert!(watched.iter().all(|thread| thread["seconds"].as_f64().unwrap() > 0.1), "{crash}");
@@ -123,7 +153,8 @@ fn a_watch_covers_each_inlined_copy_and_says_how_long_nothing_ran() {
 
 #[test]
 fn code_after_a_fault_is_not_covered_by_the_hit_before_it() {
-    let (program, report, _sandbox) = record(|program| vec![format!("--watch={}", place(program, "before-fault"))], &["crash"]);
+    let (program, report, _sandbox) =
+        record(|program| vec![format!("--watch={}", place(program, "before-fault"))], &["crash"]);
     assert!(report.json["watches"][0]["hit"].is_object());
     assert!(!report.covers(&program, "after-fault"));
 }
@@ -147,7 +178,11 @@ fn a_place_without_code_is_refused_with_the_nearest_that_has_some() {
     let (program, sandbox) = (Build::new("orders.c").finish(), Sandbox::new());
     let target = sandbox.spawn(&program, &[]);
     let nearest = format!("nearest that has is orders.c:{}", program.line("comment") + 1);
-    for (place, remedy) in [(place(&program, "comment"), &*nearest), ("other.c:3".into(), "not a source"), ("nothing".into(), "no such function")] {
+    for (place, remedy) in [
+        (place(&program, "comment"), &*nearest),
+        ("other.c:3".into(), "not a source"),
+        ("nothing".into(), "no such function"),
+    ] {
         let outcome = sandbox.sampcov(&["attach", &target.pid().to_string(), "--watch", &place]);
         assert!(!outcome.status.success() && outcome.stderr.contains(remedy), "{}", outcome.stderr);
     }

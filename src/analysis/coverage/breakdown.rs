@@ -40,7 +40,7 @@ impl Builder {
         let mut facts = Vec::from_iter(module.facts.iter().copied());
         facts.sort_unstable();
         let proof = Proof::new(&table, &facts);
-        let odds = Odds::new(module, &table, &proof, &recording.runs);
+        let odds = Odds::new(module, &table, &proof, &selection.blocks, &recording.runs);
         let judge =
             Judge { table: &table, selection: &selection, proof: &proof, odds: odds.as_ref() };
         let take = |path| self.files.remove(path).unwrap_or_default();

@@ -110,7 +110,7 @@ fn a_file_of_version_1_still_opens() {
     assert_eq!(run.watches[0].hit.unwrap().elapsed, Duration::from_secs(4));
     assert_eq!(
         recording.modules[0].trials[&7],
-        Trial { hit: false, waited: 900, period: 40, kind: 3 }
+        Trial { hits: 0, waited: 900, period: 40, kind: 3 }
     );
     assert_eq!(recording.scope.exclude, ["vendor"]);
 }
@@ -143,7 +143,7 @@ fn full_recording() -> Recording {
     let blocks = &module.table.as_ref().unwrap().blocks;
     module.inlined.insert("clamp".into(), vec![blocks[3].start..blocks[3].end()]);
     Arc::make_mut(&mut module.trials)
-        .insert(7, Trial { hit: false, waited: 900, period: 40, kind: 3 });
+        .insert(7, Trial { hits: 0, waited: 900, period: 40, kind: 3 });
     Arc::make_mut(&mut module.facts).extend([
         Fact::Called { return_address: blocks[3].end() },
         Fact::Jumped { from: blocks[1].last_instruction(), to: blocks[3].start },

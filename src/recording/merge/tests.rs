@@ -30,7 +30,7 @@ fn host(seed: u64) -> Recording {
     }
     let mut recording = fixture.build();
     for module in &mut recording.modules {
-        let trial = Trial { hit: random.bool(), waited: random.u32(..9), ..Trial::default() };
+        let trial = Trial { hits: random.u16(..2), waited: random.u32(..9), ..Trial::default() };
         Arc::make_mut(&mut module.trials).insert(random.u32(..2), trial);
     }
     let module = ModuleIndex(random.u32(..recording.modules.len() as u32));
