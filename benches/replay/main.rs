@@ -18,7 +18,8 @@ use trace::Trace;
 
 const MODULE: ModuleIndex = ModuleIndex(0);
 const PROBES: usize = 4;
-const TIMER_NANOS: f64 = 1e6;
+/// The period of the timer while it pays for probes.
+const TIMER_NANOS: f64 = 4e6;
 
 #[derive(Parser)]
 struct Arguments {
@@ -142,7 +143,7 @@ impl Replay<'_> {
             }
         }
         self.cpu += length;
-        self.pace.observe(wall, length);
+        self.pace.observe(wall, length, 0);
         let scout = self.pace.scout(share);
         while self.timer < self.cpu {
             let step = self.step_at(self.timer);
@@ -152,8 +153,8 @@ impl Replay<'_> {
             {
                 self.planner.observe(MODULE, fact, Witness { thread: 1, period: None });
             }
-            self.timer += scout.map_or(TIMER_NANOS, |period| period as f64 - TIMER_SAMPLE_NANOS)
-                * (0.5 + self.random.f64());
+            self.timer +=
+                scout.map_or(TIMER_NANOS, |period| period as f64 / 2.0) * (0.5 + self.random.f64());
             cost.hits += u32::from(scout.is_some());
             self.cost += if scout.is_some() { 0.0 } else { TIMER_SAMPLE_NANOS };
         }

@@ -11,7 +11,7 @@ mod timing;
 mod waits;
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -71,6 +71,8 @@ pub struct Status {
 /// What a `Capture` and its thread both see.
 struct Shared {
     frequency: AtomicU32,
+    /// All events before this time have been sent.
+    reported: AtomicU64,
     stopping: AtomicBool,
     /// Ends the thread's sleep once `stopping` is set.
     alarm: EventFd,
@@ -81,6 +83,7 @@ impl Shared {
     fn new(frequency: u32) -> nix::Result<Self> {
         Ok(Self {
             frequency: frequency.into(),
+            reported: 0.into(),
             stopping: false.into(),
             alarm: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?,
             status: Mutex::default(),
@@ -159,6 +162,11 @@ impl Capture {
     /// Each thread changes to the new rate after its next sample.
     pub fn set_frequency(&self, hertz: u32) {
         self.shared.frequency.store(hertz, Ordering::Relaxed);
+    }
+
+    /// A time before which all changes of mappings are in `events` or have been taken from it.
+    pub fn reported(&self) -> u64 {
+        self.shared.reported.load(Ordering::Acquire)
     }
 
     /// Final once `events` has disconnected.

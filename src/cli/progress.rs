@@ -1,7 +1,6 @@
 //! Signs of life on stderr: one line that changes on a terminal, and ever rarer lines in a log.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::RecvTimeoutError;
@@ -13,8 +12,6 @@ use sampcov::text::clean;
 
 use super::console;
 
-/// How soon a signal is noticed.
-const TICK: Duration = Duration::from_millis(25);
 const SECOND: Duration = Duration::from_secs(1);
 /// Work that takes less needs no sign of life.
 const BLINK: Duration = Duration::from_millis(300);
@@ -22,8 +19,8 @@ const BLINK: Duration = Duration::from_millis(300);
 const LONG: Duration = Duration::from_secs(10);
 const RAREST_LOG: Duration = Duration::from_secs(600);
 
-/// Follows a live recording until it ends or `quit` is set, and passes on its news.
-pub fn follow(link: &Link, quit: &AtomicBool, with_line: bool) {
+/// Follows a live recording until it ends, and passes on its news.
+pub fn follow(link: &Link, with_line: bool) {
     let line = if with_line {
         styled(ProgressBar::no_length(), "{wide_msg}")
     } else {
@@ -32,11 +29,10 @@ pub fn follow(link: &Link, quit: &AtomicBool, with_line: bool) {
     let start = Instant::now();
     let (mut next_look, mut next_log) = (SECOND, 2 * SECOND);
     let mut told = BTreeSet::new();
-    while !quit.load(Ordering::Relaxed) {
-        let elapsed = start.elapsed();
-        let snapshot = match link.snapshots.recv_timeout(TICK) {
+    loop {
+        let snapshot = match link.snapshots.recv_timeout(next_look.saturating_sub(start.elapsed()))
+        {
             Ok(snapshot) if !snapshot.live.ended => snapshot,
-            Err(RecvTimeoutError::Timeout) if elapsed < next_look => continue,
             Err(RecvTimeoutError::Timeout) => {
                 next_look = Duration::MAX;
                 _ = link.commands.send(Command::Snapshot);
@@ -44,6 +40,7 @@ pub fn follow(link: &Link, quit: &AtomicBool, with_line: bool) {
             }
             _ => return,
         };
+        let elapsed = start.elapsed();
         let Some(run) = snapshot.recording.runs.last() else { continue };
         for news in news(run, elapsed).filter(|news| told.insert(news.clone())) {
             line.suspend(|| console::say(news));

@@ -50,6 +50,7 @@ pub fn attach(args: Attach) -> Result<(), Error> {
     let to_stdout = !job.exports.uses_stdout();
     if args.no_tui || !console::has_screen() {
         console::say(format_args!("recording {name} (pid {pid}); Ctrl-C ends it"));
+        signals::control(job.session.link().commands, &quit)?;
         job.complete(Show::Progress, quit, to_stdout)
     } else {
         job.complete(Show::Dashboard, quit, to_stdout)
@@ -134,7 +135,7 @@ impl Job {
             let sources = exports.options.sources.clone();
             tui::run(tui::Input::Live(link.clone()), scope.clone(), sources, quit)
         } else {
-            progress::follow(&link, &quit, show == Show::Progress);
+            progress::follow(&link, show == Show::Progress);
             Ok(())
         };
         // This fails only if it has stopped already.

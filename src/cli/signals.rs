@@ -4,14 +4,16 @@ use std::ffi::c_int;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
+use crossbeam_channel::Sender;
+use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGXFSZ};
 use nix::unistd::{getpid, getsid};
 use sampcov::capture::{Child, ignored_at_start};
+use sampcov::session::{self, Command};
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
-use signal_hook::iterator::{Handle, SignalsInfo};
+use signal_hook::iterator::{Handle, Signals, SignalsInfo};
 use signal_hook::{flag, low_level};
 
 use super::Error;
@@ -19,11 +21,30 @@ use super::Error;
 /// Is set by SIGINT, SIGTERM and, unless under `nohup`, SIGHUP.
 pub fn quit_flag() -> Result<Arc<AtomicBool>, Error> {
     let quit = Arc::new(AtomicBool::new(false));
-    let hangup = Some(SIGHUP).filter(|&signal| !ignored_at_start(signal));
-    for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
+    for signal in quitting() {
         flag::register(signal, quit.clone()).map_err(Error::Signals)?;
     }
     Ok(quit)
+}
+
+fn quitting() -> impl Iterator<Item = c_int> {
+    [SIGINT, SIGTERM, SIGHUP]
+        .into_iter()
+        .filter(|&signal| signal != SIGHUP || !ignored_at_start(signal))
+}
+
+/// Without a dashboard: has those signals end a recording, and Ctrl-Z wait for a harmless moment.
+pub fn control(commands: Sender<Command>, quit: &AtomicBool) -> Result<(), Error> {
+    let suspending = Some(SIGTSTP).filter(|&signal| !ignored_at_start(signal));
+    let mut signals = Signals::new(quitting().chain(suspending)).map_err(Error::Signals)?;
+    let earlier = quit.load(Ordering::Relaxed).then_some(SIGINT);
+    // Either fails only if there is nothing left to do.
+    let obey = move |signal| match signal {
+        SIGTSTP => _ = session::suspend(|| low_level::emulate_default_handler(signal)),
+        _ => _ = commands.send(Command::Stop),
+    };
+    let listen = move || earlier.into_iter().chain(signals.forever()).for_each(obey);
+    thread::Builder::new().name("signals".into()).spawn(listen).map(drop).map_err(Error::Signals)
 }
 
 /// Makes a write past `ulimit -f` fail like one to a full disk, instead of killing sampcov.

@@ -1,14 +1,14 @@
 //! One goal's history of probes, and what one more would be worth.
 
-use super::frontier::Goal;
+use super::frontier::{Goal, Way};
 use super::kind::Kind;
-use super::model::Model;
+use super::map::Beliefs;
 use crate::inference::{Proof, Status};
 use crate::recording::Trial;
 use crate::table::Table;
 
 /// What a branch outcome is worth, in blocks.
-pub const OUTCOME_WORTH: f32 = 0.45;
+pub const OUTCOME_WORTH: f32 = 0.6;
 /// The most passes that one probe waits for at a jump.
 const MOST_PASSES: u32 = 8;
 
@@ -21,7 +21,11 @@ pub struct Outcome {
 
 #[derive(Default)]
 pub struct Candidate {
+    /// Its kind is as it was at the first probe, which is what the model learns from.
     pub trial: Trial,
+    /// Its kind now, and the edge from which that follows as more is proven.
+    pub kind: Kind,
+    pub way: Option<Way>,
     /// The new blocks that a hit should bring, at once or through the goals that it opens.
     pub gain: f32,
     pub attempts: u32,
@@ -34,20 +38,16 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    /// The blocks that a probe should find for its cost, in a round of this many microseconds.
-    pub fn worth(
-        &self,
-        goal: Goal,
-        table: &Table,
-        proof: &Proof,
-        model: &Model,
-        round: f32,
-    ) -> f32 {
+    /// The blocks that a probe should find for its cost in one round.
+    pub fn worth(&self, goal: Goal, table: &Table, proof: &Proof, beliefs: &Beliefs) -> f32 {
+        let Beliefs { ref model, round, duty, .. } = *beliefs;
         let Trial { hits, waited, period, kind } = self.trial;
         let within =
             |live| model.chance_within(live, (waited - self.forgiven) as f32, period, round);
         let (chance, gain) = match goal {
-            Goal::Block(_) => (within(model.live(Kind(kind))), self.gain),
+            Goal::Block(_) => {
+                (within(model.live(self.kind.at_stage(Kind(kind).stage()))), self.gain)
+            }
             Goal::Jump(block) => {
                 // The jump is sure to run, but each pass that goes a known way makes another less likely.
                 let new = match table.edges(block).map(|(edge, _)| proof.edge(edge)).max() {
@@ -55,7 +55,7 @@ impl Candidate {
                     Some(Status::Inferred) => 0.6 * (1.0 + f32::from(hits)).powf(-1.3),
                     _ => 1.0 / (1.0 + f32::from(hits)),
                 };
-                (within(0.99), new * super::knob("JUMP", OUTCOME_WORTH))
+                (within(0.99), new * OUTCOME_WORTH * duty.max(0.2))
             }
         };
         // A hit costs the target about as much again as placing the probe.

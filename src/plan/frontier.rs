@@ -6,10 +6,13 @@ use super::kind::{Kind, Origin};
 use super::spread::mention;
 use crate::address::ElfAddress;
 use crate::inference::Proof;
-use crate::table::{BlockId, Entrance, Exit, Table};
+use crate::table::{BlockId, EdgeId, Entrance, Exit, Table};
 
 /// How many post-dominators a probe may skip ahead.
 const SLIDE_LIMIT: usize = 12;
+
+/// An edge, and the block that it leaves.
+pub type Way = (BlockId, EdgeId);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Goal {
@@ -76,26 +79,26 @@ pub fn goals_after(
     proof: &Proof,
     block: BlockId,
     first: bool,
-    mut goal: impl FnMut(Goal, Kind),
+    mut goal: impl FnMut(Goal, Kind, Option<Way>),
 ) {
     let is_open = |block: &BlockId| !proof.block(*block).is_covered();
     for (edge, target) in table.edges(block).filter(|&(edge, _)| !proof.edge(edge).is_covered()) {
         let kind = Kind::of_edge(table, proof, block, edge);
         if let Some(target) = target.filter(is_open) {
-            goal(Goal::Block(target), kind);
+            goal(Goal::Block(target), kind, Some((block, edge)));
         }
         // The target may later be reached another way, which leaves this outcome hidden.
         if table[block].decides() {
-            goal(Goal::Jump(block), Kind::plain(Origin::Outcome));
+            goal(Goal::Jump(block), Kind::plain(Origin::Outcome), None);
         }
     }
     for mentioned in table.mentions.get(block.index()).iter().copied().filter(is_open) {
-        goal(Goal::Block(mentioned), mention(table, mentioned));
+        goal(Goal::Block(mentioned), mention(table, mentioned), None);
     }
     let function = &table[table[block].function];
     let is_label = |&block: &BlockId| table[block].entrance == Entrance::Side || function.unsure;
     for label in function.blocks().take_while(|_| first).filter(is_label).filter(is_open) {
-        goal(Goal::Block(label), Kind::plain(Origin::Label));
+        goal(Goal::Block(label), Kind::plain(Origin::Label), None);
     }
 }
 

@@ -56,12 +56,14 @@ enum Shape {
     CallsCovered,
 }
 
-/// An origin, a lean and a shape, four bits each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// An origin, a lean, a shape and a stage, four bits each. The stage says how late in the search the
+/// goal was first probed, or is 0: the likeliest goals go first, and samples find others meanwhile.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Kind(pub u16);
 
 impl Kind {
-    pub const WEIGHTS: usize = 48;
+    pub const WEIGHTS: usize = 64;
+    pub const STAGES: usize = 16;
 
     pub fn plain(origin: Origin) -> Self {
         Self(origin as u16)
@@ -72,9 +74,17 @@ impl Kind {
         [Origin::Pointer, Origin::Far].map(Self::plain).contains(&self)
     }
 
+    pub fn stage(self) -> usize {
+        usize::from(self.0 >> 12)
+    }
+
+    pub fn at_stage(self, stage: usize) -> Self {
+        Self(self.0 & 0xfff | (stage.min(Self::STAGES - 1) as u16) << 12)
+    }
+
     /// The model's weights that apply to it.
-    pub fn weights(self) -> [usize; 3] {
-        [0, 1, 2].map(|part| part * 16 + usize::from(self.0 >> (4 * part) & 15))
+    pub fn weights(self) -> [usize; 4] {
+        [0, 1, 2, 3].map(|part| part * 16 + usize::from(self.0 >> (4 * part) & 15))
     }
 
     /// Each weight, in log odds, before any probe has been seen.

@@ -7,7 +7,7 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::candidate::Candidate;
-use super::frontier::{self, Goal};
+use super::frontier::{self, Goal, Way};
 use super::kind::{Kind, Origin};
 use super::model::Model;
 use super::spread::Spread;
@@ -26,6 +26,8 @@ pub struct Beliefs {
     /// The usual length of a round, and the usual period of new code, in microseconds.
     pub round: f32,
     pub period: f32,
+    /// How busy the probed threads are. On quiet ones, registers are too scarce for branch outcomes.
+    pub duty: f32,
 }
 
 pub struct Map {
@@ -67,7 +69,7 @@ impl Map {
             proof,
         };
         for (entry, kind) in frontier::entries(&map.table, &map.scope, &map.functions) {
-            map.add(Goal::Block(entry), kind, beliefs.period as u32, beliefs);
+            map.add(Goal::Block(entry), kind, None, beliefs.period as u32, beliefs);
         }
         map.explore(0, None, beliefs);
         map
@@ -98,9 +100,11 @@ impl Map {
                 &self.proof,
                 block,
                 before.is_none(),
-                |goal, kind| goals.push((goal, kind)),
+                |goal, kind, way| goals.push((goal, kind, way)),
             );
-            goals.drain(..).for_each(|(goal, kind)| self.add(goal, kind, period, beliefs));
+            goals
+                .drain(..)
+                .for_each(|(goal, kind, way)| self.add(goal, kind, way, period, beliefs));
             let targets = self.table.successors.get(block.index()).iter().flatten();
             for &target in targets.filter(|&&target| {
                 self.table[block].decides() && !self.proof.block(target).is_covered()
@@ -162,10 +166,10 @@ impl Map {
     }
 
     /// Adds a goal or, if it is out of scope, the first blocks in scope that it leads to.
-    fn add(&mut self, goal: Goal, kind: Kind, period: u32, beliefs: &Beliefs) {
+    fn add(&mut self, goal: Goal, kind: Kind, way: Option<Way>, period: u32, beliefs: &Beliefs) {
         let function = self.table[goal.block()].function;
         if self.scope[goal.block().index()] {
-            return self.consider(goal, kind, period, beliefs);
+            return self.consider(goal, kind, way, period, beliefs);
         }
         let (Goal::Block(start), true) = (goal, self.functions[function.index()]) else { return };
         let is_far = kind.is_entry() || beliefs.model.live(kind) < 0.1;
@@ -175,7 +179,7 @@ impl Map {
             if self.proof.block(block).is_covered() || self.table[block].function != function {
                 continue;
             } else if self.scope[block.index()] {
-                self.consider(Goal::Block(block), kind, period, beliefs);
+                self.consider(Goal::Block(block), kind, None, period, beliefs);
             } else if !self.crossed[usize::from(is_far)].put(block.index()) {
                 pending.extend(self.table.successors.get(block.index()).iter().flatten());
                 pending.extend(self.table.mentions.get(block.index()));
@@ -184,16 +188,29 @@ impl Map {
     }
 
     /// A goal that several blocks lead to is judged by the likeliest way.
-    fn consider(&mut self, goal: Goal, kind: Kind, period: u32, beliefs: &Beliefs) {
+    fn consider(
+        &mut self,
+        goal: Goal,
+        kind: Kind,
+        way: Option<Way>,
+        period: u32,
+        beliefs: &Beliefs,
+    ) {
         let model = &beliefs.model;
         match self.candidates.get_mut(&goal) {
-            Some(known) if model.live(Kind(known.trial.kind)) >= model.live(kind) => return,
-            Some(known) => (known.trial.kind, known.trial.period) = (kind.0, period),
+            Some(known) if model.live(known.kind) >= model.live(kind) => return,
+            Some(known) => (known.kind, known.way, known.trial.period) = (kind, way, period),
             None => {
-                let trial = Trial { period, kind: kind.0, ..Trial::default() };
+                let trial = Trial { period, ..Trial::default() };
                 self.candidates.insert(
                     goal,
-                    Candidate { trial, gain: self.gain(goal, kind, model), ..Candidate::default() },
+                    Candidate {
+                        trial,
+                        kind,
+                        way,
+                        gain: self.gain(goal, kind, model),
+                        ..Candidate::default()
+                    },
                 );
             }
         }
@@ -218,7 +235,7 @@ impl Map {
             }
         }
         // Most of those blocks will take probes of their own.
-        gain.powf(super::knob("GPOW", 0.8))
+        gain.powf(0.8)
     }
 }
 
@@ -232,7 +249,9 @@ fn rank(
     beliefs: &Beliefs,
 ) -> Option<(u32, Goal)> {
     let is_wanted = !candidate.armed && scope[goal.block().index()] && goal.is_open(table, proof);
-    candidate.priority = is_wanted
-        .then(|| candidate.worth(goal, table, proof, &beliefs.model, beliefs.round).to_bits());
+    if let Some((from, edge)) = candidate.way.filter(|_| is_wanted) {
+        candidate.kind = Kind::of_edge(table, proof, from, edge);
+    }
+    candidate.priority = is_wanted.then(|| candidate.worth(goal, table, proof, beliefs).to_bits());
     Some((candidate.priority?, goal))
 }

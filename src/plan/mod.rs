@@ -13,4 +13,4 @@ mod spread;
 pub use candidate::Outcome;
 pub use odds::{Odds, Unseen};
 pub use pace::{Pace, RoundCost, TIMER_SAMPLE_NANOS};
-pub use planner::{Planner, Probe, Witness, knob};
+pub use planner::{Planner, Probe, Witness};

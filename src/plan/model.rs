@@ -4,7 +4,6 @@
 //! the code that leads to it, or some power of `RARER` less often.
 
 use super::kind::Kind;
-use super::planner::knob;
 use crate::recording::Trial;
 
 const TIERS: usize = 7;
@@ -13,6 +12,8 @@ const RARER: f32 = 8.0;
 const KIND_STRENGTH: f32 = 4.0;
 const TIER_STRENGTH: f32 = 300.0;
 
+const STAGE_TRIALS: u32 = 100;
+
 type Tiers = [f32; TIERS];
 
 #[derive(Clone, Debug)]
@@ -20,18 +21,13 @@ pub struct Model {
     weights: [f32; Kind::WEIGHTS],
     /// The share of live goals in each tier of rarity.
     tiers: Tiers,
+    /// The latest stage of which enough is known. Goals that were never probed count as of it.
+    stage: usize,
 }
 
-/// The shares of the tiers before any probe has been seen. Those too rare to have been probed for
-/// long enough keep this shape.
-fn prior_tiers() -> Tiers {
-    let tail = |tier: i32| knob("T2", 0.05) * knob("TD", 0.45).powi(tier - 2);
-    normalised(std::array::from_fn(|tier| match tier {
-        0 => 0.7,
-        1 => 0.2,
-        _ => tail(tier as i32),
-    }))
-}
+/// The shares of the tiers before any probe has been seen. Those that are too rare to have been
+/// probed for long enough keep this shape.
+const PRIOR_TIERS: Tiers = [0.71, 0.2, 0.05, 0.023, 0.01, 0.005, 0.002];
 
 fn normalised(tiers: Tiers) -> Tiers {
     let sum: f32 = tiers.iter().sum();
@@ -50,12 +46,13 @@ fn by_tier(waited: f32, period: u32) -> [(f32, f32); TIERS] {
 
 impl Default for Model {
     fn default() -> Self {
-        Self { weights: Kind::priors(), tiers: prior_tiers() }
+        Self { weights: Kind::priors(), tiers: PRIOR_TIERS, stage: 0 }
     }
 }
 
 impl Model {
     pub fn live(&self, kind: Kind) -> f32 {
+        let kind = if kind.stage() == 0 { kind.at_stage(self.stage) } else { kind };
         let log_odds: f32 = kind.weights().iter().map(|&weight| self.weights[weight]).sum();
         1.0 / (1.0 + (-log_odds).exp())
     }
@@ -83,7 +80,8 @@ impl Model {
             std::array::from_fn(|at| KIND_STRENGTH * (priors[at] - self.weights[at]));
         let mut curve = [KIND_STRENGTH; Kind::WEIGHTS];
         let (mut hits, mut chances) =
-            (prior_tiers().map(|share| share * TIER_STRENGTH), [TIER_STRENGTH; TIERS]);
+            (PRIOR_TIERS.map(|share| share * TIER_STRENGTH), [TIER_STRENGTH; TIERS]);
+        let mut stages = [0; Kind::STAGES];
         for trial in trials.filter(|trial| trial.waited > 0) {
             let (live, tiers) =
                 (self.live(Kind(trial.kind)), by_tier(trial.waited as f32, trial.period));
@@ -102,13 +100,15 @@ impl Model {
                     .for_each(|(sum, (_, root))| *sum += live * (1.0 - root * root) / missed);
                 live * unhit / missed
             };
+            stages[Kind(trial.kind).stage()] += 1;
             for weight in Kind(trial.kind).weights() {
                 slope[weight] += after - live;
                 curve[weight] += live * (1.0 - live);
             }
         }
+        self.stage = stages.iter().rposition(|&trials| trials >= STAGE_TRIALS).unwrap_or(0);
         for (at, weight) in self.weights.iter_mut().enumerate() {
-            *weight += (0.5 * slope[at] / curve[at]).clamp(-0.5, 0.5);
+            *weight += (0.4 * slope[at] / curve[at]).clamp(-0.5, 0.5);
         }
         self.tiers =
             normalised(std::array::from_fn(|at| (self.tiers[at] * hits[at] / chances[at]).sqrt()));

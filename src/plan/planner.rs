@@ -16,20 +16,12 @@ use crate::inference::Proof;
 use crate::recording::{Fact, ModuleIndex, Trial};
 use crate::table::{BlockId, Table};
 
-pub fn knob(name: &str, default: f32) -> f32 {
-    static KNOBS: std::sync::OnceLock<Vec<(String, f32)>> = std::sync::OnceLock::new();
-    let knobs = KNOBS.get_or_init(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?)))
-            .collect()
-    });
-    knobs.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
-}
-
 /// The whole budget is spent while a new block costs a busy thread less than this many nanoseconds.
 const PRICE: f64 = 50_000.0;
 /// Discoveries are remembered for about this many nanoseconds of cost.
 const MEMORY: f64 = 4e6;
+/// When nothing is found, the appetite falls as this many seconds over those watched, to the least.
+const PATIENCE: f64 = 0.8;
 const LEAST_APPETITE: f64 = 0.015;
 /// New code in scope counts as this many discoveries, so that probing starts at full pace.
 const HEAD_START: f64 = 100.0;
@@ -59,20 +51,26 @@ pub struct Planner {
     /// Recent discoveries and what they cost, both fading as more is spent.
     found: f64,
     cost: f64,
+    /// The CPU time of probed threads so far.
+    seconds: f64,
     /// Discoveries had dried up.
     dry: bool,
+    /// How many goals have been probed.
+    tried: u32,
     takes_until_rebuild: usize,
 }
 
 impl Default for Planner {
     fn default() -> Self {
-        let beliefs = Beliefs { model: Model::default(), round: 2000.0, period: 200.0 };
+        let beliefs = Beliefs { model: Model::default(), round: 2000.0, period: 200.0, duty: 1.0 };
         Self {
             maps: BTreeMap::new(),
             beliefs,
             found: 0.0,
             cost: 1.0,
+            seconds: 0.0,
             dry: false,
+            tried: 0,
             takes_until_rebuild: 0,
         }
     }
@@ -149,6 +147,11 @@ impl Planner {
         let candidate = map.candidates.get_mut(&goal)?;
         (candidate.priority, candidate.armed) = (None, true);
         self.takes_until_rebuild -= 1;
+        if candidate.attempts == 0 {
+            self.tried += 1;
+            let stage = 1.0 + (1.0 + self.tried as f32 / 300.0).log(1.4);
+            candidate.trial.kind = candidate.kind.at_stage(stage as usize).0;
+        }
         let address = goal.address(&map.table, &map.proof, candidate.slides());
         Some(Probe { module, address, passes: candidate.passes(goal), goal, foreign })
     }
@@ -169,24 +172,33 @@ impl Planner {
 
     /// A round of probes has ended, in which the thread ran for this long.
     pub fn end_round(&mut self, micros: u32, cost: &RoundCost) {
+        self.seconds += f64::from(micros) / 1e6;
         self.beliefs.round += 0.05 * (micros as f32 - self.beliefs.round);
+        self.beliefs.duty += 0.05 * (cost.duty as f32 - self.beliefs.duty);
         let fade = (-cost.burden() / MEMORY).exp();
         (self.found, self.cost) = (self.found * fade, self.cost * fade + cost.burden());
         let appetite = self.appetite();
-        if self.dry && appetite > 0.5 {
+        if self.dry && appetite > 0.9 {
             // The workload has changed, so code that did not run before deserves another look.
             let candidates = self.maps.values_mut().flat_map(|map| map.candidates.values_mut());
             candidates.for_each(|candidate| candidate.forgiven = candidate.trial.waited);
             self.takes_until_rebuild = 0;
         }
-        self.dry = appetite < if self.dry { 0.5 } else { 2.0 * LEAST_APPETITE };
+        self.dry = if self.dry { appetite <= 0.9 } else { self.yielded() < LEAST_APPETITE };
     }
 
     /// The share of the budget that is worth spending, given what has been found of late.
     pub fn appetite(&self) -> f64 {
-        (self.found / self.cost * PRICE * f64::from(knob("PRICE", 1.0)))
-            .powi(2)
-            .clamp(LEAST_APPETITE, 1.0)
+        self.yielded().clamp(self.least_appetite(), 1.0)
+    }
+
+    fn yielded(&self) -> f64 {
+        (self.found / self.cost * PRICE).powi(2)
+    }
+
+    /// Rare code is found only by going round the goals again and again, so that never quite stops.
+    fn least_appetite(&self) -> f64 {
+        (PATIENCE / self.seconds).clamp(LEAST_APPETITE, 0.1)
     }
 
     /// Learns from the trials so far, and ranks every goal afresh.

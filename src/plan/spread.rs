@@ -27,7 +27,7 @@ impl<'a> Spread<'a> {
     }
 
     pub fn offer(&mut self, block: BlockId, chance: f32) {
-        if chance >= super::knob("NEG", NEGLIGIBLE) && !self.proof.block(block).is_covered() {
+        if chance >= NEGLIGIBLE && !self.proof.block(block).is_covered() {
             self.queue.push((chance.to_bits(), block));
         }
     }
@@ -44,7 +44,7 @@ impl<'a> Spread<'a> {
         for (id, target) in table.edges(block) {
             // One edge is taken for sure, and each of the others with its usual chance.
             let first = live(id) / total;
-            let taken = chance * (first + (1.0 - first) * live(id) * super::knob("BOTH", 1.0));
+            let taken = chance * (first + (1.0 - first) * live(id));
             edge(id, taken);
             target.into_iter().for_each(|target| self.offer(target, taken));
         }
@@ -55,10 +55,7 @@ impl<'a> Spread<'a> {
             self.offer(later, chance * GOES_ON);
         }
         for &mentioned in table.mentions.get(block.index()) {
-            self.offer(
-                mentioned,
-                super::knob("BOTH", 1.0) * chance * model.live(mention(table, mentioned)),
-            );
+            self.offer(mentioned, chance * model.live(mention(table, mentioned)));
         }
     }
 }

@@ -6,14 +6,17 @@
 //! interrupts the thread half as often as switching probes one by one.
 
 mod breakpoint;
+mod scout;
 
 use std::io;
 use std::time::Duration;
 
 use perf_event::events::Software;
-use perf_event::{Counter, ReadFormat, Sampler};
+use perf_event::{ReadFormat, Sampler};
 
 pub use breakpoint::{Breakpoint, Request};
+use scout::Scout;
+pub use scout::without_scouts;
 
 use crate::capture::perf::parse_sample;
 use crate::capture::{Cause, Sample, Task};
@@ -30,7 +33,7 @@ pub struct Bank {
     /// Declared before the leader, so that they are closed first.
     moving: Vec<(Request, Breakpoint)>,
     /// A fast timer, whose samples come as hits.
-    scout: Option<Counter>,
+    scout: Option<Scout>,
     /// Counts the thread's time while the group is on, and owns the ring.
     leader: Sampler,
     ring_bytes: u32,
@@ -56,7 +59,8 @@ pub struct Placed {
 }
 
 impl Bank {
-    pub fn open(task: Task) -> io::Result<Self> {
+    /// Without `roomy`, its hits have short stacks and it takes little locked memory.
+    pub fn open(task: Task, roomy: bool) -> io::Result<Self> {
         let open = |ring_bytes: u32| {
             let mut builder = breakpoint::builder(Software::DUMMY, task, 8);
             // Nothing waits on the ring, and each wake-up would cost the thread an interrupt.
@@ -73,7 +77,7 @@ impl Bank {
                 ran: Duration::ZERO,
             })
         };
-        open(RING_BYTES[0]).or_else(|_: io::Error| open(RING_BYTES[1]))
+        open(RING_BYTES[usize::from(!roomy)]).or_else(|_: io::Error| open(RING_BYTES[1]))
     }
 
     /// Arms a probe that stays on while the others move. Its hit comes with theirs.
@@ -105,17 +109,6 @@ impl Bank {
 
     pub fn is_scouting(&self) -> bool {
         self.scout.is_some()
-    }
-
-    fn open_scout(&mut self, (period, stack_bytes): (u64, u32)) -> io::Result<Counter> {
-        let mut builder = breakpoint::builder(
-            Software::CPU_CLOCK,
-            self.task,
-            stack_bytes.min(self.ring_bytes / 32),
-        );
-        let timer =
-            builder.sample_period(period).enabled(true).build_with_group(&mut self.leader)?;
-        breakpoint::redirect(&timer, &self.leader).map(|()| timer)
     }
 
     /// Shortens the stack copy so that the ring holds every hit of every register.
@@ -152,8 +145,11 @@ impl Paused<'_> {
         }
         drop(kept);
         // Without a scout there is less evidence, and nothing worse.
-        bank.scout =
-            scout.and_then(|scout| bank.scout.take().or_else(|| bank.open_scout(scout).ok()));
+        let mut open = |(period, stack_bytes): (u64, u32)| {
+            Scout::open(bank.task, period, stack_bytes.min(bank.ring_bytes / 32), &mut bank.leader)
+        };
+        let scout = scout.filter(|_| !bank.moving.is_empty() && scout::allowed());
+        bank.scout = scout.and_then(|scout| bank.scout.take().or_else(|| open(scout).ok()));
         placed.armed = bank.moving.len();
         placed.error = bank.leader.enable().err().or(placed.error);
         placed

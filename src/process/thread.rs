@@ -79,6 +79,11 @@ impl Stat {
         self.state == 'S'
     }
 
+    /// A signal is killing it, though it may still sleep while its core is dumped.
+    pub fn is_killed(&self) -> bool {
+        self.flags & (libc::PF_SIGNALED | libc::PF_DUMPCORE) as u64 != 0
+    }
+
     pub fn is_exiting(&self) -> bool {
         matches!(self.state, 'Z' | 'X') || self.flags & libc::PF_EXITING as u64 != 0
     }

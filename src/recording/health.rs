@@ -15,7 +15,7 @@ pub struct Health {
     pub unplaced: Duration,
     pub probes: u64,
     pub probe_hits: u64,
-    /// The target's CPU time that passed with probes armed.
+    /// The target's CPU time that passed with probes armed, in earlier periods of a rotation too.
     pub probed: Duration,
     /// An estimate of the time taken from the target's threads.
     pub cost: Duration,

@@ -10,7 +10,7 @@ use super::intake::Intake;
 use super::keeping::Keeping;
 use super::library::{Done, Library};
 use super::prober::Prober;
-use super::rate::Rate;
+use super::rate::{Rate, Usage};
 use super::recorder::Recorder;
 use super::round::Work;
 use super::saver::Reason;
@@ -51,9 +51,9 @@ pub struct Engine {
     pub(super) changed: bool,
     /// The scope and the watches are known to match some code, or may match some later.
     pub(super) checked: bool,
+    pub(super) launched: bool,
     started: u64,
-    /// The times of the last two ticks, latest first.
-    ticks: [u64; 2],
+    ticked: u64,
     retracted: u64,
 }
 
@@ -67,7 +67,7 @@ impl Engine {
         let keeping = Keeping::start(output)?;
         let (pid, launched) = (target.pid(), matches!(target, Target::Launch(_)));
         let frequency =
-            Rate::new(&settings, settings.capture.backend.unwrap_or(Backend::Perf)).frequency(0);
+            Rate::new(&settings, settings.capture.backend.unwrap_or(Backend::Perf)).frequency;
         let started = capture::now();
         let capture = Capture::start(target, &capture::Settings { frequency, ..settings.capture })?;
         let (backend, rate) = (capture.backend(), Rate::new(&settings, capture.backend()));
@@ -81,7 +81,7 @@ impl Engine {
             target_exited: false,
             backend,
             clock: settings.capture.clock,
-            frequency: rate.frequency(0),
+            frequency: rate.frequency,
             threads: Vec::new(),
             samples: Default::default(),
             health: Health { notices: rate.notice().into_iter().collect(), ..Health::default() },
@@ -96,7 +96,7 @@ impl Engine {
             "the ptrace back end has no probes; `sampcov doctor` says how to get perf".to_owned()
         });
         Ok(Self {
-            prober: Prober::new(settings.probes && rate.probe_share(0) > 1e-4, obstacle),
+            prober: Prober::new(settings.probes && rate.probe_share(1.0) > 1e-4, obstacle),
             intake: Intake::new(Recorder::new(recording, started)),
             spaces: Spaces::default(),
             planner: Planner::default(),
@@ -105,7 +105,8 @@ impl Engine {
             focus: None,
             changed: true,
             checked: launched,
-            ticks: [started; 2],
+            launched,
+            ticked: started,
             retracted: started,
             settings,
             scope,
@@ -152,7 +153,7 @@ impl Engine {
             (self.capture.events().clone(), self.library.done.clone(), commands.clone());
         loop {
             let now = capture::now();
-            let tick = self.ticks[0] + ((now - self.started) / 10).clamp(FIRST_TICK, TICK);
+            let tick = self.ticked + ((now - self.started) / 10).clamp(FIRST_TICK, TICK);
             let probes = self.prober.next_due().unwrap_or(u64::MAX);
             if now >= end {
                 return Ok(());
@@ -198,7 +199,7 @@ impl Engine {
     }
 
     fn take_events(&mut self, batch: Vec<Event>) {
-        let (mut remapped, mut new_modules) = (false, false);
+        let (mut remapped, mut new_modules, mut forked) = (false, false, false);
         for event in batch {
             match &event {
                 Event::Sample(sample) => {
@@ -211,10 +212,9 @@ impl Engine {
                 {
                     self.lose_code(*pid)
                 }
-                Event::Executed { pid } => self.lose_code(*pid),
-                &Event::Exited(task) if self.prober.posts.iter().any(|post| post.task == task) => {
-                    self.with_prober(|prober, round| prober.leave(round, |post| post.task == task));
-                }
+                Event::Executed { pid } => self.executed(*pid),
+                Event::Forked { .. } => forked = true,
+                Event::Exited(task) => self.exited(*task),
                 _ => {}
             }
             let recorder = &mut self.intake.recorder;
@@ -235,13 +235,9 @@ impl Engine {
         }
         if new_modules {
             self.aim(false);
+        } else if forked && !self.watches.all().is_empty() {
+            self.post_probes(capture::now());
         }
-    }
-
-    /// The process has other code now at addresses where its probes may lie.
-    fn lose_code(&mut self, pid: i32) {
-        self.prober.abandon(pid, &mut self.planner);
-        self.intake.evidence.remapped(pid);
     }
 
     pub(super) fn take_result(&mut self, index: ModuleIndex, done: Done) {
@@ -265,20 +261,23 @@ impl Engine {
     }
 
     fn tick(&mut self, now: u64) -> Result<(), Error> {
-        // The capture has had two ticks of time to report what happened before them.
-        if self.capture.events().is_empty() && now - self.ticks[1] >= TICK {
-            self.intake.evidence.advance(self.ticks[1].saturating_sub(TICK));
+        let reported = self.capture.reported();
+        if self.capture.events().is_empty() {
+            self.intake.evidence.advance(reported);
         }
-        self.intake.ask_after_threads(self.ticks[0], &self.spaces);
+        self.confirm_watch_hits();
+        self.intake.ask_after_threads(self.ticked, &self.spaces);
         self.changed |= self.intake.evidence.release(&mut self.intake.recorder.recording.modules);
-        self.ticks = [now, self.ticks[0]];
+        self.ticked = now;
         if now > self.retracted + RETRACTION && std::mem::take(&mut self.intake.evidence.retracted)
         {
             self.retracted = now;
             self.aim(true);
         }
         self.library.locate(self.intake.recorder.take_unnamed());
-        self.capture.set_frequency(self.rate.frequency(self.intake.recorder.samples));
+        let Recorder { samples, sampled, .. } = self.intake.recorder;
+        self.rate.update(Usage { samples, sampled, probing: self.work.cost_when_busy });
+        self.capture.set_frequency(self.rate.frequency);
         self.post_probes(now);
         let is_settled =
             !self.intake.recorder.recording.modules.is_empty() && !self.library.is_studying();
@@ -324,7 +323,8 @@ impl Engine {
             self.take_events(batch);
         }
         self.intake.ask_after_threads(now, &self.spaces);
-        self.intake.evidence.advance(now);
+        self.intake.evidence.advance(u64::MAX);
+        self.confirm_watch_hits();
         self.intake.evidence.release(&mut self.intake.recorder.recording.modules);
         self.intake.recorder.stop(now);
     }

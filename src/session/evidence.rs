@@ -36,6 +36,7 @@ struct Held {
     time: u64,
     /// How many more timer samples of the thread it waits for.
     signs: u8,
+    in_handler: bool,
 }
 
 impl Evidence {
@@ -90,9 +91,10 @@ impl Evidence {
         let earlier = self.held.get_mut(&sample.task);
         let earlier =
             earlier.into_iter().flatten().filter(|held| held.time <= sample.time && held.signs > 0);
-        let in_handler = steps.iter().any(|step| step.kind == Kind::Interrupted);
+        // A coroutine's outermost frame has no call before it either.
+        let in_handler = steps.iter().rev().skip(1).any(|step| step.kind == Kind::Interrupted);
         for held in earlier {
-            if in_handler && !held.facts.is_empty() {
+            if in_handler && !held.in_handler && !held.facts.is_empty() {
                 // The signal may be a fault of the very code that was about to run.
                 (held.facts, self.retracted) = (Facts::new(), true);
             }
@@ -109,6 +111,7 @@ impl Evidence {
             held.extend(has_room.then_some(Held {
                 facts,
                 time: sample.time,
+                in_handler,
                 signs: if rests { 0 } else { SIGNS },
             }));
         }
@@ -140,6 +143,10 @@ impl Evidence {
                 (held.facts, self.retracted) = (Facts::new(), true);
             }
         }
+    }
+
+    pub fn horizon(&self) -> u64 {
+        self.horizon
     }
 
     pub fn advance(&mut self, horizon: u64) {

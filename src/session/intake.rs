@@ -90,7 +90,8 @@ impl Intake {
         let silent: Vec<Task> = self.evidence.silent(before).take(MOST_LOOKUPS).collect();
         for task in silent {
             let now = capture::now();
-            match Stat::read(task).filter(|stat| !stat.is_exiting()) {
+            match Stat::read(task).filter(|stat| stat.is_killed() || !stat.is_exiting()) {
+                Some(stat) if stat.is_killed() => self.evidence.settle(task, u64::MAX, false),
                 // A fault would have ended the whole process.
                 None => self.evidence.settle(task, before, process::is_alive(task.pid)),
                 Some(stat) if stat.is_asleep() => {

@@ -148,14 +148,11 @@ impl Engine {
         self.library.locate(self.intake.recorder.take_unnamed());
         self.library.hurry();
         while self.library.is_locating() || self.library.is_studying() {
-            let Ok((module, done)) = self.library.done.recv() else { break };
-            self.take_result(module, done);
+            if let Ok((module, done)) = self.library.done.recv_timeout(Duration::from_millis(100)) {
+                self.take_result(module, done);
+            }
         }
-        let mismatch = if self.checked && !self.intake.recorder.run().launched {
-            None
-        } else {
-            self.check().err()
-        };
+        let mismatch = if self.checked && !self.launched { None } else { self.check().err() };
         self.close_period();
         let recording = self.snapshot();
         self.keeping.saver.save(recording.clone(), Reason::Checkpoint);
@@ -181,10 +178,9 @@ impl Engine {
         let health = &mut recorder.run().health;
         health.lost_samples = status.lost_samples.saturating_sub(before.lost_samples);
         health.unplaced = status.unplaced.saturating_sub(before.unplaced);
-        let probes = self.work.since(&self.keeping.work_before);
-        (health.probes, health.probe_hits, health.probed) =
-            (probes.probes, probes.hits, probes.ran);
-        health.cost = timer_cost + probes.cost;
+        let (work, before) = (self.work, self.keeping.work_before);
+        (health.probes, health.probe_hits) = (work.probes - before.probes, work.hits - before.hits);
+        (health.probed, health.cost) = (work.ran, timer_cost + work.cost - before.cost);
         let others = self.spaces.notices().into_iter().chain(self.library.notices());
         health.notices.extend(
             status.notices.into_iter().chain(others).chain(self.prober.notices.iter().cloned()),
@@ -203,8 +199,8 @@ impl Engine {
             .iter()
             .map(|(task, cost)| cost - meter.costs.get(task).unwrap_or(&0.0))
             .fold(0.0, f64::max);
-        let timer = (meter.samples_per_second * self.rate.sample_nanos / 1e9)
-            .min(self.rate.timer_share(samples));
+        let timer =
+            (meter.samples_per_second * self.rate.sample_nanos / 1e9).min(self.rate.timer_share());
         meter.cost = timer + spent / 1e9 / seconds;
         (meter.time, meter.samples, meter.probes, meter.costs) = (now, samples, probes, costs);
     }

@@ -208,11 +208,11 @@ impl Library {
     }
 
     pub fn is_locating(&self) -> bool {
-        !self.locating.is_empty()
+        !self.locating.is_empty() && self.lines.is_alive()
     }
 
     pub fn is_studying(&self) -> bool {
-        !self.studying.is_empty()
+        !self.studying.is_empty() && self.studies.is_alive()
     }
 
     /// The first job of each worker, unless it is only looking up a few more addresses.

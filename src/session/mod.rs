@@ -98,3 +98,8 @@ impl Session {
         self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
+
+/// Runs something that suspends sampcov, at a moment when that can cost no target anything.
+pub fn suspend<T>(stop: impl FnOnce() -> T) -> T {
+    crate::probe::without_scouts(|| capture::ptrace::between_samples(stop))
+}

@@ -21,6 +21,7 @@ const MOST_ECHOES: usize = 512;
 
 pub struct Post {
     pub task: Task,
+    pub opened: u64,
     /// Declared before the bank, so that they are closed before their ring.
     pins: Vec<(Spot, RuntimeAddress, Breakpoint)>,
     bank: Bank,
@@ -45,12 +46,13 @@ pub struct Post {
 }
 
 impl Post {
-    pub fn open(task: Task, modules: Vec<ModuleIndex>) -> io::Result<Self> {
+    pub fn open(task: Task, modules: Vec<ModuleIndex>, roomy: bool) -> io::Result<Self> {
         let started = (capture::now(), Schedule::read(task).unwrap_or_default());
         Ok(Self {
             task,
             pins: Vec::new(),
-            bank: Bank::open(task)?,
+            bank: Bank::open(task, roomy)?,
+            opened: capture::now(),
             out: Vec::new(),
             hits: Vec::new(),
             echoes: VecDeque::new(),
@@ -77,8 +79,12 @@ impl Post {
         let (unpaid, age) = (self.pace.wait(share) as u64, now.saturating_sub(self.started.0));
         let pause = if is_still { age / 3 } else { unpaid };
         self.due = now + pause.clamp(SOONEST, LATEST);
-        // A scout costs for as long as it is on, so it is not left to a thread that is out of sight.
-        if self.bank.is_scouting() { !is_still || age > LATEST } else { !is_still && unpaid == 0 }
+        if self.costs_while_armed() { !is_still || age > LATEST } else { !is_still && unpaid == 0 }
+    }
+
+    /// Such probes cannot be left in place until the next round has been paid for.
+    fn costs_while_armed(&self) -> bool {
+        self.bank.is_scouting() || self.is_probing() && self.pace.is_restless()
     }
 
     /// Ends the round, and starts one with at most `most` probes. `others` are the threads that
@@ -90,6 +96,7 @@ impl Post {
         others: &[i32],
         share: f64,
     ) -> io::Result<()> {
+        let scouted = self.bank.is_scouting();
         let mut paused = self.bank.pause()?;
         let (start, now) = (self.started.0, capture::now());
         let span = Span { start, wall: now.saturating_sub(start).max(1) as f64, ran: paused.ran };
@@ -97,19 +104,23 @@ impl Post {
             span.ran.as_nanos() as f64,
             self.looked.1.queued.saturating_sub(self.started.1.queued),
         );
-        self.pace.observe(span.wall, ran + queued as f64);
+        let turns = self.looked.1.turns.saturating_sub(self.started.1.turns);
+        self.pace.observe(span.wall, ran + queued as f64, turns);
+        let standing =
+            self.pace.standing(ran, scouted, if self.out.is_empty() { 0 } else { turns });
         note_echoes(&paused.hits, &self.out, &mut self.echoes);
         self.hits.append(&mut paused.hits);
         let cost = round.settle(
             std::mem::take(&mut self.out),
             std::mem::take(&mut self.hits),
             span,
-            self.pace.duty(),
+            standing,
         );
         self.pace.spend(&cost);
         self.cost += cost.nanos();
 
-        let room = most.min(REGISTERS.saturating_sub(self.pins.len()));
+        let rests = self.pace.is_restless() && self.pace.wait(share) > 0.0;
+        let room = if rests { 0 } else { most.min(REGISTERS.saturating_sub(self.pins.len())) };
         self.out.extend((0..room).map_while(|_| round.take(self.task, &mut self.modules, others)));
         // A scout's samples could fill the ring, and so lose the hit of a watch.
         let may_scout = ran > 0.0 && !self.out.is_empty() && self.pins.is_empty();
@@ -121,12 +132,10 @@ impl Post {
         }
         round.work.probes += u64::from(placed.opened);
         (self.started, self.was_busy) = ((capture::now(), self.looked.1), ran > 0.3 * span.wall);
-        let pause = if scout.is_some() {
-            0
-        } else if self.is_probing() {
-            self.pace.wait(share) as u64
-        } else {
-            LATEST
+        let pause = match self.is_probing() {
+            true if self.costs_while_armed() => 0,
+            false if !rests => LATEST,
+            _ => self.pace.wait(share) as u64,
         };
         self.due = now + pause.clamp(SOONEST, LATEST);
         placed.error.map_or(Ok(()), Err)
@@ -135,6 +144,11 @@ impl Post {
     /// Takes the probes off and ignores their hits.
     pub fn abandon(self, planner: &mut Planner) {
         self.out.iter().for_each(|(probe, _)| _ = planner.settle(probe, Outcome::default()));
+    }
+
+    /// The share of recent time for which the thread wanted a CPU.
+    pub fn duty(&self) -> f64 {
+        self.pace.duty()
     }
 
     pub fn is_probing(&self) -> bool {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::io;
 
 use super::post::Post;
+use super::rate::Rate;
 use super::round::Round;
 use super::watches::Spot;
 use crate::address::ElfAddress;
@@ -48,11 +49,11 @@ impl Prober {
         self.posts.iter().take(MOST_PROBED).map(|post| post.due).min().filter(|_| self.discovers)
     }
 
-    /// Moves the probes of each thread that is due. Probes may take `share` of its time.
-    pub fn step(&mut self, now: u64, share: f64, round: &mut Round) {
+    /// Moves the probes of each thread that is due.
+    pub fn step(&mut self, now: u64, rate: &Rate, round: &mut Round) {
         for index in 0..self.posts.len().min(MOST_PROBED) {
-            let share = share * round.planner.appetite();
             let post = &mut self.posts[index];
+            let share = rate.probe_share(post.duty()) * round.planner.appetite();
             if post.due <= now && post.is_ready(now, share) {
                 let is_active =
                     |post: &&Post| post.is_probing() && post.due < now + STALE_NANOS / 10;
@@ -146,7 +147,7 @@ impl Prober {
         newcomers.truncate((most + idle.len()).saturating_sub(self.posts.len()));
         self.leave(round, |post| idle.contains(&post.task));
         for (task, modules) in newcomers {
-            match Post::open(task, modules) {
+            match Post::open(task, modules, self.posts.len() < MOST_PROBED) {
                 Ok(post) => self.posts.push(post),
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
                 Err(error) => {

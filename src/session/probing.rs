@@ -4,46 +4,79 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashSet;
 
 use super::Focus;
 use super::engine::Engine;
 use super::prober::Prober;
 use super::round::Round;
-use crate::capture::{self, Sample};
+use crate::capture::{self, Sample, Task};
 use crate::plan::Planner;
 use crate::recording::ModuleIndex;
 use crate::table::Table;
 
 impl Engine {
-    /// Lends the prober all that a round needs, and records the hits of watches.
+    /// Lends the prober all that a round needs.
     pub(super) fn with_prober(&mut self, job: impl FnOnce(&mut Prober, &mut Round)) {
-        let Self { prober, planner, spaces, intake, watches, .. } = self;
-        let mut watch_hits = Vec::new();
+        let Self { prober, planner, spaces, intake, watches, work, .. } = self;
         let on_hit = &mut |hit: Sample, period, planner: &mut Planner| {
             intake.prove(&hit, period, spaces, planner);
-            let code = hit.registers.ip().and_then(|ip| spaces.resolve(hit.task.pid, ip));
-            let spots =
-                watches.all().iter().filter(|spot| Some((spot.module, spot.address)) == code);
-            let hit_watches: Vec<usize> = spots.map(|spot| spot.watch).collect();
-            if !hit_watches.is_empty() {
-                watch_hits.push((hit, hit_watches));
+            if let Some(code) = hit.registers.ip().and_then(|ip| spaces.resolve(hit.task.pid, ip)) {
+                watches.suspect(code, hit);
             }
         };
-        job(prober, &mut Round { planner, spaces, work: &mut self.work, on_hit });
-        watch_hits.sort_by_key(|(hit, _)| hit.time);
-        for (hit, watch) in watch_hits
-            .iter()
-            .flat_map(|(hit, watches)| watches.iter().map(move |&watch| (hit, watch)))
-        {
-            intake.watch_hit(watch, hit, spaces);
-            watches.remove(watch);
+        job(prober, &mut Round { planner, spaces, work, on_hit });
+    }
+
+    /// Records the hits of watches that are known to lie in the code that they seem to.
+    pub(super) fn confirm_watch_hits(&mut self) {
+        let horizon = self.intake.evidence.horizon();
+        self.record_watch_hits(|hit| hit.time <= horizon);
+    }
+
+    fn record_watch_hits(&mut self, is_sure: impl Fn(&Sample) -> bool) {
+        for (watch, hit) in self.watches.confirm(is_sure) {
+            self.intake.watch_hit(watch, &hit, &mut self.spaces);
             self.changed = true;
         }
     }
 
+    /// The process has other code now at addresses where its probes may lie.
+    pub(super) fn lose_code(&mut self, pid: i32) {
+        self.confirm_watch_hits();
+        self.prober.abandon(pid, &mut self.planner);
+        self.watches.doubt(pid);
+        self.intake.evidence.remapped(pid);
+    }
+
+    /// `exec` removes the probes that it finds, so if all are older than it, all hits are true.
+    pub(super) fn executed(&mut self, pid: i32) {
+        let horizon = self.intake.evidence.horizon();
+        if self.prober.posts.iter().all(|post| post.task.pid != pid || post.opened <= horizon) {
+            self.with_prober(|prober, round| prober.leave(round, |post| post.task.pid == pid));
+            self.record_watch_hits(|hit| hit.task.pid == pid);
+        }
+        self.lose_code(pid);
+    }
+
+    pub(super) fn exited(&mut self, task: Task) {
+        if self.prober.posts.iter().any(|post| post.task == task) {
+            self.with_prober(|prober, round| prober.leave(round, |post| post.task == task));
+        } else if self.may_probe {
+            self.watches.missed += usize::from(self.may_hit_a_watch(task));
+        }
+    }
+
+    fn may_hit_a_watch(&self, task: Task) -> bool {
+        self.watches
+            .all()
+            .iter()
+            .any(|spot| self.spaces.runtime_address(task.pid, spot.module, spot.address).is_some())
+    }
+
     pub(super) fn move_probes(&mut self, now: u64) {
-        let share = self.rate.probe_share(self.intake.recorder.samples);
-        self.with_prober(|prober, round| prober.step(now, share, round));
+        let rate = self.rate;
+        self.with_prober(|prober, round| prober.step(now, &rate, round));
     }
 
     /// Chooses the threads to probe, and keeps the watches in place on them.
@@ -60,6 +93,22 @@ impl Engine {
             prober.pin(now, &spots, &all, round);
         });
         self.note_watched(now);
+        if !all.is_empty() {
+            let posted: FxHashSet<Task> = self.prober.posts.iter().map(|post| post.task).collect();
+            let mut bare: Vec<Task> = self
+                .intake
+                .recorder
+                .threads
+                .live()
+                .map(|(task, _)| task)
+                .filter(|task| !posted.contains(task))
+                .collect();
+            bare.sort_unstable();
+            let processes = bare
+                .chunk_by(|a, b| a.pid == b.pid)
+                .filter(|threads| self.may_hit_a_watch(threads[0]));
+            self.watches.bare = processes.map(<[Task]>::len).sum();
+        }
     }
 
     /// Extends the time for which each thread has been watched without a gap.

@@ -31,8 +31,9 @@ pub struct Recorder {
     /// When the run began, by the clock of samples.
     pub start: u64,
     end: u64,
-    /// Samples of running threads, in all periods.
+    /// Samples of running threads, and the time that they stand for, in all periods.
     pub samples: u64,
+    pub sampled: Duration,
     /// Addresses that have come up in stacks, and those of them that are still to be named.
     addresses: FxHashSet<(ModuleIndex, ElfAddress)>,
     unnamed: Vec<(ModuleIndex, ElfAddress)>,
@@ -52,6 +53,7 @@ impl Recorder {
             start,
             end: u64::MAX,
             samples: 0,
+            sampled: Duration::ZERO,
             addresses: FxHashSet::default(),
             unnamed: Vec::new(),
             recent: VecDeque::new(),
@@ -100,6 +102,7 @@ impl Recorder {
         let waiting = matches!(sample.cause, Cause::Waiting { .. });
         if !waiting {
             self.samples += 1;
+            self.sampled += Duration::from_nanos(nanos);
             self.threads.sampled(sample.task, sample.time);
             // Only a value beyond any real time could fail.
             _ = self.intervals.record(nanos / 1000);

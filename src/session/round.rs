@@ -37,6 +37,7 @@ pub struct Work {
     /// The CPU time of threads while they had probes, and an estimate of the time taken from them.
     pub ran: Duration,
     pub cost: Duration,
+    pub cost_when_busy: Duration,
 }
 
 /// When a round began and how long it took, in nanoseconds, and how much of that the thread ran.
@@ -47,22 +48,21 @@ pub struct Span {
     pub ran: Duration,
 }
 
-impl Work {
-    pub fn since(&self, before: &Self) -> Self {
-        Self {
-            probes: self.probes - before.probes,
-            hits: self.hits - before.hits,
-            ran: self.ran - before.ran,
-            cost: self.cost - before.cost,
-        }
-    }
-}
-
 impl Round<'_> {
-    /// Tells the planner what came of the probes, passes the hits on, and returns their cost.
-    pub fn settle(&mut self, out: Vec<Out>, hits: Vec<Sample>, span: Span, duty: f64) -> RoundCost {
-        let mut cost =
-            RoundCost { moves: out.len() as u32, hits: hits.len() as u32, spent: 0, duty };
+    /// Tells the planner what came of the probes, passes the hits on, and adds their cost to what
+    /// the round cost without them.
+    pub fn settle(
+        &mut self,
+        out: Vec<Out>,
+        hits: Vec<Sample>,
+        span: Span,
+        standing: RoundCost,
+    ) -> RoundCost {
+        let mut cost = RoundCost {
+            moves: out.len() as u32,
+            hits: standing.hits.max(hits.len() as u32),
+            ..standing
+        };
         let micros = span.ran.as_secs_f64() * 1e6;
         let mut periods = Vec::new();
         for (probe, address) in out {
@@ -90,7 +90,9 @@ impl Round<'_> {
             self.planner.end_round(micros as u32, &cost);
         }
         self.work.ran += span.ran;
-        self.work.cost += Duration::from_nanos(cost.nanos() as u64);
+        let taken = Duration::from_nanos(cost.nanos() as u64);
+        self.work.cost += taken;
+        self.work.cost_when_busy += if cost.duty > 0.5 { taken } else { Duration::ZERO };
         cost
     }
 

@@ -1,7 +1,10 @@
 //! The places that are being watched, and how they share a thread's debug registers.
 
+use std::sync::Arc;
+
 use super::place::{self, Found};
 use crate::address::ElfAddress;
+use crate::capture::Sample;
 use crate::probe::REGISTERS;
 use crate::recording::{Module, ModuleIndex, Watch};
 
@@ -19,7 +22,12 @@ pub struct Watches {
     spots: Vec<Spot>,
     /// For each watch, why it might have no address.
     hints: Vec<Option<String>>,
+    /// Hits that may yet turn out to lie in other code.
+    suspects: Vec<(usize, Arc<Sample>)>,
     turn: usize,
+    /// Threads that ended without having been watched, and live ones that are not watched.
+    pub missed: usize,
+    pub bare: usize,
 }
 
 impl Watches {
@@ -48,8 +56,24 @@ impl Watches {
         self.hints[watch] = self.hints[watch].take().or_else(|| found.hint.clone());
     }
 
-    pub fn remove(&mut self, watch: usize) {
-        self.spots.retain(|spot| spot.watch != watch);
+    /// Keeps a hit if it is on a watched place.
+    pub fn suspect(&mut self, code: (ModuleIndex, ElfAddress), hit: Sample) {
+        let (hit, spots) =
+            (Arc::new(hit), self.spots.iter().filter(|spot| (spot.module, spot.address) == code));
+        self.suspects.extend(spots.map(|spot| (spot.watch, hit.clone())));
+    }
+
+    /// Forgets the kept hits of a process.
+    pub fn doubt(&mut self, pid: i32) {
+        self.suspects.retain(|(_, hit)| hit.task.pid != pid);
+    }
+
+    /// Ends the watches that have a sure hit, and returns those hits, oldest first.
+    pub fn confirm(&mut self, is_sure: impl Fn(&Sample) -> bool) -> Vec<(usize, Arc<Sample>)> {
+        let mut hits: Vec<_> = self.suspects.extract_if(.., |(_, hit)| is_sure(hit)).collect();
+        hits.sort_by_key(|(_, hit)| hit.time);
+        self.spots.retain(|spot| hits.iter().all(|&(watch, _)| watch != spot.watch));
+        hits
     }
 
     pub fn all(&self) -> &[Spot] {
@@ -84,6 +108,11 @@ impl Watches {
                 let count = self.spots.len();
                 Some(format!(
                     "{count} watched addresses take turns on {REGISTERS} debug registers, so a run may be missed"
+                ))
+            } else if obstacle.is_none() && self.missed + self.bare > 0 {
+                let count = self.missed + self.bare;
+                Some(format!(
+                    "{count} of the threads ended too soon to be watched or were too many, so a run may be missed"
                 ))
             } else {
                 obstacle.map(str::to_owned)

@@ -40,6 +40,8 @@ struct Process {
     threads: FxHashSet<i32>,
     /// Executable memory. Shared with the parent until either maps something.
     regions: Arc<RangeMap<RuntimeAddress, Region>>,
+    /// For each module, the origin of its latest mapping. The kernel does not report unmapping.
+    latest: Arc<FxHashMap<ModuleIndex, RuntimeAddress>>,
     /// Its file system as last seen, if that is not sampcov's own.
     root: Option<Arc<Root>>,
     /// It has replaced its program and mapped no file since.
@@ -104,7 +106,7 @@ impl Spaces {
         self.region(pid, address).is_some()
     }
 
-    /// Where a process has this instruction. Of two loads of one build, the lower is taken.
+    /// Where a process has this instruction. Of two loads of one build, the later is taken.
     pub fn runtime_address(
         &self,
         pid: i32,
@@ -116,12 +118,18 @@ impl Spaces {
             let within = address.0.checked_sub(segment.address())?;
             (within < size).then(|| start.wrapping_add(within))
         })?;
-        self.processes.get(&pid)?.regions.iter().find_map(|(range, region)| match *region {
-            Region::Module { module: mapped, origin } if mapped == module => {
-                Some(origin + offset).filter(|address| range.contains(address))
+        let process = self.processes.get(&pid)?;
+        let loads = process.regions.iter().filter_map(|(range, region)| match *region {
+            Region::Module { module: mapped, origin }
+                if mapped == module && range.contains(&(origin + offset)) =>
+            {
+                Some(origin)
             }
             _ => None,
-        })
+        });
+        loads
+            .max_by_key(|origin| process.latest.get(&module) == Some(origin))
+            .map(|origin| origin + offset)
     }
 
     /// A name for code outside every module: the one that a JIT compiler gave it, if any.
@@ -155,6 +163,7 @@ impl Spaces {
         };
         let origin = mapping.range.start - mapping.offset.0;
         let region = module.map_or(Region::Outside, |module| Region::Module { module, origin });
+        Arc::make_mut(&mut process.latest).extend(module.map(|module| (module, origin)));
         Arc::make_mut(&mut process.regions).insert(mapping.range.clone(), region);
         module.filter(|&module| module == unseen)
     }
@@ -164,6 +173,7 @@ impl Spaces {
         process.threads.insert(child.tid);
         if let Some(parent) = self.processes.get(&parent) {
             process.regions = parent.regions.clone();
+            process.latest = parent.latest.clone();
             process.root = parent.root.clone();
         }
         self.processes.insert(child.pid, process);

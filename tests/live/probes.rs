@@ -46,7 +46,8 @@ fn thousands_of_moves_that_race_with_hits_never_stall_the_thread() {
         });
         wait_until("the thread runs", || tid.load(Relaxed) != 0);
         let mut bank =
-            Bank::open(Task { pid: getpid().as_raw(), tid: tid.load(Relaxed) as i32 }).unwrap();
+            Bank::open(Task { pid: getpid().as_raw(), tid: tid.load(Relaxed) as i32 }, true)
+                .unwrap();
         let (mut random, mut rounds) = (fastrand::Rng::with_seed(1), [0, 0]);
         // The same requests each time, so that a probe is kept whenever it seems not to have fired.
         let requests = [request(hot as *const () as u64), request(spin as *const () as u64 + 1)];
@@ -192,7 +193,7 @@ fn a_place_without_code_is_refused_with_the_nearest_that_has_some() {
 fn without_a_free_debug_register_sampling_goes_on_and_the_user_is_told() {
     let (program, sandbox) = (Build::new("percent.c").finish(), Sandbox::new());
     let target = sandbox.spawn_for(2, &program, &[]);
-    let bank = Bank::open(Task::main(target.pid())).unwrap();
+    let bank = Bank::open(Task::main(target.pid()), false).unwrap();
     let _held: Vec<_> = (0..REGISTERS).map(|_| bank.pin(request(0x1000)).unwrap()).collect();
     let report = sandbox.attach(&target, &[]);
     assert!(report.count("samples") > 500 && report.covers(&program, "common"));

@@ -219,6 +219,7 @@ impl Source for Perf {
             waits.follow(&mut self.events);
             self.events.extend(waits.visit(stopping).into_iter().map(Event::Sample));
             outbox.send(std::mem::take(&mut self.events));
+            shared.reported.store(time, std::sync::atomic::Ordering::Release);
             if stopping || self.is_over() {
                 break;
             }

@@ -24,7 +24,7 @@ const SMALLEST: u64 = 32 << 10;
 const LARGEST: u64 = 32 << 20;
 const LARGEST_TOTAL: u64 = 128 << 20;
 /// Locked memory that is left for the rings of probes.
-const PROBE_BYTES: u64 = 16 * (100 << 10);
+const PROBE_BYTES: u64 = 16 * (132 << 10);
 /// No record but a sample is larger.
 const LARGEST_NOTE: usize = 4352;
 

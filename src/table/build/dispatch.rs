@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::program::Program;
+use super::program::{Part, Program};
 use super::returns::Returns;
 use crate::address::ElfAddress;
 use crate::arch::{Effect, JumpTable, Listing, Source, Target};
@@ -94,15 +94,20 @@ impl Resolver<'_> {
         })
     }
 
-    /// A case lies in its function or in a cold part that was not recognised as belonging to it.
-    /// Entries that point elsewhere, such as just past the function's end, are never taken.
+    /// A case lies in its function, or across a split into hot and cold parts that was not
+    /// recognised. Entries that point elsewhere, such as just past the function's end, are never taken.
     fn is_case(&self, unit: usize, target: ElfAddress) -> bool {
-        let is_own_end = || self.program.parts_of(unit).any(|part| part.range.end == target);
-        self.program.part_at(target).is_some_and(|part| {
-            let fragment =
-                part.symbol.is_none_or(|name| name.contains(".cold") || name.contains(".__part."));
-            part.starts_instruction(target) && (part.unit == unit || fragment && !is_own_end())
-        })
+        let is_fragment = |part: &Part| {
+            part.symbol.is_none_or(|name| name.contains(".cold") || name.contains(".__part."))
+        };
+        let mut own = self.program.parts_of(unit);
+        self.program.part_at(target).filter(|part| part.starts_instruction(target)).is_some_and(
+            |part| {
+                let is_split =
+                    is_fragment(part) || own.clone().all(is_fragment) && target != part.range.start;
+                part.unit == unit || is_split && own.all(|own| own.range.end != target)
+            },
+        )
     }
 
     fn dispatch(&self, unit: usize, tables: &[JumpTable]) -> Dispatch {

@@ -13,11 +13,14 @@ mod returns;
 
 use rayon::prelude::*;
 
-use super::{BlockId, Entrance, Exit, Function, Lists, Table};
+use super::{Block, BlockId, Entrance, Exit, Function, Table};
 use crate::address::ElfAddress;
 use crate::binary::{DebugInfo, demangle};
 use blocks::{Cut, Cutter};
 use program::Program;
+
+/// How many parts are cut at one time.
+const BATCH: usize = 1024;
 
 pub fn build(debug: &DebugInfo) -> Table {
     let mut table = graph(debug);
@@ -32,60 +35,57 @@ pub fn build(debug: &DebugInfo) -> Table {
 fn graph(debug: &DebugInfo) -> Table {
     let program = Program::read(debug);
     let cutter = Cutter::new(&program);
-    let cuts: Vec<Cut> =
-        (0..program.parts.len()).into_par_iter().map(|part| cutter.cut(part)).collect();
-    let unsure = cutter.into_unsure();
+    let cut =
+        |parts: &[usize]| parts.par_iter().map(|&part| cutter.cut(part)).collect::<Vec<Cut>>();
+    let parts: Vec<usize> = (0..program.parts.len()).collect();
 
-    let mut table = Table::default();
-    let mut ranges = Vec::with_capacity(cuts.len());
-    table.blocks.reserve_exact(cuts.iter().map(|cut| cut.blocks.len()).sum());
-    for cut in &cuts {
+    // Edges need the ids of later blocks. Cutting each part twice takes far less memory than keeping it.
+    let (mut table, mut ranges) = (Table::default(), Vec::with_capacity(parts.len()));
+    for cut in parts.chunks(BATCH).flat_map(cut) {
         let first = table.blocks.len() as u32;
         table.blocks.extend(&cut.blocks);
         ranges.push(first..table.blocks.len() as u32);
     }
-    let function = |(unit, unsure): (&Vec<usize>, bool)| Function {
-        name: program.parts[unit[0]]
-            .symbol
-            .map_or_else(|| debug.locate(program.parts[unit[0]].range.start).function, demangle),
-        parts: unit.iter().map(|&part| ranges[part].clone()).collect(),
-        line: None,
-        unsure,
+    table.blocks.shrink_to_fit();
+    let mut has_pointer_jump = vec![false; program.units.len()];
+    for ((cut, range), part) in parts.chunks(BATCH).flat_map(cut).zip(&ranges).zip(&program.parts) {
+        link(&mut table, &cut, range.start);
+        has_pointer_jump[part.unit] |= cut.has_pointer_jump;
+    }
+    let function = |(unit, unsure): (&Vec<usize>, bool)| {
+        let first = &program.parts[unit[0]];
+        Function {
+            name: first.symbol.map_or_else(|| debug.locate(first.range.start).function, demangle),
+            parts: unit.iter().map(|&part| ranges[part].clone()).collect(),
+            line: None,
+            unsure,
+        }
     };
-    table.functions = program.units.par_iter().zip(unsure).map(function).collect();
-    let computed: Vec<bool> = (program.units.iter())
-        .map(|unit| unit.iter().any(|&part| cuts[part].has_pointer_jump))
-        .collect();
-    drop(program);
-    link(&mut table, cuts, &ranges);
-    adopt_orphans(&mut table, &computed);
+    table.functions = program.units.par_iter().zip(cutter.into_unsure()).map(function).collect();
+    adopt_orphans(&mut table, &has_pointer_jump);
     table
 }
 
-/// Turns the addresses that blocks lead to into block ids.
-fn link(table: &mut Table, cuts: Vec<Cut>, ranges: &[std::ops::Range<u32>]) {
-    let (mut successors, mut mentions) = (Lists::default(), Lists::default());
-    let mut callees = Vec::new();
-    for (cut, range) in cuts.into_iter().zip(ranges) {
-        let starting_at = |address: ElfAddress| {
-            let near = cut.blocks.binary_search_by_key(&address, |block| block.start).ok();
-            near.map(|index| BlockId(range.start + index as u32))
-                .or_else(|| table.block_at(address).filter(|&block| table[block].start == address))
-        };
-        for targets in cut.successors.iter() {
-            successors.push(targets.iter().map(|target| starting_at((*target)?)));
-        }
-        for targets in cut.mentions.iter() {
-            mentions.push(targets.iter().filter_map(|&target| starting_at(target)));
-        }
-        callees.extend(
-            cut.callees.iter().map(|&(block, callee)| (range.start + block, starting_at(callee))),
-        );
+/// Turns the addresses that a part's blocks lead to into block ids. `first` is its first block's.
+fn link(table: &mut Table, cut: &Cut, first: u32) {
+    let Table { blocks, successors, mentions, .. } = table;
+    let starting_at = |blocks: &[Block], address: ElfAddress| {
+        let find =
+            |blocks: &[Block]| blocks.binary_search_by_key(&address, |block| block.start).ok();
+        find(&cut.blocks)
+            .map(|near| first + near as u32)
+            .or_else(|| Some(find(blocks)? as u32))
+            .map(BlockId)
+    };
+    for targets in cut.successors.iter() {
+        successors.push(targets.iter().map(|target| starting_at(blocks, (*target)?)));
     }
-    for (block, callee) in callees {
-        table.blocks[block as usize].exit = Exit::Call(callee);
+    for targets in cut.mentions.iter() {
+        mentions.push(targets.iter().filter_map(|&target| starting_at(blocks, target)));
     }
-    (table.successors, table.mentions) = (successors, mentions);
+    for &(block, callee) in &cut.callees {
+        blocks[(first + block) as usize].exit = Exit::Call(starting_at(blocks, callee));
+    }
 }
 
 /// Gives an entrance to code that nothing leads to. Such code in a function that also jumps
