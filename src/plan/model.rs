@@ -27,7 +27,7 @@ pub struct Model {
 
 /// The shares of the tiers before any probe has been seen. Those that are too rare to have been
 /// probed for long enough keep this shape.
-const PRIOR_TIERS: Tiers = [0.71, 0.2, 0.05, 0.023, 0.01, 0.005, 0.002];
+const PRIOR_TIERS: Tiers = [0.71, 0.2, 0.044, 0.02, 0.012, 0.008, 0.006];
 
 fn normalised(tiers: Tiers) -> Tiers {
     let sum: f32 = tiers.iter().sum();

@@ -15,7 +15,7 @@ use super::model::Model;
 use super::spread::Spread;
 use crate::inference::Proof;
 use crate::recording::{Estimate, Module, Run, Trial};
-use crate::table::{BlockId, EdgeId, Table};
+use crate::table::{BlockId, EdgeId, Entrance, Table};
 
 const LEARNING_STEPS: usize = 16;
 /// There is no estimate until this many goals have been probed, or half of the frontier.
@@ -166,14 +166,14 @@ impl<'a> Record<'a> {
             .for_each(|(entry, kind)| offer(Goal::Block(entry), kind));
 
         // The planner takes the best goals first, so the fewer are left, the poorer those are.
+        // It knows less of which entries are best.
         let is_untried =
             |block: BlockId| scope[block.index()] && self.trial(Goal::Block(block)).is_none();
         let untried = chances.keys().filter(|&&block| is_untried(block)).count();
         let left = untried as f32 / (untried + self.trials.len()) as f32;
-        chances
-            .iter_mut()
-            .filter(|(block, _)| is_untried(**block))
-            .for_each(|(_, chance)| *chance *= left);
+        chances.iter_mut().filter(|(block, _)| is_untried(**block)).for_each(|(&block, chance)| {
+            *chance *= if table[block].entrance == Entrance::Pointer { left.sqrt() } else { left }
+        });
         (self.trials.len() >= ENOUGH_TRIALS.min(untried)).then_some(chances)
     }
 
