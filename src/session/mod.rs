@@ -7,6 +7,7 @@ mod history;
 mod intake;
 mod keeping;
 mod library;
+mod news;
 mod place;
 mod post;
 mod prober;
