@@ -30,7 +30,7 @@ static APART void crash(void) {
 
 static APART void night_work(long turn) {
     if (turn % 3 == 0)
-        totals[4] += burn(20); // @night
+        totals[4]++; // @night
     if (turn % 500 == 7)
         totals[5] += 2; // @seldom
 }

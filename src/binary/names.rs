@@ -77,7 +77,7 @@ mod tests {
 
     #[test]
     fn other_names_stay_as_they_are() {
-        for name in ["f", "i", "cold", ".cold", "main.init.0", "main._omp_fn.0", "_Zoo", ""] {
+        for name in ["f", "i", "cold", ".cold", "main.init.0", "main._omp_fn.0", "_Zebra", ""] {
             assert_eq!(demangle(name), name);
         }
     }

@@ -117,6 +117,11 @@ impl Map {
         }
     }
 
+    /// At least the number of open goals.
+    pub fn queued(&self) -> usize {
+        self.queue.len()
+    }
+
     /// The priority of the best goal.
     pub fn peek(&mut self) -> Option<u32> {
         while let Some(&(priority, goal)) = self.queue.peek() {

@@ -23,6 +23,7 @@ const MEMORY: f64 = 4e6;
 /// When nothing is found, the appetite falls as this many seconds over those watched, to the least.
 const PATIENCE: f64 = 0.8;
 const LEAST_APPETITE: f64 = 0.015;
+const FEW_GOALS: usize = 64;
 /// New code in scope counts as this many discoveries, so that probing starts at full pace.
 const HEAD_START: f64 = 100.0;
 
@@ -168,6 +169,16 @@ impl Planner {
         period.inspect(|&period| {
             self.beliefs.period *= (period.max(1) as f32 / self.beliefs.period).powf(0.01)
         })
+    }
+
+    /// Puts a goal back in the queue. If its probe stays in place, it can still be settled.
+    pub fn release(&mut self, probe: &Probe) {
+        self.settle(probe, Outcome::default());
+    }
+
+    /// Whether there are so few goals that each thread should watch all of them.
+    pub fn has_few_goals(&self) -> bool {
+        self.maps.values().map(Map::queued).sum::<usize>() < FEW_GOALS
     }
 
     /// A round of probes has ended, in which the thread ran for this long.

@@ -7,7 +7,7 @@ use super::round::{self, Out, Round, STACK_BYTES, Span};
 use super::watches::Spot;
 use crate::address::RuntimeAddress;
 use crate::capture::{self, Sample, Task};
-use crate::plan::{Outcome, Pace, Planner};
+use crate::plan::{Pace, Planner};
 use crate::probe::{Bank, Breakpoint, REGISTERS, Request};
 use crate::process::Schedule;
 use crate::recording::ModuleIndex;
@@ -26,6 +26,8 @@ pub struct Post {
     pins: Vec<(Spot, RuntimeAddress, Breakpoint)>,
     bank: Bank,
     out: Vec<Out>,
+    /// Other threads may take the goals of `out` too.
+    shared: bool,
     /// Hits of this round that were read before its end.
     hits: Vec<Sample>,
     /// The time and address of the latest hits of breakpoints.
@@ -54,6 +56,7 @@ impl Post {
             bank: Bank::open(task, roomy)?,
             opened: capture::now(),
             out: Vec::new(),
+            shared: false,
             hits: Vec::new(),
             echoes: VecDeque::new(),
             modules,
@@ -128,8 +131,9 @@ impl Post {
         let requests: Vec<Request> = self.out.iter().map(round::request).collect();
         let placed = paused.resume(&requests, scout.map(|period| (period, STACK_BYTES)));
         for (probe, _) in self.out.drain(placed.armed..) {
-            round.planner.settle(&probe, Outcome::default());
+            round.planner.release(&probe);
         }
+        self.shared = false;
         round.work.probes += u64::from(placed.opened);
         (self.started, self.was_busy) = ((capture::now(), self.looked.1), ran > 0.3 * span.wall);
         let pause = match self.is_probing() {
@@ -141,9 +145,18 @@ impl Post {
         placed.error.map_or(Ok(()), Err)
     }
 
-    /// Takes the probes off and ignores their hits.
-    pub fn abandon(self, planner: &mut Planner) {
-        self.out.iter().for_each(|(probe, _)| _ = planner.settle(probe, Outcome::default()));
+    /// Keeps a sleeping thread from holding goals that another would reach.
+    pub fn share_goals(&mut self, now: u64, planner: &mut Planner) {
+        let sleeps = self.is_idle() && now > self.started.0 + LATEST / 4;
+        if !self.shared && (sleeps || planner.has_few_goals()) {
+            self.release(planner);
+        }
+    }
+
+    /// Gives the goals back, with nothing learnt of them.
+    pub fn release(&mut self, planner: &mut Planner) {
+        self.out.iter().for_each(|(probe, _)| planner.release(probe));
+        self.shared = true;
     }
 
     /// The share of recent time for which the thread wanted a CPU.

@@ -66,6 +66,7 @@ impl Prober {
                     self.refused(&error, none);
                 }
             }
+            self.posts[index].share_goals(now, round.planner);
         }
     }
 
@@ -92,7 +93,7 @@ impl Prober {
     pub fn abandon(&mut self, pid: i32, planner: &mut Planner) {
         self.posts
             .extract_if(.., |post| post.task.pid == pid)
-            .for_each(|post| post.abandon(planner));
+            .for_each(|mut post| post.release(planner));
     }
 
     /// Puts posts on the threads that were seen in scope most lately, by the times in `ranked`.

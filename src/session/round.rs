@@ -110,7 +110,7 @@ impl Round<'_> {
             {
                 return Some((probe, address));
             }
-            self.planner.settle(&probe, Outcome::default());
+            self.planner.release(&probe);
             modules.retain(|&module| module != probe.module);
         }
     }

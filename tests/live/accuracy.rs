@@ -208,7 +208,10 @@ fn graphs_hold_for_other_ways_to_build_and_for_the_c_library() {
     ];
     let builds =
         builds.map(|(compiler, flags)| Build::new("machine.c").compiler(compiler).flags(flags));
-    for build in builds.into_iter().chain([Build::new("shapes.cpp").flags(&["-static", "-s"])]) {
+    for build in builds.into_iter().chain([
+        Build::new("shapes.cpp").flags(&["-static", "-s"]),
+        Build::new("cold.c").flags(&["-rdynamic", "-s"]),
+    ]) {
         let program = build.finish();
         println!("{:?}", program.path);
         Truth::of(&Sandbox::new(), &program).check_graph();

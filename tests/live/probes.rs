@@ -138,10 +138,8 @@ fn a_watch_catches_the_one_run_of_a_line_with_its_thread_and_stack() {
 
 #[test]
 fn a_watch_covers_each_inlined_copy_and_says_how_long_nothing_ran() {
-    let (_, report, _sandbox) = record(
-        |_| vec!["--watch=audit".into(), "--watch=crash".into(), "--no-probes".into()],
-        &["cancel"],
-    );
+    let (_, report, _sandbox) =
+        record(|_| vec!["--watch=audit".into(), "--watch=crash".into()], &["cancel"]);
     let [audit, crash] = [0, 1].map(|watch| &report.json["watches"][watch]);
     assert_eq!(
         (&audit["addresses"], &audit["hit"]["stack"][1]["function"]),
@@ -172,6 +170,26 @@ fn code_of_a_new_workload_is_found_after_the_old_has_dried_up() {
     let (program, report, _sandbox) = record(|_| Vec::new(), &["night"]);
     assert!(report.covers(&program, "night") && report.covers(&program, "seldom"));
     assert!(!report.covers(&program, "refund"));
+}
+
+#[test]
+fn a_scout_is_off_before_sampcov_is_suspended() {
+    let mut bank =
+        Bank::open(Task { pid: getpid().as_raw(), tid: gettid().as_raw() }, true).unwrap();
+    let mut scouts = || {
+        bank.pause().unwrap().resume(&[request(0x1000)], Some((1_000_000, 64)));
+        bank.is_scouting()
+    };
+    assert!(scouts());
+    let suspended = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| sampcov::session::suspend(|| suspended.store(true, Relaxed)));
+        wait_until("the scout is refused", || {
+            assert!(!suspended.load(Relaxed));
+            !scouts()
+        });
+    });
+    assert!(suspended.load(Relaxed) && scouts());
 }
 
 #[test]

@@ -32,7 +32,7 @@ struct Resolver<'a> {
     starts: Vec<ElfAddress>,
 }
 
-/// By function, for those that jump through a register or memory.
+/// By function, for those that jump through a register or memory, or have labels that data points to.
 pub fn resolve(program: &Program, returns: &Returns) -> FxHashMap<usize, Dispatch> {
     let mut resolver = Resolver { program, returns, starts: Vec::new() };
     let jumps = |&unit: &usize| {
@@ -40,7 +40,13 @@ pub fn resolve(program: &Program, returns: &Returns) -> FxHashMap<usize, Dispatc
             .marks(unit)
             .any(|mark| matches!(mark.effect, Effect::Jump(Target::Computed | Target::Slot(_))))
     };
-    let units = (0..program.units.len()).into_par_iter().filter(jumps);
+    let has_labels = |&unit: &usize| {
+        let mut pointers =
+            program.parts_of(unit).flat_map(|part| program.links.pointers_into(part.range.clone()));
+        pointers.any(|&(target, _)| target != program.entry(unit))
+    };
+    let units =
+        (0..program.units.len()).into_par_iter().filter(|unit| jumps(unit) || has_labels(unit));
     let tables: Vec<(usize, Vec<JumpTable>)> =
         units.map(|unit| (unit, resolver.tables(unit))).collect();
     resolver.starts =
