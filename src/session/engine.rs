@@ -26,6 +26,8 @@ use crate::space::Spaces;
 /// The time between rounds of housekeeping, in nanoseconds: while all is new, and later.
 const FIRST_TICK: u64 = 20_000_000;
 const TICK: u64 = 100_000_000;
+/// The longest that new addresses wait to be named together.
+const NAMING: u64 = 500_000_000;
 /// By then the mappings that exist at the attach have all been reported.
 const CENSUS: Duration = Duration::from_millis(300);
 /// The least time between restarts of the planner over facts that came to nothing.
@@ -54,6 +56,7 @@ pub struct Engine {
     pub(super) launched: bool,
     started: u64,
     ticked: u64,
+    named: u64,
     retracted: u64,
 }
 
@@ -107,6 +110,7 @@ impl Engine {
             checked: launched,
             launched,
             ticked: started,
+            named: started,
             retracted: started,
             settings,
             scope,
@@ -212,7 +216,9 @@ impl Engine {
             self.retracted = now;
             self.aim(true);
         }
-        self.library.locate(self.intake.recorder.take_unnamed());
+        if now - self.named >= ((now - self.started) / 20).min(NAMING) {
+            self.name_addresses();
+        }
         let Recorder { samples, sampled, .. } = self.intake.recorder;
         self.rate.update(Usage { samples, sampled, probing: self.work.cost_when_busy });
         self.capture.set_frequency(self.rate.frequency);
@@ -225,6 +231,11 @@ impl Engine {
         }
         self.keep(now);
         Ok(())
+    }
+
+    pub(super) fn name_addresses(&mut self) {
+        self.named = capture::now();
+        self.library.locate(self.intake.recorder.take_unnamed());
     }
 
     /// Whether the scope and each watch from the command line match any code.

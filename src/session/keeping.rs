@@ -96,6 +96,7 @@ impl Engine {
                 self.close_period();
             }
         } else if period_over {
+            self.name_addresses();
             self.update(now);
             self.keeping.before = (self.capture.status(), self.intake.recorder.samples);
             self.keeping.closing = Some(self.intake.recorder.rotate(now));
@@ -145,7 +146,7 @@ impl Engine {
 
     /// Waits for the background work, and writes the recording for the last time.
     pub(super) fn finish(&mut self) -> Finished {
-        self.library.locate(self.intake.recorder.take_unnamed());
+        self.name_addresses();
         self.library.hurry();
         while self.library.is_locating() || self.library.is_studying() {
             if let Ok((module, done)) = self.library.done.recv_timeout(Duration::from_millis(100)) {

@@ -30,6 +30,8 @@ use crate::recording::Notice;
 /// The time between readings of the rings while records flow, and after a long quiet.
 const BUSY_PAUSE: u64 = 20 * MILLISECOND;
 const IDLE_PAUSE: u64 = 400 * MILLISECOND;
+/// At a low rate, the first pause grows to hold about this many samples of a thread.
+const BATCH: u64 = 16;
 /// The longest that opening and closing timers may keep the rings waiting.
 const WORK_SLICE: u64 = MILLISECOND;
 
@@ -225,7 +227,8 @@ impl Source for Perf {
             }
             accounting.run_if_due(|| self.account(outbox));
             if !self.timers.has_queue() && !self.census.is_unfinished() {
-                let pause = (time.saturating_sub(last_news) / 2).clamp(BUSY_PAUSE, IDLE_PAUSE);
+                let busy = (BATCH * self.period).clamp(BUSY_PAUSE, 4 * BUSY_PAUSE);
+                let pause = (time.saturating_sub(last_news) / 2).clamp(busy, IDLE_PAUSE);
                 // The first samples are awaited, so the first pauses are short.
                 let pause = pause.min(MILLISECOND + (time - started) / 2);
                 let deadline = (time + pause).min(waits.due()).min(self.brief.due());
