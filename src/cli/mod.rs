@@ -6,6 +6,7 @@ mod diff;
 mod error;
 mod exports;
 mod manual;
+mod memory;
 mod progress;
 mod record;
 mod saved;
@@ -23,6 +24,7 @@ use args::Command;
 use error::Error;
 
 pub fn main() -> ExitCode {
+    memory::return_large_blocks();
     let command = Command::parse();
     let is_run = matches!(command, Command::Run(_));
     execute(command).unwrap_or_else(|error| {

@@ -3,7 +3,6 @@
 use fixedbitset::FixedBitSet;
 
 use super::kind::{Kind, Origin};
-use super::spread::mention;
 use crate::address::ElfAddress;
 use crate::inference::Proof;
 use crate::table::{BlockId, EdgeId, Entrance, Exit, Table};
@@ -93,7 +92,7 @@ pub fn goals_after(
         }
     }
     for mentioned in table.mentions.get(block.index()).iter().copied().filter(is_open) {
-        goal(Goal::Block(mentioned), mention(table, mentioned), None);
+        goal(Goal::Block(mentioned), Kind::of_mention(table, block, mentioned), None);
     }
     let function = &table[table[block].function];
     let is_label = |&block: &BlockId| table[block].entrance == Entrance::Side || function.unsure;

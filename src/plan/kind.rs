@@ -1,7 +1,7 @@
 //! The traits of unproven code that tell how likely it is to run.
 
 use crate::inference::Proof;
-use crate::table::{BlockId, EdgeId, Exit, Table, Test};
+use crate::table::{BlockId, EdgeId, Entrance, Exit, Table, Test};
 
 /// How far to follow a block's forced successors when judging its shape.
 const SHAPE_STEPS: usize = 6;
@@ -29,6 +29,8 @@ pub enum Origin {
     Far,
     /// A branch outcome whose target is covered, so that only the jump itself can prove it.
     Outcome,
+    /// Code that ran named it, and then left the module: most likely to call it through the PLT.
+    Callee,
 }
 
 /// The condition that holds on the way to a goal.
@@ -91,6 +93,7 @@ impl Kind {
     pub fn priors() -> [f32; Self::WEIGHTS] {
         let origins = [
             (Origin::Return, 2.5),
+            (Origin::Callee, 2.5),
             (Origin::Case, -0.8),
             (Origin::Either, 0.6),
             (Origin::Fall, -0.2),
@@ -114,6 +117,18 @@ impl Kind {
         leans.into_iter().for_each(|(lean, weight)| priors[16 + lean as usize] = weight);
         shapes.into_iter().for_each(|(shape, weight)| priors[32 + shape as usize] = weight);
         priors
+    }
+
+    /// For a block that `from` mentions, supposing that `from` ran.
+    pub fn of_mention(table: &Table, from: BlockId, block: BlockId) -> Self {
+        let leaves =
+            table[from].exit == Exit::Call(None) || table.successors.get(from.index()) == [None];
+        let is_code = |&&other: &&BlockId| table[other].entrance != Entrance::LandingPad;
+        Self::plain(match table.mentions.get(from.index()).iter().filter(is_code).count() {
+            _ if !is_code(&&block) => Origin::Pad,
+            1 if leaves => Origin::Callee,
+            _ => Origin::Mentioned,
+        })
     }
 
     /// For the target of an edge, supposing that `from` ran.

@@ -2,10 +2,10 @@
 
 use std::collections::BinaryHeap;
 
-use super::kind::{Kind, Origin};
+use super::kind::Kind;
 use super::model::Model;
 use crate::inference::Proof;
-use crate::table::{BlockId, EdgeId, Entrance, Exit, Table};
+use crate::table::{BlockId, EdgeId, Exit, Table};
 
 /// Chances below this are not followed.
 const NEGLIGIBLE: f32 = 0.002;
@@ -55,15 +55,7 @@ impl<'a> Spread<'a> {
             self.offer(later, chance * GOES_ON);
         }
         for &mentioned in table.mentions.get(block.index()) {
-            self.offer(mentioned, chance * model.live(mention(table, mentioned)));
+            self.offer(mentioned, chance * model.live(Kind::of_mention(table, block, mentioned)));
         }
     }
-}
-
-pub fn mention(table: &Table, block: BlockId) -> Kind {
-    Kind::plain(if table[block].entrance == Entrance::LandingPad {
-        Origin::Pad
-    } else {
-        Origin::Mentioned
-    })
 }
