@@ -203,6 +203,11 @@ impl Planner {
         self.yielded().clamp(self.least_appetite(), 1.0)
     }
 
+    /// Whether new code still turns up at a fair price.
+    pub fn is_discovering(&self) -> bool {
+        self.yielded() > 0.1
+    }
+
     fn yielded(&self) -> f64 {
         (self.found / self.cost * PRICE).powi(2)
     }

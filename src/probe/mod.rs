@@ -3,7 +3,7 @@
 //! Enabling a breakpoint that has already fired makes it trap on every pass, silently. So a
 //! `Breakpoint` is armed once, as it is made, and can then only be dropped. To move probes, a `Bank`
 //! switches off the event that leads their group. That leaves each probe's own state alone, and
-//! interrupts the thread half as often as switching probes one by one.
+//! costs the thread half as much as switching probes one by one.
 
 mod breakpoint;
 mod scout;

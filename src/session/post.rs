@@ -33,15 +33,16 @@ pub struct Post {
     /// The time and address of the latest hits of breakpoints.
     echoes: VecDeque<(u64, RuntimeAddress)>,
     /// The modules in scope that its process has mapped.
-    pub modules: Vec<ModuleIndex>,
+    modules: Vec<ModuleIndex>,
     /// Each watch of which all addresses are pinned, and since when.
     pub watching: Vec<(usize, u64)>,
     pace: Pace,
     /// The time and the scheduler's account at the start of the round, and at the last look.
     started: (u64, Schedule),
     looked: (u64, Schedule),
-    /// The scheduler's account of a running thread lags, so it cannot show that this one is still.
-    was_busy: bool,
+    /// The next round is not to wait for a sign that the thread has run. Either the goals have
+    /// changed, or the thread is busy, and the scheduler's account of it lags.
+    eager: bool,
     pub due: u64,
     /// An estimate of the nanoseconds taken from the thread so far.
     pub cost: f64,
@@ -64,7 +65,7 @@ impl Post {
             pace: Pace::default(),
             started,
             looked: started,
-            was_busy: false,
+            eager: false,
             due: 0,
             cost: 0.0,
         })
@@ -75,10 +76,10 @@ impl Post {
         let schedule = Schedule::read(self.task);
         let (then, before) =
             std::mem::replace(&mut self.looked, (now, schedule.unwrap_or_default()));
-        // Time spent waiting for a CPU is not the thread's to give.
+        // Time spent waiting for a CPU is not the thread's to give. It shows only once it is over.
         let queued = self.looked.1.queued.saturating_sub(before.queued);
-        self.pace.earn(now.saturating_sub(then).saturating_sub(queued) as f64, share);
-        let is_still = schedule == Some(self.started.1) && !self.was_busy && self.is_probing();
+        self.pace.earn(now.saturating_sub(then) as f64 - queued as f64, share);
+        let is_still = schedule == Some(self.started.1) && !self.eager && self.is_probing();
         let (unpaid, age) = (self.pace.wait(share) as u64, now.saturating_sub(self.started.0));
         let pause = if is_still { age / 3 } else { unpaid };
         self.due = now + pause.clamp(SOONEST, LATEST);
@@ -126,7 +127,7 @@ impl Post {
         let room = if rests { 0 } else { most.min(REGISTERS.saturating_sub(self.pins.len())) };
         self.out.extend((0..room).map_while(|_| round.take(self.task, &mut self.modules, others)));
         // A scout's samples could fill the ring, and so lose the hit of a watch.
-        let may_scout = ran > 0.0 && !self.out.is_empty() && self.pins.is_empty();
+        let may_scout = ran > 0.0 && self.pins.is_empty() && round.planner.is_discovering();
         let scout = self.pace.scout(share).filter(|_| may_scout);
         let requests: Vec<Request> = self.out.iter().map(round::request).collect();
         let placed = paused.resume(&requests, scout.map(|period| (period, STACK_BYTES)));
@@ -135,7 +136,7 @@ impl Post {
         }
         self.shared = false;
         round.work.probes += u64::from(placed.opened);
-        (self.started, self.was_busy) = ((capture::now(), self.looked.1), ran > 0.3 * span.wall);
+        (self.started, self.eager) = ((capture::now(), self.looked.1), ran > 0.3 * span.wall);
         let pause = match self.is_probing() {
             true if self.costs_while_armed() => 0,
             false if !rests => LATEST,
@@ -143,6 +144,11 @@ impl Post {
         };
         self.due = now + pause.clamp(SOONEST, LATEST);
         placed.error.map_or(Ok(()), Err)
+    }
+
+    /// Has the probes move soon, to goals in these modules, even if the thread sleeps.
+    pub fn aim(&mut self, now: u64, modules: Vec<ModuleIndex>) {
+        (self.modules, self.due, self.eager) = (modules, now, true);
     }
 
     /// Keeps a sleeping thread from holding goals that another would reach.

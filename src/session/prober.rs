@@ -111,9 +111,7 @@ impl Prober {
             modules.map(|&(module, _)| module).collect::<Vec<_>>()
         };
         if std::mem::take(&mut self.stale) {
-            self.posts
-                .iter_mut()
-                .for_each(|post| (post.modules, post.due) = (mapped(post.task.pid), now));
+            self.posts.iter_mut().for_each(|post| post.aim(now, mapped(post.task.pid)));
         }
         let most = if watching { MOST_WATCHED } else { MOST_PROBED };
         if self.modules.is_empty()
