@@ -173,11 +173,22 @@ impl Replay<'_> {
         // Bit 0: it ran at some time. Bit 1: it ran in the window.
         let (mut blocks, mut edges) =
             (vec![0u8; table.blocks.len()], vec![0u8; table.successors.items().len()]);
-        for (step, pair) in trace.steps.windows(2).enumerate() {
+        for (step, &block) in trace.steps.iter().enumerate() {
             let ran = if step < trace.window { 1 } else { 3 };
-            blocks[pair[0].index()] |= ran;
-            let taken = table.edges(pair[0]).find(|&(_, to)| to.is_none_or(|to| to == pair[1]));
+            blocks[block.index()] |= ran;
+            let taken = table
+                .edges(block)
+                .find(|&(_, to)| to.is_none() || to.as_ref() == trace.steps.get(step + 1));
             taken.into_iter().for_each(|(edge, _)| edges[edge.index()] |= ran);
+        }
+        for block in table.block_ids() {
+            let is_false =
+                |(edge, _): (EdgeId, _)| proof.edge(edge).is_covered() && edges[edge.index()] == 0;
+            if proof.block(block).is_covered() && blocks[block.index()] == 0 {
+                println!("false block at {}", table[block].start);
+            } else if table[block].decides() && table.edges(block).any(is_false) {
+                println!("false branch at {}", table[block].last_instruction());
+            }
         }
         let blocks: Vec<(u8, bool)> = table
             .block_ids()
