@@ -2,14 +2,14 @@
 
 use crate::support::{Build, Sandbox, alone};
 
-/// At 3,000 samples, this is over three standard errors of even a random sampler.
+/// At the 8,000 samples of nine seconds, this is five standard errors of even a random sampler.
 const TOLERANCE: f64 = 0.03;
 
 fn check_split(build: Build, sandbox: fn() -> Sandbox, threads: &str) {
     let program = build.finish();
     let _alone = alone();
     let sandbox = sandbox();
-    let target = sandbox.spawn_for(3, &program, &[threads]);
+    let target = sandbox.spawn_for(9, &program, &[threads]);
     let report = sandbox.attach(&target, &[]);
     for (function, truth) in [("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)] {
         let share = report.total(function);
