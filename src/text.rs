@@ -57,6 +57,21 @@ pub fn shorten(name: &str, width: usize) -> String {
     keep_start(last, width)
 }
 
+/// The last part of a path.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+/// The longest directory that holds all the paths, with its last `/`; or nothing.
+pub fn common_directory<'a>(paths: impl IntoIterator<Item = &'a String>) -> &'a str {
+    let mut paths = paths.into_iter();
+    let first = paths.next().map_or("", |path| path.trim_end_matches(|c| c != '/'));
+    paths.fold(first, |common, path| {
+        let mut directories = common.rmatch_indices('/').map(|(at, _)| &common[..=at]);
+        directories.find(|directory| path.starts_with(directory)).unwrap_or_default()
+    })
+}
+
 /// Cleans a path and fits it in `width` columns, dropping whole directories from the front.
 pub fn shorten_path(path: &str, width: usize) -> String {
     let path = clean(path);

@@ -6,6 +6,7 @@ use std::fs;
 use object::{Object, ObjectSection};
 use sampcov::address::ElfAddress;
 use sampcov::binary::Locator;
+use sampcov::text::file_name;
 
 use super::{debug_info, open, shell, statements};
 use crate::support::{Build, Program, Sandbox};
@@ -52,7 +53,7 @@ fn inline_chains_are_those_that_llvm_finds() {
         let debug = debug_info(&program.path);
         let addresses: BTreeSet<_> = statements(&debug, &program).iter().map(|row| row.0).collect();
         let list: Vec<_> = addresses.iter().map(ElfAddress::to_string).collect();
-        let tool = "llvm-symbolizer --functions=none --basenames";
+        let tool = "llvm-symbolizer --functions=none";
         let script = format!("{tool} -e '{}' {}", program.path.display(), list.join(" "));
         let output = shell(&Sandbox::new(), &script);
         let answers: Vec<_> = output.split_terminator("\n\n").collect();
@@ -60,12 +61,12 @@ fn inline_chains_are_those_that_llvm_finds() {
 
         let mut locator = Locator::new(debug);
         for (address, answer) in addresses.into_iter().zip(answers) {
+            // The two readers spell directories in different ways.
             let expected = answer.lines().map(|frame| frame.rsplit_once(':').unwrap().0);
-            let expected = expected.map(|place| (!place.ends_with(":0")).then(|| place.to_owned()));
-            let found = locator.locate(address).into_iter().map(|frame| {
-                frame
-                    .source
-                    .map(|(file, line)| format!("{}:{line}", file.rsplit('/').next().unwrap()))
+            let expected =
+                expected.map(|place| (!place.ends_with(":0")).then(|| file_name(place).to_owned()));
+            let found = (locator.locate(address).into_iter()).map(|frame| {
+                frame.source.map(|(file, line)| format!("{}:{line}", file_name(&file)))
             });
             assert_eq!(found.collect::<Vec<_>>(), expected.collect::<Vec<_>>(), "{address}");
         }
