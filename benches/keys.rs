@@ -14,6 +14,7 @@ use std::process::{Command, ExitCode, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use sampcov::binary::Location;
 use sampcov::fixture::{Code, Fixture};
 use sampcov::recording::*;
 

@@ -5,8 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use crate::address::ElfAddress;
+use crate::arch::Test;
+use crate::binary::{Location, ModuleId};
 use crate::recording::*;
 use crate::table::*;
+use crate::text::file_name;
 
 const BASE: u64 = 0x1000;
 const BLOCK_SIZE: u32 = 16;
@@ -36,7 +39,7 @@ impl Fixture {
             started: UNIX_EPOCH + Duration::from_secs(1_700_000_000),
             duration: Duration::from_secs(10),
             pid: 4242,
-            name: path.rsplit('/').next().unwrap_or(path).into(),
+            name: file_name(path).into(),
             launched: false,
             target_exited: false,
             backend: Backend::Perf,

@@ -11,11 +11,13 @@ pub mod figures;
 #[doc(hidden)]
 pub mod fixture;
 pub mod inference;
+pub mod notice;
 mod packing;
 pub mod plan;
 pub mod probe;
 pub mod process;
 pub mod recording;
+mod regular;
 pub mod report;
 pub mod scope;
 pub mod session;

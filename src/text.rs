@@ -82,7 +82,7 @@ pub fn shorten_path(path: &str, width: usize) -> String {
     if let Some(tail) = starts.map(|at| &path[at..]).find(|tail| tail.width() < width) {
         return format!("…{tail}");
     }
-    let name = path.rsplit('/').next().unwrap_or(&path);
+    let name = file_name(&path);
     if name.width() <= width {
         return name.to_owned();
     }

@@ -5,13 +5,14 @@ use ratatui::buffer::Buffer;
 use ratatui::text::Span;
 use sampcov::session::Command;
 use sampcov::source::Sources;
+use sampcov::text::file_name;
 
 use super::chrome::{self, Chrome};
 use super::derived::{Derived, Jobs};
 use super::keys::{self, Action};
 use super::lens::{Lens, Narrowing};
 use super::picture::Picture;
-use super::views::{Context, Effect, Tab, View, Views, file_name, watch_state};
+use super::views::{Context, Effect, Tab, View, Views, watch_state};
 use super::widgets::{Direction, Scroll, Search, remark};
 use super::{help, theme};
 

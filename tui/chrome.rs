@@ -6,13 +6,13 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 use sampcov::figures::{counted, grouped};
 use sampcov::session::Focus;
-use sampcov::text::{clean, keep_start, shorten};
+use sampcov::text::{clean, file_name, keep_start, shorten};
 
 use super::keys::{self, Action};
 use super::lens::Narrowing;
 use super::picture::Picture;
 use super::theme;
-use super::views::{Tab, file_name};
+use super::views::Tab;
 use super::widgets::figures::clock;
 use super::widgets::{Search, faint, lines, remark};
 

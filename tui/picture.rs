@@ -5,7 +5,8 @@ use std::sync::Arc;
 use sampcov::analysis::findings::{self, Vitals};
 use sampcov::analysis::profile::Grouping;
 use sampcov::analysis::{Coverage, Profile};
-use sampcov::recording::{Module, ModuleIndex, Notice, Recording, Run};
+use sampcov::notice::Notice;
+use sampcov::recording::{Module, ModuleIndex, Recording, Run};
 use sampcov::scope::Scope;
 use sampcov::session::Live;
 

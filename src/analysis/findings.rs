@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::figures::{counted, percent, seconds};
-use crate::recording::{Backend, Clock, Module, Notice, Recording, Run};
+use crate::notice::Notice;
+use crate::recording::{Clock, Module, Recording, Run};
 use crate::scope::is_system_module;
 
 /// Below this many samples, shares say little.
@@ -80,7 +81,6 @@ pub fn findings(recording: &Recording) -> Vec<Notice> {
     let mut found: Vec<_> = without_lines(recording, false).into_iter().collect();
     found.extend(reported.into_iter().cloned());
     found.extend([lost(&vitals), cut(&vitals), unplaced(&vitals)].into_iter().flatten());
-    found.extend(unprobed(recording, &found));
     found.extend(without_lines(recording, true));
     found
 }
@@ -146,15 +146,6 @@ fn unplaced(vitals: &Vitals) -> Option<Notice> {
     (share >= MUCH_UNPLACED && vitals.samples > 0).then(|| Notice::new(problem, remedy))
 }
 
-/// A fall back to ptrace is reported when it happens, so this is for a choice of it.
-fn unprobed(recording: &Recording, found: &[Notice]) -> Option<Notice> {
-    let chosen = recording.runs.iter().any(|run| run.backend == Backend::Ptrace)
-        && !found.iter().any(|notice| notice.problem.contains("ptrace"));
-    let problem = "the ptrace back end has no probes, so it finds much less of the code that runs";
-    let remedy = "use --backend perf; `sampcov doctor` says what that needs here";
-    chosen.then(|| Notice::new(problem, remedy))
-}
-
 /// The system's libraries without line tables, or the other modules without them.
 fn without_lines(recording: &Recording, system: bool) -> Option<Notice> {
     let is_system = |module: &Module| !module.is_program && is_system_module(&module.path);
@@ -192,9 +183,8 @@ mod tests {
         assert_eq!(problems(&recording), ["no debug info for libc.so.6, so no source lines there"]);
         let run = &mut recording.runs[0];
         (run.health.lost_samples, run.health.truncated_stacks) = (250, 100);
-        (run.health.unplaced, run.backend) = (Duration::from_secs(1), Backend::Ptrace);
-        let starts =
-            ["lost 250 samples (20.0%)", "10.0% of stacks", "50.0% of CPU", "the ptrace", "no"];
+        run.health.unplaced = Duration::from_secs(1);
+        let starts = ["lost 250 samples (20.0%)", "10.0% of stacks", "50.0% of CPU", "no"];
         let problems = problems(&recording);
         assert_eq!(problems.len(), starts.len());
         for (problem, start) in problems.iter().zip(starts) {

@@ -4,14 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use gimli::SectionId;
-use object::{Object, ObjectSection};
-
 use super::dwarf::{self, Inlined, Rows, Units};
 use super::search::{DebugFile, DebugSearch, Finder};
-use super::{Binary, Symbols};
+use super::{Binary, Location, ModuleId, Symbols, frames};
 use crate::address::ElfAddress;
-use crate::recording::{Location, ModuleId, Notice};
+use crate::notice::Notice;
 
 pub struct DebugInfo {
     binary: Arc<Binary>,
@@ -21,7 +18,6 @@ pub struct DebugInfo {
     units: Option<Units>,
     /// The separate file's symbols, if it has more than the binary.
     symbols: OnceLock<Option<Symbols>>,
-    debug_frame: OnceLock<Option<Vec<u8>>>,
     notices: Mutex<BTreeSet<Notice>>,
 }
 
@@ -33,14 +29,7 @@ impl DebugInfo {
         let supplement = file.has_lines().then(|| finder.supplement(&file)).flatten();
         let notices = Mutex::new(finder.take_notices());
         let units = file.has_lines().then(|| Units::new(&file, supplement, finder));
-        Self {
-            binary,
-            file,
-            units,
-            symbols: OnceLock::new(),
-            debug_frame: OnceLock::new(),
-            notices,
-        }
+        Self { binary, file, units, symbols: OnceLock::new(), notices }
     }
 
     pub fn binary(&self) -> &Arc<Binary> {
@@ -102,14 +91,8 @@ impl DebugInfo {
         }
     }
 
-    pub fn debug_frame(&self) -> Option<&[u8]> {
-        let bytes = self.debug_frame.get_or_init(|| {
-            [self.file.elf(), self.binary.elf()].iter().find_map(|elf| {
-                let section = elf.section_by_name(SectionId::DebugFrame.name())?;
-                Some(section.uncompressed_data().ok()?.into_owned())
-            })
-        });
-        bytes.as_deref()
+    pub fn debug_frame(&self) -> Option<Vec<u8>> {
+        frames::debug_frame(&self.file.elf()).or_else(|| self.binary.debug_frame())
     }
 
     /// Reads every line table, in parallel.

@@ -4,13 +4,14 @@ mod contents;
 mod debug;
 mod dwarf;
 mod frames;
+mod id;
+mod location;
 mod names;
 mod search;
 mod stubs;
 mod symbols;
 
 use std::fs::File;
-use std::hash::Hasher;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -22,12 +23,16 @@ use object::{Architecture, FileKind, LittleEndian as LE, Object, ReadRef, elf};
 pub use contents::Contents;
 pub use debug::DebugInfo;
 pub use dwarf::{Inlined, Locator, Row, Rows};
+pub use frames::descriptions;
+pub use id::ModuleId;
+use id::{build_id, content_id};
+pub use location::Location;
 pub use names::demangle;
 pub use search::DebugSearch;
 pub use symbols::{Symbol, Symbols};
 
 use crate::address::{ElfAddress, FileOffset};
-use crate::recording::{Location, ModuleId};
+use crate::regular;
 
 pub type Elf<'a> = ElfFile64<'a, LE, &'a Contents>;
 pub type Result<T> = std::result::Result<T, Error>;
@@ -67,6 +72,11 @@ impl Binary {
     pub fn open(file: File, path: &Path) -> Result<Self> {
         let contents = Contents::of_file(file);
         Self::new(contents.map_err(|cause| Error::Read { path: path.into(), cause })?, path)
+    }
+
+    /// Whatever build is at that path now.
+    pub fn at(path: &Path) -> Option<Self> {
+        Self::open(regular::open(path).ok()?.0, path).ok()
     }
 
     pub fn from_bytes(bytes: Vec<u8>, path: &Path) -> Result<Self> {
@@ -139,6 +149,12 @@ impl Binary {
             .or_else(|| executable().find(|segment| holds(segment, PAGE)))
             .or_else(|| self.segments.iter().find(|segment| holds(segment, 1)))?;
         Some(segment.memory.start + (offset - segment.file.start))
+    }
+
+    /// The position in the file of what is loaded at an address.
+    pub fn offset_of(&self, address: ElfAddress) -> Option<FileOffset> {
+        let segment = self.segment_at(address)?;
+        Some(segment.file.start + (address - segment.memory.start))
     }
 
     /// The bytes from the address to the end of its segment, or none. The first call for a segment
@@ -236,21 +252,6 @@ fn parse<'a>(contents: &'a Contents, path: &Path) -> Result<Elf<'a>> {
         Ok(FileKind::Elf32 | FileKind::Elf64) => Err(Error::Architecture { path }),
         _ => Err(Error::NotElf { path }),
     }
-}
-
-fn build_id(elf: &Elf) -> Option<String> {
-    elf.build_id().ok()?.filter(|id| !id.is_empty()).map(hex::encode)
-}
-
-/// Hashes all that is loaded except the ELF header, which `strip` changes.
-fn content_id(contents: &Contents, segments: &[Segment]) -> io::Result<ModuleId> {
-    let header = size_of::<elf::FileHeader64<LE>>() as u64;
-    let mut hasher = twox_hash::XxHash64::default();
-    for Segment { memory, file, .. } in segments {
-        hasher.write_u64(memory.start.0);
-        contents.scan(file.start.0.max(header)..file.end.0, |bytes| hasher.write(bytes))?;
-    }
-    Ok(ModuleId::Content(format!("{:016x}", hasher.finish())))
 }
 
 /// Of items sorted by start, the one whose range holds the address.

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::io;
 
+use crate::notice::Notice;
 use crate::process;
-use crate::recording::Notice;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -20,8 +20,7 @@ pub enum Error {
 }
 
 fn reasons(refusals: &[Notice]) -> String {
-    let each: Vec<_> = refusals.iter().map(|n| format!("{}; {}", n.problem, n.remedy)).collect();
-    each.join("\nalso: ")
+    Vec::from_iter(refusals.iter().map(Notice::to_string)).join("\nalso: ")
 }
 
 impl From<nix::Error> for Error {

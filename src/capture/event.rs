@@ -1,17 +1,7 @@
 //! What every back end reports.
 
-use std::ops::Range;
-use std::path::PathBuf;
-
-use crate::address::{FileOffset, RuntimeAddress};
 use crate::arch::Registers;
-
-/// A thread, by the ids that sampcov's own pid namespace gives it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Task {
-    pub pid: i32,
-    pub tid: i32,
-}
+use crate::process::{Mapping, Task};
 
 /// Events come in order of time, so a sample follows the mapping that it lies in.
 #[derive(Debug)]
@@ -37,16 +27,6 @@ pub enum Event {
         name: String,
     },
     Exited(Task),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mapping {
-    pub range: Range<RuntimeAddress>,
-    pub offset: FileOffset,
-    /// As the process sees it. `[vdso]` for the vDSO, and empty for anonymous memory.
-    pub path: PathBuf,
-    pub device: u64,
-    pub inode: u64,
 }
 
 /// The state of a thread just before an instruction. Holds secrets, so it is never saved.

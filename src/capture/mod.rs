@@ -21,15 +21,16 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 
 pub use blocked::{blocked_sample, may_read_memory};
 pub use error::Error;
-pub use event::{Cause, Event, Mapping, Sample, Task};
+pub use event::{Cause, Event, Sample};
 pub use launch::{Child, Launch, ignored_at_start};
 use outbox::Outbox;
 use timing::{MILLISECOND, SECOND};
 pub use timing::{now, wake_promptly};
 use waits::Waits;
 
+use crate::notice::Notice;
 use crate::process;
-use crate::recording::{Backend, Clock, Notice};
+use crate::recording::{Backend, Clock};
 
 /// The most that a sample holds of a stack. The kernel's records are smaller than 64 KiB.
 pub const MAX_STACK_BYTES: u32 = 63 << 10;
@@ -206,15 +207,20 @@ fn open(
     if choice != Some(Backend::Perf) {
         match ptrace::Ptrace::open(root) {
             Ok(ptrace) => {
-                for Notice { problem, remedy } in refusals {
-                    let loss = "so the ptrace back end is in use, which has no probes and finds \
-                                far less coverage";
-                    outbox.notice(Notice::new(format!("{problem}, {loss}"), remedy));
-                }
+                outbox.notice(without_probes(refusals.pop()));
                 return Ok((Backend::Ptrace, Box::new(ptrace)));
             }
             Err(refusal) => refusals.push(refusal),
         }
     }
     Err(Error::Refused(refusals))
+}
+
+/// What the ptrace back end costs, and why it is in use if perf was refused.
+fn without_probes(refusal: Option<Notice>) -> Notice {
+    let loss = "the ptrace back end is in use, which has no probes and finds far less coverage";
+    match refusal {
+        Some(Notice { problem, remedy }) => Notice::new(format!("{problem}, so {loss}"), remedy),
+        None => Notice::new(loss, "use --backend perf; `sampcov doctor` says what that needs here"),
+    }
 }

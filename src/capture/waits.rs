@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use super::{
-    Cause, Event, MILLISECOND, Sample, Task, blocked_sample, may_read_memory, now, outbox::Outbox,
+    Cause, Event, MILLISECOND, Sample, blocked_sample, may_read_memory, now, outbox::Outbox,
 };
-use crate::process::{self, Schedule, access};
-use crate::recording::{Clock, Notice};
+use crate::notice::Notice;
+use crate::process::{self, Schedule, Task, access};
+use crate::recording::Clock;
 
 /// Visits in one round. With more threads, each visit stands for a longer time.
 const VISITS: usize = 8;

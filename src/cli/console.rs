@@ -6,7 +6,6 @@ use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::os::unix::fs::FileTypeExt;
 
 use nix::unistd::{getpgrp, tcgetpgrp};
-use sampcov::recording::Notice;
 use sampcov::text::clean;
 
 use super::Error;
@@ -14,10 +13,6 @@ use super::Error;
 pub fn say(message: impl Display) {
     let message = format!("sampcov: {message}");
     to_stderr(|out| message.lines().try_for_each(|line| writeln!(out, "{}", clean(line))));
-}
-
-pub fn describe(notice: &Notice) -> String {
-    format!("{}; {}", notice.problem, notice.remedy)
 }
 
 pub fn to_stdout(fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {

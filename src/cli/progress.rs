@@ -93,7 +93,7 @@ fn news(run: &Run, elapsed: Duration) -> impl Iterator<Item = String> {
             watch.place, thread.tid, thread.name
         ))
     });
-    hits.chain(run.health.notices.iter().filter(move |_| elapsed >= LONG).map(console::describe))
+    hits.chain(run.health.notices.iter().filter(move |_| elapsed >= LONG).map(ToString::to_string))
 }
 
 fn state(snapshot: &Snapshot, run: &Run, elapsed: Duration) -> String {

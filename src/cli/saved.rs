@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use sampcov::analysis::Analysis;
 use sampcov::binary::DebugSearch;
+use sampcov::figures::counted;
 use sampcov::recording::{Choice, Counts, Output, Recording};
 use sampcov::report::Format;
 use sampcov::scope::Scope;
@@ -52,9 +53,8 @@ pub fn merge(args: Merge) -> Result<(), Error> {
     let merged = Recording::merge_files(&args.files, || bar.inc(1))?;
     let path = output.write(&merged)?;
     drop(bar);
-    let runs = merged.runs.len();
-    let plural = if runs == 1 { "" } else { "s" };
-    console::say(format_args!("saved {runs} distinct run{plural} in {}", path.display()));
+    let runs = counted(merged.runs.len() as u64, "distinct run");
+    console::say(format_args!("saved {runs} in {}", path.display()));
     Ok(())
 }
 
@@ -77,7 +77,7 @@ fn open(
 pub fn apply(recording: &mut Recording, scope: &Scope, search: &DebugSearch) {
     let notices =
         progress::during("reading binaries", || session::complete(recording, scope, search));
-    notices.iter().map(console::describe).for_each(console::say);
+    notices.iter().for_each(console::say);
     recording.scope = scope.choice().clone();
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{Finding, Verdict};
 use crate::binary::{DebugInfo, DebugSearch};
 use crate::capture::Event;
+use crate::notice::Notice;
 use crate::process;
-use crate::recording::Notice;
 use crate::scope::is_system_module;
 use crate::space::{Loaded, Spaces};
 

@@ -4,11 +4,10 @@ use perf_event::Builder;
 use perf_event::events::Breakpoint;
 
 use super::Verdict;
-use crate::capture::{self, Task, perf, ptrace};
-use crate::process::{self, access};
-use crate::recording::Notice;
-
-const DEBUG_REGISTERS: usize = 4;
+use crate::capture::{self, perf, ptrace};
+use crate::notice::Notice;
+use crate::probe::REGISTERS;
+use crate::process::{self, Task, access};
 
 fn subject(pid: Option<i32>) -> Task {
     let pid = pid.unwrap_or_else(process::own_pid);
@@ -42,12 +41,12 @@ pub fn probes(pid: Option<i32>) -> Verdict {
     let mut builder = Builder::new(Breakpoint::execute(0x1000));
     builder.observe_pid(subject(pid).tid).remove_on_exec(true);
     let mut held = Vec::new();
-    while held.len() < DEBUG_REGISTERS {
+    while held.len() < REGISTERS {
         match builder.build() {
             Ok(probe) => held.push(probe),
             Err(error) if error.raw_os_error() == Some(libc::ENOSPC) => {
                 return Verdict::Limited(Notice::new(
-                    format!("only {} of {DEBUG_REGISTERS} debug registers are free", held.len()),
+                    format!("only {} of {REGISTERS} debug registers are free", held.len()),
                     "end the debugger or profiler that holds the others",
                 ));
             }
@@ -59,7 +58,7 @@ pub fn probes(pid: Option<i32>) -> Verdict {
             }
         }
     }
-    Verdict::Works(format!("{DEBUG_REGISTERS} debug registers are free"))
+    Verdict::Works(format!("{REGISTERS} debug registers are free"))
 }
 
 pub fn locked_memory() -> Verdict {

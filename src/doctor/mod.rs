@@ -6,8 +6,9 @@ mod kernel;
 use std::fmt;
 
 use crate::binary::DebugSearch;
+use crate::figures::counted;
+use crate::notice::Notice;
 use crate::process;
-use crate::recording::Notice;
 use crate::text::clean;
 
 #[derive(Clone, Debug)]
@@ -39,9 +40,8 @@ pub fn examine(pid: Option<i32>, search: &DebugSearch) -> Checkup {
         let result = process::check(pid);
         let is_usable = result.is_ok();
         let works = |()| {
-            let threads = process::threads(pid).count();
-            let plural = if threads == 1 { "" } else { "s" };
-            Verdict::Works(format!("{pid} ({}), {threads} thread{plural}", process::name(pid)))
+            let threads = counted(process::threads(pid).count() as u64, "thread");
+            Verdict::Works(format!("{pid} ({}), {threads}", process::name(pid)))
         };
         add("process", result.map_or_else(|error| Verdict::Fails(error.notice()), works));
         is_usable

@@ -5,7 +5,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::table::{Block, Entrance, Function, FunctionId, Test};
+use crate::arch::Test;
+use crate::table::{Block, Entrance, Function, FunctionId};
 
 const SIZE: u32 = 8;
 

@@ -1,7 +1,8 @@
 //! The traits of unproven code that tell how likely it is to run.
 
+use crate::arch::Test;
 use crate::inference::Proof;
-use crate::table::{BlockId, EdgeId, Entrance, Exit, Table, Test};
+use crate::table::{BlockId, EdgeId, Entrance, Exit, Table};
 
 /// How far to follow a block's forced successors when judging its shape.
 const SHAPE_STEPS: usize = 6;

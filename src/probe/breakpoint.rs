@@ -9,8 +9,8 @@ use perf_event::{Builder, Counter, Sampler};
 use perf_event_open_sys::ioctls;
 
 use crate::address::RuntimeAddress;
-use crate::capture::Task;
-use crate::capture::perf::sample_builder;
+use crate::capture::perf::{redirect, sample_builder};
+use crate::process::Task;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request {
@@ -60,11 +60,4 @@ pub(super) fn builder(event: impl Event, task: Task, stack_bytes: u32) -> Builde
     sample_builder(&mut builder, stack_bytes);
     builder.observe_pid(task.tid).any_cpu().enabled(false).remove_on_exec(true);
     builder
-}
-
-/// Makes an event write its samples to another's ring.
-pub(super) fn redirect(event: &Counter, ring: &Sampler) -> io::Result<()> {
-    // SAFETY: both descriptors are open perf events, and no pointer is passed.
-    nix::Error::result(unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), ring.as_raw_fd()) })?;
-    Ok(())
 }

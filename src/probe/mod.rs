@@ -19,7 +19,8 @@ use scout::Scout;
 pub use scout::without_scouts;
 
 use crate::capture::perf::parse_sample;
-use crate::capture::{Cause, Sample, Task};
+use crate::capture::{Cause, Sample};
+use crate::process::Task;
 
 /// The debug registers of a thread. Other tools may hold some of them.
 pub const REGISTERS: usize = 4;

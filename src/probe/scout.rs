@@ -11,7 +11,7 @@ use perf_event::events::Software;
 use perf_event::{Counter, Sampler};
 
 use super::breakpoint;
-use crate::capture::Task;
+use crate::process::Task;
 
 /// A session looks at each scouted thread several times in this while.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -33,7 +33,7 @@ impl Scout {
     ) -> io::Result<Self> {
         let mut builder = breakpoint::builder(Software::CPU_CLOCK, task, stack_bytes);
         let timer = builder.sample_period(period).enabled(true).build_with_group(&mut *leader)?;
-        breakpoint::redirect(&timer, leader)?;
+        crate::capture::perf::redirect(&timer, leader)?;
         OPEN.fetch_add(1, SeqCst);
         let scout = Self { _timer: timer };
         allowed().then_some(scout).ok_or_else(|| io::ErrorKind::Interrupted.into())

@@ -5,7 +5,7 @@ use std::{fs, io};
 use nix::unistd::{Uid, User, geteuid};
 
 use super::{own_pid, status_field};
-use crate::recording::Notice;
+use crate::notice::Notice;
 
 const CAP_SYS_PTRACE: u32 = 19;
 const CAP_SYS_ADMIN: u32 = 21;

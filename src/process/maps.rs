@@ -2,12 +2,23 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use super::{live_thread, thread};
 use crate::address::{FileOffset, RuntimeAddress};
-use crate::capture::Mapping;
+
+/// A stretch of executable memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub range: Range<RuntimeAddress>,
+    pub offset: FileOffset,
+    /// As the process sees it. `[vdso]` for the vDSO, and empty for anonymous memory.
+    pub path: PathBuf,
+    pub device: u64,
+    pub inode: u64,
+}
 
 /// In order of address. Empty once the process is gone.
 pub fn mappings(pid: i32) -> Vec<Mapping> {

@@ -11,20 +11,19 @@ use std::path::Path;
 
 use object::elf::{ELFCLASS64, ELFMAG};
 
-pub use maps::{mapping_path, mappings};
-pub use thread::{Schedule, Stat, thread_name};
+pub use maps::{Mapping, mapping_path, mappings};
+pub use thread::{Schedule, Stat, Task, thread_name};
 pub use tree::{is_alive, live_thread, threads, tree};
 
 use crate::arch;
-use crate::capture::Task;
-use crate::recording::Notice;
+use crate::notice::Notice;
 
 /// The kernel keeps this many bytes of a process's name.
 const NAME_BYTES: usize = 15;
 const CANDIDATES_SHOWN: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{}; {}", self.notice().problem, self.notice().remedy)]
+#[error("{}", self.notice())]
 pub enum Error {
     NoSuchPid(String),
     NoSuchName(String),

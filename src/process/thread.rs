@@ -3,10 +3,15 @@
 use std::fs::File;
 use std::io::Read;
 
-use crate::capture::Task;
-
 /// The unit of times in `stat`.
 const TICK_NANOS: u64 = 10_000_000;
+
+/// A thread, by the ids that sampcov's own pid namespace gives it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Task {
+    pub pid: i32,
+    pub tid: i32,
+}
 
 pub(super) fn path(task: Task, file: &str) -> String {
     format!("/proc/{}/task/{}/{file}", task.pid, task.tid)

@@ -5,8 +5,7 @@ use std::path::Path;
 
 use rustc_hash::FxHashSet;
 
-use super::{Stat, own_pid, thread};
-use crate::capture::Task;
+use super::{Stat, Task, own_pid, thread};
 
 fn numbered_entries(directory: String) -> impl Iterator<Item = i32> {
     let entries = fs::read_dir(directory).into_iter().flatten();

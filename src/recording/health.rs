@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::notice::Notice;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Health {
     /// Samples that the kernel's rings or sampcov's queue had no room for.
@@ -32,17 +34,4 @@ pub struct Percentiles {
     pub p90: Duration,
     pub p99: Duration,
     pub max: Duration,
-}
-
-/// Something that makes the results poorer, and the least drastic way to mend it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Notice {
-    pub problem: String,
-    pub remedy: String,
-}
-
-impl Notice {
-    pub fn new(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { problem: problem.into(), remedy: remedy.into() }
-    }
 }

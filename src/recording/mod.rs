@@ -10,23 +10,21 @@ mod places;
 mod run;
 mod stacks;
 
-use std::hash::BuildHasherDefault;
-
-use rustc_hash::FxHasher;
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 pub use error::Error;
-pub use health::{Health, Notice, Percentiles};
-pub use module::{Fact, Module, ModuleId, Trial};
+pub use health::{Health, Percentiles};
+pub use module::{Fact, Module, Trial};
 pub use output::Output;
-pub use places::{Location, Places};
+pub use places::Places;
 pub use run::{
     Backend, Clock, Counts, Discovery, Estimate, Progress, Run, SampleKey, Samples, Thread,
     ThreadId, ThreadState, Totals, Watch, WatchHit, Weight,
 };
 pub use stacks::{Frame, FrameId, ModuleIndex, StackId, Stacks};
 
-pub(crate) type IndexSet<T> = indexmap::IndexSet<T, BuildHasherDefault<FxHasher>>;
+type IndexSet<T> = indexmap::IndexSet<T, FxBuildHasher>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Recording {

@@ -9,17 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Places;
 use crate::address::ElfAddress;
+use crate::binary::ModuleId;
 use crate::packing::shared_in_order;
 use crate::table::Table;
-
-/// Names one build.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum ModuleId {
-    /// The GNU build id, in hex.
-    Build(String),
-    /// A hash of the loaded segments, in hex, for a file without a build id.
-    Content(String),
-}
+use crate::text::file_name;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Module {
@@ -75,6 +68,6 @@ pub struct Trial {
 impl Module {
     /// The last part of its path, which `--module` matches.
     pub fn name(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or(&self.path)
+        file_name(&self.path)
     }
 }

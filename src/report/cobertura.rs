@@ -5,10 +5,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use super::paths::{Paths, common_directory};
+use super::paths::Paths;
 use super::{Report, markup, proven};
 use crate::analysis::coverage::{FileCoverage, LineCoverage};
 use crate::recording::{Counts, Totals};
+use crate::text::common_directory;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let root = report.paths.root.clone().unwrap_or_else(|| repository(report));

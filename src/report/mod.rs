@@ -26,7 +26,8 @@ pub use format::{Format, UnknownFormat};
 
 use crate::analysis::profile::Spot;
 use crate::analysis::{Analysis, Coverage, Profile};
-use crate::recording::{Frame, Location, Recording};
+use crate::binary::Location;
+use crate::recording::{Frame, Recording};
 use crate::source::Sources;
 use paths::Paths;
 

@@ -29,10 +29,3 @@ impl<'a> Paths<'a> {
 fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
-
-/// The longest directory that holds all the files, with its last `/`; or nothing.
-pub fn common_directory(paths: &[String]) -> &str {
-    let Some(first) = paths.first() else { return "" };
-    let mut directories = first.rmatch_indices('/').map(|(at, _)| &first[..=at]);
-    directories.find(|start| paths.iter().all(|path| path.starts_with(start))).unwrap_or("")
-}

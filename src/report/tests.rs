@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::*;
 use crate::fixture::Code::{Do, If};
 use crate::fixture::Fixture;
-use crate::recording::{Notice, StackId, ThreadId, Watch, WatchHit};
+use crate::notice::Notice;
+use crate::recording::{StackId, ThreadId, Watch, WatchHit};
 use crate::scope::Scope;
 
 fn bytes(format: Format, recording: Recording, options: &Options) -> Vec<u8> {

@@ -1,12 +1,12 @@
 //! Widens a saved recording's scope, from the binaries that it was made of.
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::library;
 use crate::binary::{Binary, DebugInfo, DebugSearch};
-use crate::recording::{Module, Notice, Recording};
+use crate::notice::Notice;
+use crate::recording::Recording;
 use crate::scope::Scope;
 use crate::table;
 
@@ -31,7 +31,8 @@ pub fn complete(recording: &mut Recording, scope: &Scope, search: &DebugSearch) 
         for index in lacking {
             tried[index] = true;
             let module = &mut recording.modules[index];
-            let Some(binary) = open(module) else {
+            let binary = Binary::at(Path::new(&module.path));
+            let Some(binary) = binary.filter(|binary| *binary.id() == module.id) else {
                 let loss = if module.table.is_some() {
                     "inlined copies of functions are left out"
                 } else {
@@ -50,9 +51,4 @@ pub fn complete(recording: &mut Recording, scope: &Scope, search: &DebugSearch) 
             notices.extend(debug.notices());
         }
     }
-}
-
-fn open(module: &Module) -> Option<Binary> {
-    let path = Some(Path::new(&module.path)).filter(|path| path.is_file())?;
-    Binary::open(File::open(path).ok()?, path).ok().filter(|binary| *binary.id() == module.id)
 }

@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 
 use crate::address::{ElfAddress, RuntimeAddress};
 use crate::arch::{self, Lookahead};
-use crate::capture::{Cause, Sample, Task};
+use crate::capture::{Cause, Sample};
+use crate::process::Task;
 use crate::recording::{Fact, Module, ModuleIndex};
 use crate::space::Spaces;
 use crate::unwind::{Kind, Step};

@@ -2,9 +2,9 @@
 
 use super::evidence::Evidence;
 use super::recorder::Recorder;
-use crate::capture::{self, Cause, Sample, Task};
+use crate::capture::{self, Cause, Sample};
 use crate::plan::{self, Planner};
-use crate::process::{self, Stat};
+use crate::process::{self, Stat, Task};
 use crate::recording::{Discovery, ModuleIndex, WatchHit};
 use crate::space::Spaces;
 use crate::table::BlockId;

@@ -10,7 +10,8 @@ use super::engine::{Engine, nanos};
 use super::round::Work;
 use super::saver::{Reason, Saver};
 use super::{Error, Finished, Live};
-use crate::capture::{self, Status, Task};
+use crate::capture::{self, Status};
+use crate::process::Task;
 use crate::recording::{Output, Recording};
 
 /// The time between checkpoints, in nanoseconds. A crash loses that much, and the time to write one.

@@ -6,10 +6,10 @@ use std::io;
 use super::round::{self, Out, Round, STACK_BYTES, Span};
 use super::watches::Spot;
 use crate::address::RuntimeAddress;
-use crate::capture::{self, Sample, Task};
+use crate::capture::{self, Sample};
 use crate::plan::{Pace, Planner};
 use crate::probe::{Bank, Breakpoint, REGISTERS, Request};
-use crate::process::Schedule;
+use crate::process::{Schedule, Task};
 use crate::recording::ModuleIndex;
 
 /// The least and the most time between looks at a thread, in nanoseconds.

@@ -9,10 +9,12 @@ use super::rate::Rate;
 use super::round::Round;
 use super::watches::Spot;
 use crate::address::ElfAddress;
-use crate::capture::{Sample, Task};
+use crate::capture::Sample;
+use crate::notice::Notice;
 use crate::plan::Planner;
 use crate::probe::REGISTERS;
-use crate::recording::{ModuleIndex, Notice};
+use crate::process::Task;
+use crate::recording::ModuleIndex;
 
 /// Each probed thread takes five descriptors and a ring of locked memory. The busiest are chosen.
 const MOST_PROBED: usize = 16;

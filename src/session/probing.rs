@@ -10,8 +10,9 @@ use super::Focus;
 use super::engine::Engine;
 use super::prober::Prober;
 use super::round::Round;
-use crate::capture::{self, Sample, Task};
+use crate::capture::{self, Sample};
 use crate::plan::Planner;
+use crate::process::Task;
 use crate::recording::ModuleIndex;
 use crate::table::Table;
 

@@ -8,10 +8,12 @@ use rustc_hash::FxHashSet;
 
 use super::threads::Threads;
 use crate::address::ElfAddress;
-use crate::capture::{self, Cause, Event, Sample, Task};
+use crate::capture::{self, Cause, Event, Sample};
+use crate::notice::Notice;
+use crate::process::Task;
 use crate::recording::{
-    Frame, FrameId, Health, ModuleIndex, Notice, Percentiles, Recording, Run, SampleKey, Samples,
-    StackId, Stacks, ThreadId, Weight,
+    Frame, FrameId, Health, ModuleIndex, Percentiles, Recording, Run, SampleKey, Samples, StackId,
+    Stacks, ThreadId, Weight,
 };
 use crate::space::Spaces;
 use crate::unwind::{Kind, Step};

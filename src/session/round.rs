@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use crate::address::RuntimeAddress;
-use crate::capture::{Sample, Task};
+use crate::capture::Sample;
 use crate::plan::{Outcome, Planner, Probe, RoundCost};
 use crate::probe::Request;
+use crate::process::Task;
 use crate::recording::ModuleIndex;
 use crate::space::Spaces;
 

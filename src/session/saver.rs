@@ -7,7 +7,8 @@ use std::sync::Arc;
 use crossbeam_channel::Receiver;
 
 use super::worker::Worker;
-use crate::recording::{self, Notice, Output, Recording};
+use crate::notice::Notice;
+use crate::recording::{self, Output, Recording};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reason {

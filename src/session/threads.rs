@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::capture::{Event, Task};
+use crate::capture::Event;
+use crate::process::Task;
 use crate::recording::{Thread, ThreadId, ThreadState};
 
 /// Past this many entries, threads of one name share an entry, and past twice as many, all do.

@@ -2,15 +2,15 @@
 
 mod highlight;
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub use highlight::Token;
 
 use crate::recording::Module;
+use crate::regular;
 use highlight::Span;
 
 /// The largest source file that is read, in bytes. SQLite in one file has 9 MB.
@@ -145,19 +145,15 @@ impl Listing {
 fn read_regular(path: PathBuf) -> Result<(Vec<u8>, u64), Error> {
     let failed = |error: io::Error| match error.kind() {
         io::ErrorKind::NotFound => Error::NotFound(path.clone()),
+        io::ErrorKind::InvalidInput => Error::NotRegular(path.clone()),
         _ => Error::Unreadable(path.clone(), error),
     };
-    // Checked before opening, since to open a device or a pipe may block or have effects.
-    let metadata = path.metadata().map_err(failed)?;
-    if !metadata.is_file() {
-        return Err(Error::NotRegular(path));
-    }
+    let (file, metadata) = regular::open(&path).map_err(failed)?;
     if metadata.len() > SIZE_LIMIT {
         return Err(Error::TooLarge(path));
     }
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&path);
     let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    file.and_then(|file| file.take(metadata.len()).read_to_end(&mut bytes)).map_err(failed)?;
+    file.take(metadata.len()).read_to_end(&mut bytes).map_err(failed)?;
     Ok((bytes, metadata.mtime().try_into().unwrap_or(0)))
 }
 

@@ -43,7 +43,7 @@ fn reads_a_moved_file_with_bom_crlf_and_latin_1() {
 fn refuses_what_is_missing_special_or_huge() {
     let dir = tempfile::tempdir().unwrap();
     nix::unistd::mkfifo(&dir.path().join("pipe.c"), nix::sys::stat::Mode::S_IRWXU).unwrap();
-    File::create(dir.path().join("huge.c")).unwrap().set_len(SIZE_LIMIT + 1).unwrap();
+    std::fs::File::create(dir.path().join("huge.c")).unwrap().set_len(SIZE_LIMIT + 1).unwrap();
     let sources = Sources::new(vec![("/src".into(), dir.path().into())]);
     let read = |path| sources.read(path, &module(0));
     assert!(matches!(read("/src/gone.c"), Source::Missing(Error::NotFound(_))));

@@ -2,21 +2,22 @@
 
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nix::sys::statfs::{BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, fstatfs};
 
-use crate::capture::Mapping;
+use crate::process::Mapping;
+use crate::regular;
 
 /// With `xino`, overlayfs puts the number of the layer above these bits of an inode number.
 const LAYER_INODE: u64 = (1 << 48) - 1;
 
 /// The root of another mount namespace or of a chroot. Held open, it outlives the process.
 pub struct Root {
-    directory: File,
+    directory: OwnedFd,
     identity: RootIdentity,
 }
 
@@ -30,8 +31,7 @@ impl Root {
         if identity == Self::identify(Path::new("/proc/self"))? {
             *root = None;
         } else if root.as_ref().is_none_or(|known| known.identity != identity) {
-            let directory =
-                File::options().read(true).custom_flags(libc::O_PATH).open(task.join("root"))?;
+            let directory = regular::handle(&task.join("root"))?;
             *root = Some(Arc::new(Self { directory, identity }));
         }
         Ok(())
@@ -63,7 +63,7 @@ impl View {
         let links = self.live.iter().flat_map(move |task| [task.join(&link), task.join("exe")]);
         let inside = self.root.as_ref().zip(path.strip_prefix("/").ok());
         let inside = inside.map(|(root, path)| root.path().join(path));
-        links.chain(inside).chain([path]).filter_map(|path| open_regular(&path))
+        links.chain(inside).chain([path]).filter_map(|path| regular::open(&path).ok())
     }
 
     /// Whether this is the process's main executable, unless it is too late to tell.
@@ -77,14 +77,6 @@ impl View {
 pub fn plain_path(mapping: &Mapping) -> PathBuf {
     let deleted = mapping.path.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
     deleted.map_or_else(|| mapping.path.clone(), PathBuf::from)
-}
-
-/// Opens nothing but a regular file: a pipe could block, and a device could act on being opened.
-pub fn open_regular(path: &Path) -> Option<(File, Metadata)> {
-    fs::metadata(path).ok().filter(Metadata::is_file)?;
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
-    let metadata = file.metadata().ok().filter(Metadata::is_file)?;
-    Some((file, metadata))
 }
 
 pub fn is_mapped(file: &File, metadata: &Metadata, mapping: &Mapping) -> bool {

@@ -12,9 +12,9 @@ use std::time::{Duration, Instant};
 use procfs::process::Process;
 use rangemap::RangeMap;
 
-use super::files;
 use crate::address::RuntimeAddress;
-use crate::recording::Notice;
+use crate::notice::Notice;
+use crate::regular;
 
 const LARGEST_FILE: u64 = 256 << 20;
 /// How often to look for the file, and for new names of addresses that already have one.
@@ -85,7 +85,7 @@ fn open(pid: i32) -> Option<File> {
     let status = process.status().ok()?;
     let own_pid = status.nspid.and_then(|pids| pids.last().copied()).unwrap_or(pid);
     let path = format!("/proc/{pid}/root/tmp/perf-{own_pid}.map");
-    let (file, metadata) = files::open_regular(Path::new(&path))?;
+    let (file, metadata) = regular::open(Path::new(&path)).ok()?;
     let since_boot = process.stat().ok()?.starttime / procfs::ticks_per_second();
     let started = procfs::boot_time_secs().ok()? + since_boot;
     let fresh = metadata.mtime().saturating_add(1) >= started as i64;

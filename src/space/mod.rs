@@ -12,7 +12,6 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use object::{Object, ObjectSegment};
 use rangemap::RangeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -21,8 +20,10 @@ use self::jit::JitNames;
 pub use self::pool::Loaded;
 use self::pool::Pool;
 use crate::address::{ElfAddress, FileOffset, RuntimeAddress};
-use crate::capture::{Event, Mapping, Task};
-use crate::recording::{ModuleIndex, Notice};
+use crate::capture::Event;
+use crate::notice::Notice;
+use crate::process::{Mapping, Task};
+use crate::recording::ModuleIndex;
 
 /// How many exited processes are remembered, since a probe's hit can arrive after the exit.
 const REMEMBERED_EXITS: usize = 64;
@@ -113,11 +114,7 @@ impl Spaces {
         module: ModuleIndex,
         address: ElfAddress,
     ) -> Option<RuntimeAddress> {
-        let offset = self.module(module).binary.elf().segments().find_map(|segment| {
-            let (start, size) = segment.file_range();
-            let within = address.0.checked_sub(segment.address())?;
-            (within < size).then(|| start.wrapping_add(within))
-        })?;
+        let FileOffset(offset) = self.module(module).binary.offset_of(address)?;
         let process = self.processes.get(&pid)?;
         let loads = process.regions.iter().filter_map(|(range, region)| match *region {
             Region::Module { module: mapped, origin }

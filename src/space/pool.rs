@@ -11,9 +11,10 @@ use rustc_hash::FxHashMap;
 
 use super::files::{self, Root, View};
 use super::memory::{self, Image};
-use crate::binary::Binary;
-use crate::capture::Mapping;
-use crate::recording::{ModuleId, ModuleIndex, Notice};
+use crate::binary::{Binary, ModuleId};
+use crate::notice::Notice;
+use crate::process::Mapping;
+use crate::recording::ModuleIndex;
 
 /// A target can run any number of unreadable files, and the first few make the point.
 const MOST_NOTICES: usize = 20;

@@ -18,6 +18,7 @@ pub use lists::Lists;
 pub use packed::PackedCache;
 
 use crate::address::ElfAddress;
+use crate::arch::Test;
 
 #[derive(Debug, Default)]
 pub struct Table {
@@ -82,17 +83,6 @@ pub enum Exit {
     Return,
     /// A jump through a pointer, to a function or to a block with a `Side` entrance.
     Indirect,
-}
-
-/// What makes a conditional jump go to its target. It guides probes and proves nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Test {
-    /// A value is zero or null.
-    Zero,
-    NonZero,
-    Equal,
-    Unequal,
-    Order,
 }
 
 /// A function as it was compiled, with its cold parts and whatever was inlined into it.

@@ -3,18 +3,14 @@
 use std::sync::Arc;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, LittleEndian,
-    RegisterRule, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow,
+    BaseAddresses, CfaRule, DebugFrame, EndianSlice, LittleEndian, RegisterRule, UnwindContext,
+    UnwindExpression, UnwindSection, UnwindTableRow,
 };
-use object::elf::PT_GNU_EH_FRAME;
-use object::read::elf::ProgramHeader;
-use object::{Object, ObjectSection};
 
 use super::rule::{Base, Expression, Rule, Saved};
 use crate::address::ElfAddress;
 use crate::arch::Registers;
-use crate::arch::frames::WORD;
-use crate::binary::{Binary, DebugInfo};
+use crate::binary::{Binary, DebugInfo, descriptions};
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 /// The start of the function that an address is in, and the rule at that address.
@@ -38,26 +34,18 @@ impl Tables {
     }
 
     fn search_eh_frame(&mut self, binary: &Binary, address: ElfAddress) -> Option<Found> {
-        let (start, bytes) = binary.eh_frame()?;
-        let bases = BaseAddresses::default().set_eh_frame(start.0);
-        let section = EhFrame::new(bytes, LittleEndian);
-        let offset = match search_header(binary, address) {
-            Some(entry) => entry.0.checked_sub(start.0)? as usize,
-            None => {
-                self.eh_frame.get_or_insert_with(|| Index::new(&section, &bases)).find(address)?
-            }
-        };
+        let (section, bases) = binary.eh_frame()?;
+        let offset = binary.eh_frame_offset(address).or_else(|| {
+            self.eh_frame.get_or_insert_with(|| Index::new(&section, &bases)).find(address)
+        })?;
         read_rule(&section, &bases, offset.into(), address)
     }
 
     fn search_debug_frame(&mut self, binary: &Binary, address: ElfAddress) -> Option<Found> {
         let bases = BaseAddresses::default();
         let (bytes, index) = self.debug_frame.get_or_insert_with(|| {
-            let bytes = match &self.debug {
-                Some(debug) => debug.debug_frame().map(<[u8]>::to_vec),
-                None => (binary.elf().section_by_name(".debug_frame"))
-                    .and_then(|section| Some(section.uncompressed_data().ok()?.into_owned())),
-            };
+            let bytes =
+                self.debug.as_ref().map_or_else(|| binary.debug_frame(), |it| it.debug_frame());
             let bytes = bytes.unwrap_or_default();
             let index = Index::new(&DebugFrame::new(&bytes, LittleEndian), &bases);
             (bytes, index)
@@ -67,29 +55,13 @@ impl Tables {
     }
 }
 
-/// The entry that the linker's sorted table has for an address. Static files have no such table.
-fn search_header(binary: &Binary, address: ElfAddress) -> Option<ElfAddress> {
-    let elf = binary.elf();
-    let (endian, mut segments) = (elf.endian(), elf.elf_program_headers().iter());
-    let segment = segments.find(|segment| segment.p_type(endian) == PT_GNU_EH_FRAME)?;
-    let bases = BaseAddresses::default().set_eh_frame_hdr(segment.p_vaddr(endian));
-    let header = EhFrameHdr::new(segment.data(endian, elf.data()).ok()?, LittleEndian);
-    let header = header.parse(&bases, WORD as u8).ok()?;
-    Some(ElfAddress(header.table()?.lookup(address.0, &bases).ok()?.direct().ok()?))
-}
-
 /// The first address and the offset of each entry of a section, in order of address.
 struct Index(Vec<(ElfAddress, usize)>);
 
 impl Index {
     fn new<'a, S: UnwindSection<Bytes<'a>>>(section: &S, bases: &BaseAddresses) -> Self {
-        let entries = section.entries(bases).map_while(Result::ok).filter_map(|entry| {
-            let CieOrFde::Fde(partial) = entry else { return None };
-            let entry = partial.parse(S::cie_from_offset).ok()?;
-            // The entries of functions that the linker dropped stay, at address 0.
-            (entry.initial_address() != 0 && entry.len() != 0)
-                .then(|| (ElfAddress(entry.initial_address()), entry.offset()))
-        });
+        let entries =
+            descriptions(section, bases).map(|it| (ElfAddress(it.initial_address()), it.offset()));
         let mut entries: Vec<_> = entries.collect();
         entries.sort_unstable();
         Self(entries)

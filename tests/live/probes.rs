@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::{getpid, gettid};
 use sampcov::address::RuntimeAddress;
-use sampcov::capture::Task;
 use sampcov::probe::{Bank, REGISTERS, Request};
-use sampcov::process;
+use sampcov::process::{self, Task};
 
 use crate::support::{Attached, Build, Program, Report, Running, Sandbox, alone, wait_until};
 

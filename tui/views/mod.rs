@@ -17,7 +17,7 @@ use ratatui::text::Span;
 use sampcov::analysis::profile::{RunThread, Spot};
 use sampcov::session::Focus;
 use sampcov::source::Sources;
-use sampcov::text::{keep_start, shorten, shorten_path};
+use sampcov::text::{file_name, keep_start, shorten, shorten_path};
 
 pub use overview::watch_state;
 use source::Target;
@@ -118,10 +118,6 @@ impl Views {
     pub fn open(&mut self, target: Target) {
         self.source.open(target);
     }
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// The file's name and the line, or else the module's name.

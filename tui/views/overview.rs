@@ -10,9 +10,9 @@ use sampcov::analysis::profile::{Grouping, Spot};
 use sampcov::figures::grouped;
 use sampcov::recording::{Counts, Discovery, Run, Watch};
 use sampcov::table::LineId;
-use sampcov::text::{keep_start, shorten, shorten_path};
+use sampcov::text::{file_name, keep_start, shorten, shorten_path};
 
-use super::{Context, Effect, Target, View, chart, file_name, watch, whereabouts};
+use super::{Context, Effect, Target, View, chart, watch, whereabouts};
 use crate::tui::keys::Action;
 use crate::tui::lens::has_become;
 use crate::tui::picture::Picture;

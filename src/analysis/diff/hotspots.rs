@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{Pair, Side};
 use crate::analysis::Analysis;
 use crate::analysis::profile::Grouping;
+use crate::text::file_name;
 
 /// The chance that two recordings of the same behaviour show any move.
 const FALSE_ALARM: f64 = 0.05;
@@ -56,7 +57,7 @@ fn own_shares(analysis: &Analysis) -> impl Iterator<Item = ((&str, &str), f64)> 
     let hot = profile.hotspots(Grouping::Function).iter().filter(|hotspot| hotspot.own.nanos > 0);
     hot.map(|hotspot| {
         let spot = &hotspot.spot;
-        let file = spot.source.as_ref().and_then(|(path, _)| path.rsplit('/').next());
+        let file = spot.source.as_ref().map(|(path, _)| file_name(path));
         let file = file.or(spot.module.map(|module| recording[module].name()));
         ((&*spot.name, file.unwrap_or_default()), profile.share(hotspot.own))
     })

@@ -13,8 +13,10 @@ pub use hotspots::Moved;
 
 use super::Analysis;
 use super::coverage::FileCoverage;
-use crate::recording::{Counts, ModuleId, Totals};
+use crate::binary::ModuleId;
+use crate::recording::{Counts, Totals};
 use crate::table::BlockId;
+use crate::text::common_directory;
 
 #[derive(Debug, Serialize)]
 pub struct Diff {
@@ -112,10 +114,7 @@ impl Side<'_> {
 
 /// The deepest directory that holds all sources in scope.
 fn root(analysis: &Analysis) -> &str {
-    let files = &analysis.coverage.files;
-    let (Some(first), Some(last)) = (files.first(), files.last()) else { return "" };
-    let mut directories = first.path.rmatch_indices('/').map(|(at, _)| &first.path[..=at]);
-    directories.find(|directory| last.path.starts_with(directory)).unwrap_or_default()
+    common_directory(analysis.coverage.files.iter().map(|file| &file.path))
 }
 
 fn modules(old: &Analysis, new: &Analysis) -> Vec<ModuleChange> {

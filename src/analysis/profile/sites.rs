@@ -9,7 +9,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::Spot;
 use super::stacks::Node;
 use crate::address::ElfAddress;
-use crate::recording::{Frame, Location, Module, ModuleIndex, Recording};
+use crate::binary::Location;
+use crate::recording::{Frame, Module, ModuleIndex, Recording};
 use crate::table::Lists;
 
 /// One function's part in a frame.

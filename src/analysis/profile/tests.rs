@@ -1,16 +1,17 @@
 use std::collections::BTreeMap;
-use std::time::SystemTime;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::recording::{Backend, Clock, Frame, Location, Module, ModuleId, Places, Run};
+use crate::binary::Location;
+use crate::fixture::Fixture;
+use crate::recording::{Frame, Places};
 
 /// Each stack is a list of frames, outermost first, with its thread and its milliseconds. A frame
 /// is an inline chain such as `outer:3+inner:7`, or an address that has no name.
 fn recording(stacks: &[(&str, u32, u64)]) -> Recording {
-    let mut recording = Recording::default();
+    let mut recording = Fixture::new("/bin/app").build();
     let (mut places, mut samples) = (Places::default(), Samples::default());
     let mut addresses = indexmap::IndexSet::new();
     for &(frames, thread, millis) in stacks {
@@ -28,37 +29,7 @@ fn recording(stacks: &[(&str, u32, u64)]) -> Recording {
         let key = SampleKey { stack: stack.unwrap(), thread: ThreadId(thread), waiting: false };
         *samples.entry(key).or_default() += Weight { samples: millis, nanos: millis * 1_000_000 };
     }
-    recording.modules.push(Module {
-        id: ModuleId::Build("00".into()),
-        path: "/bin/app".into(),
-        image: ElfAddress(0)..ElfAddress(0x1000),
-        is_program: true,
-        modified: 0,
-        has_lines: Some(true),
-        table: None,
-        inlined: Default::default(),
-        places: places.into(),
-        facts: Default::default(),
-        trials: Default::default(),
-    });
-    recording.runs.push(Run {
-        id: 1,
-        started: SystemTime::UNIX_EPOCH,
-        duration: Duration::from_secs(1),
-        pid: 1,
-        name: "app".into(),
-        launched: false,
-        target_exited: false,
-        backend: Backend::Perf,
-        clock: Clock::Cpu,
-        frequency: 1000,
-        threads: Vec::new(),
-        samples,
-        health: Default::default(),
-        history: Vec::new(),
-        discoveries: Vec::new(),
-        watches: Vec::new(),
-    });
+    (recording.modules[0].places, recording.runs[0].samples) = (places.into(), samples);
     recording
 }
 

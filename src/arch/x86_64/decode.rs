@@ -4,13 +4,12 @@ use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
 use iced_x86::{
-    ConditionCode, Decoder, DecoderOptions, FlowControl, Formatter, Instruction, IntelFormatter,
-    Mnemonic, OpKind,
+    ConditionCode, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind,
 };
 use object::RelocationFlags;
+use serde::{Deserialize, Serialize};
 
 use crate::address::ElfAddress;
-use crate::table::Test;
 
 /// A run of code, decoded from its start.
 #[derive(Debug, Default)]
@@ -54,6 +53,17 @@ pub enum Target {
     /// Whatever the pointer at this address holds.
     Slot(ElfAddress),
     Computed,
+}
+
+/// What makes a conditional jump go to its target. It guides probes and proves nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Test {
+    /// A value is zero or null.
+    Zero,
+    NonZero,
+    Equal,
+    Unequal,
+    Order,
 }
 
 impl Mark {
@@ -158,23 +168,4 @@ pub fn padding(bytes: &[u8]) -> usize {
 /// Whether a relocation only adds the module's load address.
 pub fn is_relative(relocation: RelocationFlags) -> bool {
     relocation == RelocationFlags::Elf { r_type: object::elf::R_X86_64_RELATIVE }
-}
-
-/// Each instruction's address and its text in Intel syntax.
-pub fn disassemble(bytes: &[u8], start: ElfAddress) -> Vec<(ElfAddress, String)> {
-    let mut formatter = IntelFormatter::new();
-    let options = formatter.options_mut();
-    options.set_hex_prefix("0x");
-    options.set_hex_suffix("");
-    options.set_uppercase_hex(false);
-    options.set_branch_leading_zeros(false);
-    options.set_show_branch_size(false);
-    options.set_space_after_operand_separator(true);
-    options.set_first_operand_char_index(7);
-    let line = |instruction: Instruction| {
-        let mut text = String::new();
-        formatter.format(&instruction, &mut text);
-        (ElfAddress(instruction.ip()), text)
-    };
-    decoder(bytes, start.0).into_iter().map(line).collect()
 }

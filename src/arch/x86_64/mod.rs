@@ -1,17 +1,18 @@
 //! x86-64.
 
-pub mod frames;
-mod registers;
-mod stub;
-mod thread;
-
-pub use registers::Registers;
-pub use stub::stub_slot;
-pub use thread::*;
-
 mod decode;
 mod dispatch;
+pub mod frames;
 mod lookahead;
-pub use decode::{Effect, Mark, Scan, Target, disassemble, is_relative, padding, scan};
+mod registers;
+mod stub;
+mod text;
+mod thread;
+
+pub use decode::{Effect, Mark, Scan, Target, Test, is_relative, padding, scan};
 pub use dispatch::{JumpTable, Listing, Source};
 pub use lookahead::{Lookahead, Transfer};
+pub use registers::Registers;
+pub use stub::stub_slot;
+pub use text::{Disassembled, disassemble};
+pub use thread::*;

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use gimli::{UnitHeader, UnitType};
+use indexmap::IndexSet;
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Dwarf, Reader, Units, paths};
 use crate::address::ElfAddress;
 use crate::binary::{Binary, DebugInfo};
-use crate::recording::IndexSet;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Rows {
@@ -123,7 +123,7 @@ fn read_program(
 }
 
 fn merge(programs: impl Iterator<Item = Program>) -> Rows {
-    let mut files = IndexSet::default();
+    let mut files = IndexSet::<_, FxBuildHasher>::default();
     let (mut numberings, mut sequences) = (Vec::new(), Vec::new());
     for (index, program) in programs.enumerate() {
         let numbers = program.files.into_iter().map(|file| files.insert_full(file).0 as u32);

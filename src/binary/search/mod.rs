@@ -5,20 +5,16 @@ mod debuginfod;
 mod file;
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-use nix::errno::Errno;
-use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
-use nix::sys::stat::Mode;
 
 use debuginfod::Debuginfod;
 pub use file::{DebugFile, path_of};
 
 use super::Binary;
-use crate::recording::Notice;
+use crate::notice::Notice;
+use crate::regular;
 
 const SYSTEM_DIR: &str = "/usr/lib/debug";
 
@@ -58,7 +54,7 @@ pub struct Finder {
 
 impl Finder {
     pub fn new(binary: &Path, root: Option<&Path>, search: &DebugSearch) -> Self {
-        let root = root.and_then(|root| fcntl::open(root, ONLY_PATH, Mode::empty()).ok());
+        let root = root.and_then(|root| regular::handle(root).ok());
         let dirs = search.dirs.iter().cloned().chain([SYSTEM_DIR.into()]).collect();
         let debuginfod = search.debuginfod.clone();
         Self { binary: binary.into(), root, dirs, debuginfod, notices: BTreeSet::new() }
@@ -179,30 +175,9 @@ impl Finder {
     /// Each ELF file at one of the paths, in the target's file system and then in ours.
     fn open_each(&self, paths: Vec<PathBuf>) -> impl Iterator<Item = DebugFile> + use<'_> {
         paths.into_iter().flat_map(|path| {
-            let roots = self.root.iter().map(Some).chain([None]);
-            roots.filter_map(move |root| DebugFile::open(open_regular(root, &path)?, &path))
+            let inside = self.root.as_ref().map(|root| regular::open_in(root, &path));
+            let files = inside.into_iter().chain([regular::open(&path)]).flatten();
+            files.filter_map(move |(file, _)| DebugFile::open(file, &path))
         })
     }
-}
-
-const ONLY_PATH: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
-
-/// Paths come from the target's files, so one may name a pipe or a device, which must not be opened.
-fn open_regular(root: Option<&OwnedFd>, path: &Path) -> Option<File> {
-    let handle = match root {
-        None => fcntl::open(path, ONLY_PATH, Mode::empty()),
-        Some(root) => {
-            let how = OpenHow::new().flags(ONLY_PATH).resolve(ResolveFlag::RESOLVE_IN_ROOT);
-            match fcntl::openat2(root, path, how) {
-                // Old kernels and seccomp filters lack the call. Only absolute symlinks need it.
-                Err(Errno::ENOSYS | Errno::EPERM) => {
-                    fcntl::openat(root, path.strip_prefix("/").ok()?, ONLY_PATH, Mode::empty())
-                }
-                opened => opened,
-            }
-        }
-    };
-    let handle = File::from(handle.ok()?);
-    let is_regular = handle.metadata().ok()?.is_file();
-    is_regular.then(|| File::open(format!("/proc/self/fd/{}", handle.as_raw_fd())).ok())?
 }

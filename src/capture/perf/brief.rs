@@ -14,7 +14,8 @@ use super::record::Tick;
 use super::rings::Rings;
 use super::timer::Tuning;
 use crate::capture::timing::MICROSECOND;
-use crate::capture::{MILLISECOND, SECOND, Task, now};
+use crate::capture::{MILLISECOND, SECOND, now};
+use crate::process::Task;
 
 const FAST_PERIOD: u64 = 80 * MICROSECOND;
 const FAST_STACK_BYTES: u32 = 16 << 10;

@@ -4,9 +4,9 @@ use super::depth::Depth;
 use super::rings::{self, Rings};
 use super::timer::Tuning;
 use super::timers::Timers;
-use crate::capture::{MAX_STACK_BYTES, MILLISECOND, Task};
-use crate::process::{self, access};
-use crate::recording::Notice;
+use crate::capture::{MAX_STACK_BYTES, MILLISECOND};
+use crate::notice::Notice;
+use crate::process::{self, Task, access};
 
 const USUAL: Tuning = Tuning { period: MILLISECOND, stack_bytes: MAX_STACK_BYTES };
 

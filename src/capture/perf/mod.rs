@@ -20,12 +20,13 @@ pub use self::limits::{check, ring_bytes, short_of_descriptors, thread_capacity}
 use self::record::{Record, Tick};
 pub use self::record::{parse_sample, sample_builder};
 use self::rings::Rings;
+pub use self::rings::redirect;
 use self::timer::Tuning;
 use self::timers::Timers;
 use super::timing::{self, Chore};
-use super::{Cause, Event, MILLISECOND, Outbox, Root, SECOND, Shared, Source, Task, Waits, now};
-use crate::process::{self, access};
-use crate::recording::Notice;
+use super::{Cause, Event, MILLISECOND, Outbox, Root, SECOND, Shared, Source, Waits, now};
+use crate::notice::Notice;
+use crate::process::{self, Task, access};
 
 /// The time between readings of the rings while records flow, and after a long quiet.
 const BUSY_PAUSE: u64 = 20 * MILLISECOND;

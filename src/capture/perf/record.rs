@@ -5,8 +5,8 @@ use perf_event::{Builder, Clock, SampleFlag};
 
 use crate::address::{FileOffset, RuntimeAddress};
 use crate::arch::{self, Registers};
-use crate::capture::{Cause, Mapping, Sample, Task};
-use crate::process;
+use crate::capture::{Cause, Sample};
+use crate::process::{self, Mapping, Task};
 
 /// Makes an event's samples hold what `parse_sample` needs. `stack_bytes` is a multiple of 8.
 pub fn sample_builder(builder: &mut Builder, stack_bytes: u32) {

@@ -14,8 +14,8 @@ use perf_event::{Builder, Counter, Sampler};
 use super::record::{self, Record};
 use super::sys;
 use crate::capture::{MAX_STACK_BYTES, MILLISECOND, now};
+use crate::notice::Notice;
 use crate::process::{self, access};
-use crate::recording::Notice;
 
 /// A ring should hold the samples of this long, in case sampcov has to wait for a CPU.
 pub(super) const HEADROOM: u64 = 30 * MILLISECOND;
@@ -79,11 +79,7 @@ impl Rings {
     ) -> io::Result<Vec<Counter>> {
         let open = |(cpu, ring): &(usize, Sampler)| {
             let event = build(*cpu)?;
-            // SAFETY: both descriptors are open perf events, and no pointer is passed.
-            nix::Error::result(unsafe {
-                sys::ioctls::SET_OUTPUT(event.as_raw_fd(), ring.as_raw_fd())
-            })?;
-            Ok(event)
+            redirect(&event, ring).map(|()| event)
         };
         self.rings.iter().map(open).collect()
     }
@@ -153,6 +149,13 @@ impl Rings {
         }
         horizon
     }
+}
+
+/// Makes an event write its samples to another's ring.
+pub fn redirect(event: &Counter, ring: &Sampler) -> io::Result<()> {
+    // SAFETY: both descriptors are open perf events, and no pointer is passed.
+    nix::Error::result(unsafe { sys::ioctls::SET_OUTPUT(event.as_raw_fd(), ring.as_raw_fd()) })?;
+    Ok(())
 }
 
 fn owner(cpu: usize, ring_bytes: u64) -> io::Result<Counter> {

@@ -11,8 +11,9 @@ use perf_event::{Builder, Counter};
 
 use super::record::{self, Tick};
 use super::rings::Rings;
+use crate::capture::now;
 use crate::capture::timing::MICROSECOND;
-use crate::capture::{Task, now};
+use crate::process::Task;
 
 /// A sample costs its thread about a quarter of this.
 const SHORTEST_PART: u64 = 50 * MICROSECOND;

@@ -12,7 +12,8 @@ use rustc_hash::FxHashMap;
 use super::record::Tick;
 use super::rings::Rings;
 use super::timer::{Start, Timer, Tuning};
-use crate::capture::{MILLISECOND, Task, now};
+use crate::capture::{MILLISECOND, now};
+use crate::process::Task;
 
 /// Descriptors that are left for probes, binaries and outputs.
 const SPARE_DESCRIPTORS: u64 = 256;

@@ -2,8 +2,8 @@
 
 use crate::address::RuntimeAddress;
 use crate::capture::timing::Chore;
-use crate::capture::{Event, MILLISECOND, Mapping, Sample};
-use crate::process;
+use crate::capture::{Event, MILLISECOND, Sample};
+use crate::process::{self, Mapping};
 
 /// A process's code, and the samples that wait for proof that it has not changed under them.
 pub(super) struct Code {
@@ -89,7 +89,8 @@ fn is_same(a: &Mapping, b: &Mapping) -> bool {
 mod tests {
     use super::*;
     use crate::address::FileOffset;
-    use crate::capture::{Cause, Task};
+    use crate::capture::Cause;
+    use crate::process::Task;
 
     fn library(start: u64, inode: u64) -> Mapping {
         let range = RuntimeAddress(start)..RuntimeAddress(start + 0x1000);

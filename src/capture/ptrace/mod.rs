@@ -12,11 +12,9 @@ use std::time::Duration;
 use self::roster::Roster;
 use self::stop::{Progress, Seized, Stopped};
 use super::timing::{self, Chore, MICROSECOND};
-use super::{
-    Cause, Event, MILLISECOND, Outbox, Root, SECOND, Shared, Source, Task, Waits, blocked, now,
-};
-use crate::process::{self, Schedule, Stat, access};
-use crate::recording::Notice;
+use super::{Cause, Event, MILLISECOND, Outbox, Root, SECOND, Shared, Source, Waits, blocked, now};
+use crate::notice::Notice;
+use crate::process::{self, Schedule, Stat, Task, access};
 
 /// How long a round waits for one thread to stop, which it does only once it has a CPU.
 const PATIENCE: u64 = 20 * MILLISECOND;

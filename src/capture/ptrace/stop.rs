@@ -18,8 +18,9 @@ use nix::time::ClockId;
 use nix::unistd::{Pid, gettid};
 
 use crate::arch::{self, Registers};
+use crate::capture::Root;
 use crate::capture::launch::{has_exited, reap};
-use crate::capture::{Root, Task};
+use crate::process::Task;
 
 /// Kernel-internal: restart the call, unless a signal handler runs, in which case give EINTR.
 const ERESTARTNOHAND: i64 = 514;

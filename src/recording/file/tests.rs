@@ -8,6 +8,7 @@ use crate::analysis::diff::Diff;
 use crate::analysis::profile::Grouping;
 use crate::analysis::{Analysis, Coverage};
 use crate::fixture::Fixture;
+use crate::notice::Notice;
 use crate::recording::*;
 use crate::report::{self, Format};
 use crate::scope::Scope;

@@ -4,8 +4,9 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use rustc_hash::FxHashSet;
 
+use crate::binary::ModuleId;
 use crate::packing::{Malformed, require};
-use crate::recording::{Counts, Frame, Module, ModuleId, Recording, Run, StackId, ThreadId};
+use crate::recording::{Counts, Frame, Module, Recording, Run, StackId, ThreadId};
 
 pub const MOST_MODULES: usize = 1 << 20;
 const MOST_FRAMES: u32 = 1 << 16;

@@ -14,10 +14,10 @@ use rayon::prelude::*;
 
 use super::file::Reader;
 use super::{
-    Choice, Error, Frame, FrameId, Module, ModuleId, ModuleIndex, Recording, Run, SampleKey,
-    StackId, Stacks,
+    Choice, Error, Frame, FrameId, Module, ModuleIndex, Recording, Run, SampleKey, StackId, Stacks,
 };
 use crate::address::ElfAddress;
+use crate::binary::ModuleId;
 
 /// Holds modules and stacks in order of arrival, until `finish` sorts them.
 #[derive(Default)]

@@ -124,7 +124,7 @@ fn overview(report: &Report, files: &[Shown]) -> Value {
             "block": hotspots(Grouping::Block),
         },
         "short_names": Vec::from_iter(long.map(|name| (name, shorten(name, NAME_WIDTH)))),
-    "files": Value::from_iter(files),
+        "files": Value::from_iter(files),
     })
 }
 

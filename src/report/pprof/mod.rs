@@ -14,7 +14,8 @@ use rustc_hash::FxBuildHasher;
 use super::Report;
 use crate::analysis::findings::Vitals;
 use crate::analysis::profile::UNPLACED;
-use crate::recording::{Clock, Frame, Location, ModuleId, ModuleIndex, Run};
+use crate::binary::{Location, ModuleId};
+use crate::recording::{Clock, Frame, ModuleIndex, Run};
 use crate::text::clean;
 
 /// A recording keeps no runtime addresses, so each module gets a range of this size to itself.

@@ -6,9 +6,8 @@ use crate::analysis::coverage::FileCoverage;
 use crate::analysis::profile::{Grouping, Hotspot, Spot};
 use crate::figures::{counted, grouped, percent};
 use crate::recording::{Counts, Totals};
-use crate::report::paths::common_directory;
 use crate::report::{Report, proven};
-use crate::text::{clean, shorten, shorten_path};
+use crate::text::{clean, common_directory, file_name, shorten, shorten_path};
 
 const NAME_WIDTH: usize = 48;
 const PLACE_WIDTH: usize = 30;
@@ -155,7 +154,7 @@ fn shares(report: &Report, hotspot: &Hotspot) -> [String; 2] {
 /// The file's name and the line or, without them, the module's name.
 fn place(report: &Report, spot: &Spot) -> String {
     let place = match (&spot.source, spot.module) {
-        (Some((path, line)), _) => format!("{}:{line}", path.rsplit('/').next().unwrap_or(path)),
+        (Some((path, line)), _) => format!("{}:{line}", file_name(path)),
         (None, Some(module)) => report.recording[module].name().into(),
         (None, None) => String::new(),
     };

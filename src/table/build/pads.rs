@@ -2,14 +2,10 @@
 
 use std::ops::Range;
 
-use gimli::{
-    BaseAddresses, CieOrFde, DwEhPe, EhFrame, EndianSlice, LittleEndian, Pointer, Reader,
-    UnwindSection,
-};
-use object::{Object, ObjectSection};
+use gimli::{DwEhPe, EndianSlice, LittleEndian, Pointer, Reader};
 
 use crate::address::ElfAddress;
-use crate::binary::Binary;
+use crate::binary::{Binary, descriptions};
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -24,23 +20,9 @@ pub struct Pads {
 impl Pads {
     pub fn read(binary: &Binary) -> Self {
         let mut pads = Self::default();
-        let elf = binary.elf();
-        let Some(section) = elf.section_by_name(".eh_frame") else { return pads };
-        let frames = EhFrame::new(section.data().unwrap_or_default(), LittleEndian);
-        let bases = BaseAddresses::default().set_eh_frame(section.address());
-        let mut entries = frames.entries(&bases);
-        let mut last_cie = None;
-        while let Ok(Some(entry)) = entries.next() {
-            let CieOrFde::Fde(partial) = entry else { continue };
-            let fde = partial.parse(|frames, bases, offset| match &last_cie {
-                Some((at, cie)) if *at == offset => Ok(Clone::clone(cie)),
-                _ => {
-                    Ok(last_cie.insert((offset, frames.cie_from_offset(bases, offset)?)).1.clone())
-                }
-            });
-            let Some((start, table)) =
-                fde.ok().and_then(|fde| Some((ElfAddress(fde.initial_address()), fde.lsda()?)))
-            else {
+        let Some((section, bases)) = binary.eh_frame() else { return pads };
+        for entry in descriptions(&section, &bases) {
+            let (start, Some(table)) = (ElfAddress(entry.initial_address()), entry.lsda()) else {
                 continue;
             };
             let read = match table {

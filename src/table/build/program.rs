@@ -162,7 +162,6 @@ pub fn jump_target(mark: &Mark) -> Option<ElfAddress> {
 
 fn spans(binary: &Binary, symbols: &Symbols, sections: &[Range<ElfAddress>]) -> Vec<Span> {
     let mut known = binary.function_ranges().to_vec();
-    known.retain(|range| !range.is_empty());
     known.extend(symbols.all().iter().map(|symbol| symbol.range.clone()));
     known.sort_unstable_by_key(|range| (range.start, std::cmp::Reverse(range.end)));
     known.dedup_by_key(|range| range.start);

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
-use sampcov::recording::ModuleId;
+use sampcov::binary::ModuleId;
 
 use super::deployed::{BRIEFLY, assert_lines, shapes, start};
 use super::forms::deploy;

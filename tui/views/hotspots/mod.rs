@@ -12,10 +12,10 @@ use ratatui::text::Line;
 use sampcov::analysis::Profile;
 use sampcov::analysis::profile::{Grouping, Hotspot, Spot};
 use sampcov::recording::Weight;
+use sampcov::text::file_name;
 
 use super::{
-    Context, Effect, NONE_PASS, Target, View, WORKING, file_name, fit_name, next, probe, watch,
-    whereabouts,
+    Context, Effect, NONE_PASS, Target, View, WORKING, fit_name, next, probe, watch, whereabouts,
 };
 use crate::tui::derived::Derived;
 use crate::tui::keys::Action;

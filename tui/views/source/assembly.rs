@@ -11,7 +11,7 @@ use sampcov::binary::Binary;
 use sampcov::inference::Status;
 use sampcov::recording::{Fact, ModuleIndex};
 use sampcov::table::{BlockId, Exit};
-use sampcov::text::{clean, shorten};
+use sampcov::text::{clean, file_name, shorten};
 
 use super::code::{self, Code, Row};
 use super::text::Heat;
@@ -19,7 +19,7 @@ use crate::tui::derived::Derived;
 use crate::tui::keys::Motion;
 use crate::tui::picture::Picture;
 use crate::tui::theme;
-use crate::tui::views::{Context, WORKING, file_name};
+use crate::tui::views::{Context, WORKING};
 use crate::tui::widgets::Column::{Name, Number};
 use crate::tui::widgets::figures::heat;
 use crate::tui::widgets::{Cursor, Direction, Grid, faint, panel, remark};

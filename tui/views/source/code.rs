@@ -1,6 +1,5 @@
 //! The instructions of one function, read from its module's file.
 
-use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 
@@ -42,11 +41,7 @@ pub fn open(recording: &Recording, index: ModuleIndex, live: bool) -> Result<Bin
     let pid = recording.runs.last().filter(|_| live).map(|run| run.pid);
     let through_target =
         pid.map(|pid| [format!("/proc/{pid}/root{path}"), format!("/proc/{pid}/exe")]);
-    let read = |path: &String| {
-        // To open a device or a pipe may block or have effects.
-        let path = Some(Path::new(path)).filter(|path| path.is_file())?;
-        Binary::open(File::open(path).ok()?, path).ok()
-    };
+    let read = |path: &String| Binary::at(Path::new(path));
     let candidates = [path].into_iter().chain(through_target.iter().flatten());
     candidates.filter_map(read).find(|binary| binary.id() == id).ok_or_else(|| match read(path) {
         Some(_) => Error::Replaced(path.clone()),
@@ -57,40 +52,23 @@ pub fn open(recording: &Recording, index: ModuleIndex, live: bool) -> Result<Bin
 impl Code {
     /// Of the function that holds the address, cut into blocks if the module has a table.
     pub fn new(binary: &Binary, module: &Module, address: ElfAddress) -> Self {
-        let mut rows = Vec::new();
-        if let Some(table) = &module.table
-            && let Some(block) = table.block_at(address)
-        {
-            let function = &table[table[block].function];
-            for block in function.blocks() {
-                let range = table[block].start..table[block].end();
-                rows.push(Row {
-                    range: range.clone(),
-                    block: Some(block),
-                    text: None,
-                    callee: None,
-                });
-                rows.extend(instructions(binary, range, Some(block)));
-            }
-            return Self::with_callees(function.name.clone(), rows, binary);
-        }
-        let symbol = binary.symbols().at(address).map(|symbol| &symbol.range);
-        let mut known = symbol.into_iter().chain(binary.function_ranges());
-        let range = known.find(|range| range.contains(&address)).cloned();
-        rows.extend(instructions(binary, range.unwrap_or(address..address + STRAY), None));
-        Self::with_callees(binary.locate(address).function, rows, binary)
-    }
-
-    fn with_callees(name: String, mut rows: Vec<Row>, binary: &Binary) -> Self {
-        let own: FxHashSet<_> = rows.iter().map(|row| row.range.start).collect();
-        let callee = |text: &String| {
-            let (verb, digits) = text.split_once(" 0x")?;
-            let target = ElfAddress(u64::from_str_radix(digits, 16).ok()?);
-            let leaves =
-                verb.starts_with("call") || verb.starts_with('j') && !own.contains(&target);
-            leaves.then(|| binary.locate(target).function)
+        let (name, parts) = match function_in_table(module, address) {
+            Some(function) => function,
+            None => (binary.locate(address).function, vec![(extent(binary, address), None)]),
         };
-        rows.iter_mut().for_each(|row| row.callee = row.text.as_ref().and_then(callee));
+        let is_own = |target| parts.iter().any(|(range, _)| range.contains(&target));
+        let starts: FxHashSet<_> = parts.iter().map(|(range, _)| range.start).collect();
+        let mut rows = Vec::new();
+        for (range, block) in parts.iter().cloned() {
+            let bytes = binary.copy(range.clone()).unwrap_or_default();
+            let instructions = arch::disassemble(&bytes, range.start);
+            rows.extend(block.is_some().then_some(Row { range, block, text: None, callee: None }));
+            rows.extend(instructions.into_iter().map(|it| {
+                let leaves = |&to: &_| it.is_call || !(starts.contains(&to) || is_own(to));
+                let callee = it.target.filter(leaves).map(|to| binary.locate(to).function);
+                Row { range: it.range, block, text: Some(it.text), callee }
+            }));
+        }
         Self { name, rows }
     }
 
@@ -100,16 +78,19 @@ impl Code {
     }
 }
 
-fn instructions(binary: &Binary, range: Range<ElfAddress>, block: Option<BlockId>) -> Vec<Row> {
-    let bytes = binary.copy(range.clone()).unwrap_or_default();
-    let decoded = arch::disassemble(&bytes, range.start);
-    let ends: Vec<_> = decoded.iter().skip(1).map(|&(start, _)| start).chain([range.end]).collect();
-    let rows = decoded.into_iter().zip(ends);
-    rows.map(|((start, text), end)| Row {
-        range: start..end,
-        block,
-        text: Some(text),
-        callee: None,
-    })
-    .collect()
+/// A stretch of a function, and the block that it is.
+type Part = (Range<ElfAddress>, Option<BlockId>);
+
+fn function_in_table(module: &Module, address: ElfAddress) -> Option<(String, Vec<Part>)> {
+    let table = module.table.as_ref()?;
+    let function = &table[table[table.block_at(address)?].function];
+    let parts = function.blocks().map(|id| (table[id].start..table[id].end(), Some(id)));
+    Some((function.name.clone(), parts.collect()))
+}
+
+/// The function that holds the address, by symbols or by call frame information.
+fn extent(binary: &Binary, address: ElfAddress) -> Range<ElfAddress> {
+    let symbol = binary.symbols().at(address).map(|symbol| &symbol.range);
+    let mut known = symbol.into_iter().chain(binary.function_ranges());
+    known.find(|range| range.contains(&address)).cloned().unwrap_or(address..address + STRAY)
 }

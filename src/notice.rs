@@ -1,0 +1,24 @@
+//! What every stage says when it falls short.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Something that makes the results poorer, and the least drastic way to mend it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Notice {
+    pub problem: String,
+    pub remedy: String,
+}
+
+impl Notice {
+    pub fn new(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { problem: problem.into(), remedy: remedy.into() }
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; {}", self.problem, self.remedy)
+    }
+}
