@@ -14,7 +14,7 @@ static APART void *carry_on(void *argument) {
     ready();
     while (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) == 0)
         KEEP(burn(100000));
-    execv(command[0], command);
+    execv(command[0], command); // @exec
     return NULL;
 }
 

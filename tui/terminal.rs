@@ -18,7 +18,7 @@ use nix::sys::signal::{Signal, raise};
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 use ratatui::buffer::Buffer;
-use sampcov::session;
+use sampcov::capture::ptrace;
 
 use super::{Event, theme};
 
@@ -77,7 +77,7 @@ impl Screen {
     /// Does what Ctrl-Z does outside raw mode, but to sampcov alone.
     pub fn suspend(&mut self) -> io::Result<()> {
         leave();
-        session::suspend(|| raise(Signal::SIGTSTP))?;
+        ptrace::between_samples(|| raise(Signal::SIGTSTP))?;
         self.continued.store(false, Ordering::Relaxed);
         self.enter()
     }

@@ -24,8 +24,7 @@ pub use error::Error;
 pub use event::{Cause, Event, Sample};
 pub use launch::{Child, Launch, ignored_at_start};
 use outbox::Outbox;
-use timing::{MILLISECOND, SECOND};
-pub use timing::{now, wake_promptly};
+pub use timing::{MICROSECOND, MILLISECOND, SECOND, now, wake_promptly};
 use waits::Waits;
 
 use crate::notice::Notice;

@@ -10,9 +10,9 @@ use nix::unistd::Pid;
 
 use super::Shared;
 
-pub(super) const MICROSECOND: u64 = 1_000;
-pub(super) const MILLISECOND: u64 = 1_000_000;
-pub(super) const SECOND: u64 = 1_000_000_000;
+pub const MICROSECOND: u64 = 1_000;
+pub const MILLISECOND: u64 = 1_000_000;
+pub const SECOND: u64 = 1_000_000_000;
 
 fn read(clock: ClockId) -> Option<u64> {
     Some(Duration::from(clock.now().ok()?).as_nanos() as u64)

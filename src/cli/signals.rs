@@ -10,8 +10,8 @@ use std::thread;
 use crossbeam_channel::Sender;
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGXFSZ};
 use nix::unistd::{getpid, getsid};
-use sampcov::capture::{Child, ignored_at_start};
-use sampcov::session::{self, Command};
+use sampcov::capture::{Child, ignored_at_start, ptrace};
+use sampcov::session::Command;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use signal_hook::iterator::{Handle, Signals, SignalsInfo};
 use signal_hook::{flag, low_level};
@@ -40,7 +40,7 @@ pub fn control(commands: Sender<Command>, quit: &AtomicBool) -> Result<(), Error
     let earlier = quit.load(Ordering::Relaxed).then_some(SIGINT);
     // Either fails only if there is nothing left to do.
     let obey = move |signal| match signal {
-        SIGTSTP => _ = session::suspend(|| low_level::emulate_default_handler(signal)),
+        SIGTSTP => _ = ptrace::between_samples(|| low_level::emulate_default_handler(signal)),
         _ => _ = commands.send(Command::Stop),
     };
     let listen = move || earlier.into_iter().chain(signals.forever()).for_each(obey);

@@ -7,6 +7,7 @@
 
 mod breakpoint;
 mod scout;
+mod warden;
 
 use std::io;
 use std::time::Duration;
@@ -16,7 +17,8 @@ use perf_event::{ReadFormat, Sampler};
 
 pub use breakpoint::{Breakpoint, Request};
 use scout::Scout;
-pub use scout::without_scouts;
+pub use scout::Scouting;
+pub use warden::Warden;
 
 use crate::capture::perf::parse_sample;
 use crate::capture::{Cause, Sample};
@@ -124,8 +126,7 @@ impl Bank {
 
 impl Paused<'_> {
     /// Arms these probes in place of the others. One that is armed already and was not hit stays.
-    /// `scout` is the period in nanoseconds and the stack size of a timer to run with them.
-    pub fn resume(self, requests: &[Request], scout: Option<(u64, u32)>) -> Placed {
+    pub fn resume(self, requests: &[Request], scouting: Option<Scouting>) -> Placed {
         let bank = self.bank;
         let mut kept = std::mem::take(&mut bank.moving);
         kept.retain(|(request, _)| requests.contains(request));
@@ -145,12 +146,14 @@ impl Paused<'_> {
             }
         }
         drop(kept);
-        // Without a scout there is less evidence, and nothing worse.
-        let mut open = |(period, stack_bytes): (u64, u32)| {
-            Scout::open(bank.task, period, stack_bytes.min(bank.ring_bytes / 32), &mut bank.leader)
-        };
-        let scout = scout.filter(|_| !bank.moving.is_empty() && scout::allowed());
-        bank.scout = scout.and_then(|scout| bank.scout.take().or_else(|| open(scout).ok()));
+        let scouting = scouting.filter(|_| !bank.moving.is_empty());
+        bank.scout.take_if(|scout| scouting.is_none() || !scout.is_fresh());
+        if let (None, Some(scouting)) = (&bank.scout, scouting) {
+            let stack_bytes = scouting.stack_bytes.min(bank.ring_bytes / 32);
+            // Without a scout there is less evidence, and nothing worse.
+            bank.scout =
+                Scout::open(bank.task, Scouting { stack_bytes, ..scouting }, &mut bank.leader).ok();
+        }
         placed.armed = bank.moving.len();
         placed.error = bank.leader.enable().err().or(placed.error);
         placed

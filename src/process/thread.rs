@@ -132,9 +132,10 @@ mod tests {
     }
 
     #[test]
-    fn a_kernel_thread_is_known_by_its_flags() {
+    fn a_kernel_thread_and_one_that_dumps_core_are_known_by_their_flags() {
         let stat = |flags| Stat::parse(&format!("2 (k) S 0 0 0 0 -1 {flags}{}", " 0".repeat(20)));
         assert!(stat(0x20_8040).unwrap().is_kernel_thread());
         assert!(!stat(0x40_0000).unwrap().is_kernel_thread());
+        assert!(stat(0x40_0600).unwrap().is_killed() && !stat(0x40_0000).unwrap().is_killed());
     }
 }

@@ -46,7 +46,7 @@ pub enum Error {
 /// Finds the first option that leaves nothing.
 pub fn explain(scope: &Scope, all: &[Module]) -> Error {
     let choice = &scope.choice;
-    let wanted = all.iter().zip(scope.wanted(all)).filter(|(_, wanted)| *wanted);
+    let wanted = all.iter().zip(scope.apply(all)).filter(|(_, applied)| applied.wanted);
     let wanted: Vec<&Module> = wanted.map(|(module, _)| module).collect();
     if wanted.is_empty() && !choice.modules.is_empty() {
         let mut loaded: Vec<&Module> = all.iter().collect();

@@ -26,6 +26,13 @@ pub struct Scope {
     functions: Patterns,
 }
 
+pub struct Applied {
+    /// The module needs a table.
+    pub wanted: bool,
+    /// Its code in scope, unless it has none or has no table yet.
+    pub selection: Option<Selection>,
+}
+
 impl Scope {
     pub fn new(choice: &Choice) -> Result<Self, Error> {
         Ok(Self {
@@ -41,7 +48,7 @@ impl Scope {
         &self.choice
     }
 
-    /// Whether the module is in scope whatever else is loaded. `wanted` adds the fallback.
+    /// Whether the module is in scope whatever else is loaded. `apply` adds the fallback.
     fn wants_module(&self, module: &Module) -> bool {
         if self.modules.is_empty() {
             return !defaults::is_system_module(&module.path);
@@ -56,41 +63,30 @@ impl Scope {
         self.functions.matches_function(name)
     }
 
-    /// For each module, whether it needs a table. The answer can change when a table arrives.
-    pub fn wanted(&self, modules: &[Module]) -> Vec<bool> {
-        let fallback = self.fallback(modules, &self.select_wanted(modules));
-        (modules.iter().enumerate())
-            .map(|(index, module)| self.wants_module(module) || fallback.contains(&index))
-            .collect()
-    }
-
-    /// The code in scope of each module, or `None` if it has none or has no table yet.
-    pub fn select_all(&self, modules: &[Module]) -> Vec<Option<Selection>> {
-        let mut selections = self.select_wanted(modules);
-        for index in self.fallback(modules, &selections) {
-            selections[index] = self.select_any(&modules[index], Sources::All);
+    /// What the scope makes of each module. That can change when a table arrives.
+    pub fn apply(&self, modules: &[Module]) -> Vec<Applied> {
+        let mut all: Vec<_> = modules.iter().map(|module| self.apply_alone(module)).collect();
+        for index in self.fallback(modules, &all) {
+            let selection = self.select_any(&modules[index], Sources::All);
+            all[index] = Applied { wanted: true, selection };
         }
-        selections
+        all
     }
 
     /// Says why, if the scope matches no code in these modules.
     pub fn check(&self, modules: &[Module]) -> Result<(), Error> {
-        if self.choice == Choice::default() || self.select_all(modules).iter().any(Option::is_some)
-        {
+        if self.choice == Choice::default() || has_code(&self.apply(modules)) {
             return Ok(());
         }
         Err(error::explain(self, modules))
     }
 
-    fn select_wanted(&self, modules: &[Module]) -> Vec<Option<Selection>> {
-        let select = |module| {
-            let own = self.select_any(module, Sources::Own);
-            // A module that the user named counts even if all its sources are a package's.
-            own.or_else(|| {
-                (!self.modules.is_empty()).then(|| self.select_any(module, Sources::All))?
-            })
-        };
-        modules.iter().map(|module| self.wants_module(module).then(|| select(module))?).collect()
+    fn apply_alone(&self, module: &Module) -> Applied {
+        let wanted = self.wants_module(module);
+        // A module that the user named counts even if all its sources are a package's.
+        let whole = || (!self.modules.is_empty()).then(|| self.select_any(module, Sources::All))?;
+        let selection = wanted.then(|| self.select_any(module, Sources::Own).or_else(whole));
+        Applied { wanted, selection: selection.flatten() }
     }
 
     fn select_any(&self, module: &Module, sources: Sources) -> Option<Selection> {
@@ -99,12 +95,9 @@ impl Scope {
     }
 
     /// The main executables, once it is clear that the default choice of modules leaves nothing.
-    fn fallback(&self, modules: &[Module], selections: &[Option<Selection>]) -> Vec<usize> {
+    fn fallback(&self, modules: &[Module], alone: &[Applied]) -> Vec<usize> {
         let pending = |module: &Module| module.table.is_none() && self.wants_module(module);
-        if !self.modules.is_empty()
-            || selections.iter().any(Option::is_some)
-            || modules.iter().any(pending)
-        {
+        if !self.modules.is_empty() || has_code(alone) || modules.iter().any(pending) {
             return Vec::new();
         }
         let programs = || (0..modules.len()).filter(|&index| modules[index].is_program);
@@ -119,4 +112,8 @@ impl Scope {
         };
         programs().filter(is_main).collect()
     }
+}
+
+fn has_code(modules: &[Applied]) -> bool {
+    modules.iter().any(|module| module.selection.is_some())
 }

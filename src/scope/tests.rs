@@ -23,7 +23,8 @@ fn strings(items: &[&str]) -> Vec<String> {
 
 /// The names of the functions in scope.
 fn functions(recording: &Recording, choice: Choice) -> Vec<&str> {
-    let selections = Scope::new(&choice).unwrap().select_all(&recording.modules);
+    let applied = Scope::new(&choice).unwrap().apply(&recording.modules);
+    let selections = applied.into_iter().map(|module| module.selection);
     let mut names = Vec::new();
     for (module, selection) in recording.modules.iter().zip(selections) {
         let functions = &module.table.as_ref().unwrap().functions;
@@ -41,13 +42,18 @@ fn patch(path: &str, lines: &[u32]) -> Choice {
     Choice { patch: Some(vec![(path.into(), lines.into())]), ..Choice::default() }
 }
 
+/// The modules that need a table under the default scope.
+fn wanted(recording: &Recording) -> Vec<bool> {
+    Scope::default().apply(&recording.modules).iter().map(|module| module.wanted).collect()
+}
+
 #[test]
 fn the_default_is_the_users_own_code() {
     let recording = service();
     let own = ["main", "net::send(int) const", "inflate"];
     assert_eq!(functions(&recording, Choice::default()), own);
-    assert_eq!(Scope::default().wanted(&recording.modules), [false, true, false]);
-    let selection = Scope::default().select_all(&recording.modules).remove(1).unwrap();
+    assert_eq!(wanted(&recording), [false, true, false]);
+    let selection = Scope::default().apply(&recording.modules).remove(1).selection.unwrap();
     assert_eq!((selection.blocks.count_ones(..), selection.lines.count_ones(..)), (7, 6));
 }
 
@@ -56,12 +62,12 @@ fn with_nothing_of_the_users_it_is_the_main_executable() {
     let python = Fixture::new("/usr/bin/dash").function("evaltree", "", &[Do(0)]);
     let python = python.program("/usr/bin/python3").function("eval", "", &[Do(0)]).build();
     assert_eq!(functions(&python, Choice::default()), ["eval"]);
-    assert_eq!(Scope::default().wanted(&python.modules), [false, true]);
+    assert_eq!(wanted(&python), [false, true]);
 
     let build = Fixture::new("/home/u/.cargo/bin/cargo")
         .program("/home/u/.rustup/toolchains/stable/bin/rustc")
         .program("/usr/bin/x86_64-linux-gnu-gcc-12");
-    assert_eq!(Scope::default().wanted(&build.build().modules), [false, true, false]);
+    assert_eq!(wanted(&build.build()), [false, true, false]);
 
     let installed = Fixture::new("/home/u/.cargo/bin/rg").function("_start", "", &[Do(0)]);
     let installed = installed.function("main", "/home/u/.cargo/registry/src/rg/main.rs", &[Do(1)]);
@@ -109,7 +115,8 @@ fn a_function_brings_the_places_where_it_was_inlined() {
     let block = recording.modules[1].table.as_ref().unwrap().blocks[2];
     recording.modules[1].inlined.insert("clamp".into(), vec![block.start + 1..block.end()]);
     let choice = Choice { functions: strings(&["clamp"]), ..Choice::default() };
-    let selection = Scope::new(&choice).unwrap().select_all(&recording.modules).remove(1).unwrap();
+    let selection =
+        Scope::new(&choice).unwrap().apply(&recording.modules).remove(1).selection.unwrap();
     assert_eq!(Vec::from_iter(selection.blocks.ones()), [2]);
 }
 
@@ -119,7 +126,7 @@ fn a_patch_narrows_to_its_lines_in_the_nearest_file() {
     assert_eq!(functions(&recording, patch("src/main.c", &[2, 3])), ["main"]);
     assert_eq!(functions(&recording, patch("z/src/main.c", &[2])), ["inflate"]);
     let scope = Scope::new(&patch("src/main.c", &[2, 3])).unwrap();
-    let selection = scope.select_all(&recording.modules).remove(1).unwrap();
+    let selection = scope.apply(&recording.modules).remove(1).selection.unwrap();
     assert_eq!((selection.blocks.count_ones(..), selection.lines.count_ones(..)), (1, 1));
 }
 

@@ -18,9 +18,9 @@ pub fn complete(recording: &mut Recording, scope: &Scope, search: &DebugSearch) 
     let mut notices = Vec::new();
     // A table can show that a module has nothing in scope, which brings another into it.
     loop {
-        let wanted = scope.wanted(&recording.modules);
+        let applied = scope.apply(&recording.modules);
         let lacks = |&index: &usize| {
-            wanted[index]
+            applied[index].wanted
                 && !tried[index]
                 && (names_others || recording.modules[index].table.is_none())
         };

@@ -16,22 +16,23 @@ use super::round::Work;
 use super::saver::Reason;
 use super::watches::Watches;
 use super::{Command, Error, Finished, Focus, Settings, Snapshot};
-use crate::capture::{self, Capture, Target};
+use crate::capture::{self, Capture, MILLISECOND, SECOND, Target};
 use crate::plan::Planner;
+use crate::probe::Warden;
 use crate::process;
 use crate::recording::{Backend, Health, Output, Recording, Run};
 use crate::scope::Scope;
 use crate::space::Spaces;
 
-/// The time between rounds of housekeeping, in nanoseconds: while all is new, and later.
-const FIRST_TICK: u64 = 20_000_000;
-const TICK: u64 = 100_000_000;
+/// The time between rounds of housekeeping: while all is new, and later.
+const FIRST_TICK: u64 = 20 * MILLISECOND;
+const TICK: u64 = 100 * MILLISECOND;
 /// The longest that new addresses wait to be named together.
-const NAMING: u64 = 500_000_000;
+const NAMING: u64 = 500 * MILLISECOND;
 /// By then the mappings that exist at the attach have all been reported.
-const CENSUS: Duration = Duration::from_millis(300);
+const CENSUS: u64 = 300 * MILLISECOND;
 /// The least time between restarts of the planner over facts that came to nothing.
-const RETRACTION: u64 = 10_000_000_000;
+const RETRACTION: u64 = 10 * SECOND;
 
 pub struct Engine {
     pub(super) settings: Settings,
@@ -43,6 +44,7 @@ pub struct Engine {
     pub(super) library: Library,
     pub(super) planner: Planner,
     pub(super) prober: Prober,
+    pub(super) warden: Option<Warden>,
     pub(super) work: Work,
     pub(super) may_probe: bool,
     pub(super) watches: Watches,
@@ -98,8 +100,11 @@ impl Engine {
         let obstacle = (!may_probe).then(|| {
             "the ptrace back end has no probes; `sampcov doctor` says how to get perf".to_owned()
         });
+        let discovers = settings.probes && rate.probe_share(1.0) > 1e-4;
         Ok(Self {
-            prober: Prober::new(settings.probes && rate.probe_share(1.0) > 1e-4, obstacle),
+            prober: Prober::new(discovers, obstacle),
+            // Without a warden there is less evidence, and nothing worse.
+            warden: (may_probe && discovers).then(Warden::start).and_then(Result::ok),
             intake: Intake::new(Recorder::new(recording, started)),
             spaces: Spaces::default(),
             planner: Planner::default(),
@@ -225,7 +230,7 @@ impl Engine {
         self.post_probes(now);
         let is_settled =
             !self.intake.recorder.recording.modules.is_empty() && !self.library.is_studying();
-        if !self.checked && is_settled && now - self.started > nanos(CENSUS) {
+        if !self.checked && is_settled && now - self.started > CENSUS {
             self.check()?;
             self.checked = true;
         }
@@ -257,7 +262,11 @@ impl Engine {
     pub(super) fn explain_watches(&mut self) {
         let Recording { modules, runs, .. } = &mut self.intake.recorder.recording;
         if !self.library.is_studying() && !modules.is_empty() {
-            self.watches.explain(&mut runs[0].watches, modules, self.prober.obstacle.as_deref());
+            self.watches.explain(
+                &mut runs[0].watches,
+                modules,
+                self.prober.obstacles.to_watches.as_deref(),
+            );
         }
     }
 
@@ -266,7 +275,7 @@ impl Engine {
         let now = capture::now();
         self.note_watched(now);
         self.with_prober(|prober, round| prober.leave(round, |_| true));
-        self.may_probe = false;
+        (self.may_probe, self.warden) = (false, None);
         self.capture.stop();
         while let Ok(batch) = self.capture.events().recv() {
             self.take_events(batch);

@@ -186,3 +186,44 @@ fn is_in_system_call(steps: &[Step], spaces: &Spaces) -> bool {
         .and_then(|step| instruction(step.code?))
         .is_some_and(|bytes| bytes == arch::SYSCALL_INSTRUCTION)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::Fixture;
+
+    /// Whether a sample's fact stands after two more samples with frames of these kinds.
+    fn stands_after(kinds: &[Kind]) -> bool {
+        let (mut evidence, spaces) = (Evidence::default(), Spaces::default());
+        let sample = |time| Sample {
+            task: Task::main(1),
+            time,
+            cause: Cause::Running { nanos: 1 },
+            registers: Default::default(),
+            stack: Vec::new(),
+        };
+        let step = |&kind| Step { address: RuntimeAddress(0), code: None, kind, proven: true };
+        evidence.hold(
+            &sample(0),
+            &[],
+            &spaces,
+            vec![(ModuleIndex(0), Fact::Passed(ElfAddress(1)))],
+        );
+        let mut modules = Fixture::new("/app").build().modules;
+        evidence.advance(u64::MAX);
+        for time in [1, 2] {
+            assert!(!evidence.release(&mut modules), "it is too early to tell");
+            let steps = Vec::from_iter(kinds.iter().map(step));
+            evidence.hold(&sample(time), &steps, &spaces, Vec::new());
+        }
+        evidence.release(&mut modules)
+    }
+
+    #[test]
+    fn a_signal_handler_voids_the_sample_before_it_and_a_coroutine_does_not() {
+        use Kind::{Interrupted, Returning, Sampled};
+        assert!(stands_after(&[Sampled, Returning]));
+        assert!(stands_after(&[Sampled, Returning, Interrupted]));
+        assert!(!stands_after(&[Sampled, Interrupted, Interrupted, Returning]));
+    }
+}

@@ -10,13 +10,12 @@ use super::engine::{Engine, nanos};
 use super::round::Work;
 use super::saver::{Reason, Saver};
 use super::{Error, Finished, Live};
-use crate::capture::{self, Status};
+use crate::capture::{self, SECOND, Status};
 use crate::process::Task;
 use crate::recording::{Output, Recording};
 
-/// The time between checkpoints, in nanoseconds. A crash loses that much, and the time to write one.
-const CHECKPOINT: u64 = 7_000_000_000;
-const SECOND: u64 = 1_000_000_000;
+/// The time between checkpoints. A crash loses that much, and the time to write one.
+const CHECKPOINT: u64 = 7 * SECOND;
 
 pub struct Keeping {
     saver: Saver,
@@ -185,7 +184,11 @@ impl Engine {
         (health.probed, health.cost) = (work.ran, timer_cost + work.cost - before.cost);
         let others = self.spaces.notices().into_iter().chain(self.library.notices());
         health.notices.extend(
-            status.notices.into_iter().chain(others).chain(self.prober.notices.iter().cloned()),
+            status
+                .notices
+                .into_iter()
+                .chain(others)
+                .chain(self.prober.obstacles.notices.iter().cloned()),
         );
     }
 

@@ -8,6 +8,8 @@ mod intake;
 mod keeping;
 mod library;
 mod news;
+mod obstacles;
+mod pins;
 mod place;
 mod post;
 mod prober;
@@ -98,9 +100,4 @@ impl Session {
     pub fn finish(self) -> Result<Finished, Error> {
         self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
-}
-
-/// Runs something that suspends sampcov, at a moment when that can cost no target anything.
-pub fn suspend<T>(stop: impl FnOnce() -> T) -> T {
-    crate::probe::without_scouts(|| capture::ptrace::between_samples(stop))
 }

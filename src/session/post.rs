@@ -3,27 +3,28 @@
 use std::collections::VecDeque;
 use std::io;
 
+use super::pins::Pins;
 use super::round::{self, Out, Round, STACK_BYTES, Span};
 use super::watches::Spot;
 use crate::address::RuntimeAddress;
-use crate::capture::{self, Sample};
+use crate::capture::{self, MICROSECOND, MILLISECOND, Sample};
 use crate::plan::{Pace, Planner};
-use crate::probe::{Bank, Breakpoint, REGISTERS, Request};
+use crate::probe::{Bank, REGISTERS, Request, Scouting};
 use crate::process::{Schedule, Task};
 use crate::recording::ModuleIndex;
 
-/// The least and the most time between looks at a thread, in nanoseconds.
-const SOONEST: u64 = 400_000;
-const LATEST: u64 = 100_000_000;
+/// The least and the most time between looks at a thread.
+const SOONEST: u64 = 400 * MICROSECOND;
+const LATEST: u64 = 100 * MILLISECOND;
 /// A timer that expires while the kernel handles a hit takes its sample within this long.
-const ECHO: u64 = 60_000;
+const ECHO: u64 = 60 * MICROSECOND;
 const MOST_ECHOES: usize = 512;
 
 pub struct Post {
     pub task: Task,
     pub opened: u64,
     /// Declared before the bank, so that they are closed before their ring.
-    pins: Vec<(Spot, RuntimeAddress, Breakpoint)>,
+    pub pins: Pins,
     bank: Bank,
     out: Vec<Out>,
     /// Other threads may take the goals of `out` too.
@@ -34,8 +35,6 @@ pub struct Post {
     echoes: VecDeque<(u64, RuntimeAddress)>,
     /// The modules in scope that its process has mapped.
     modules: Vec<ModuleIndex>,
-    /// Each watch of which all addresses are pinned, and since when.
-    pub watching: Vec<(usize, u64)>,
     pace: Pace,
     /// The time and the scheduler's account at the start of the round, and at the last look.
     started: (u64, Schedule),
@@ -53,7 +52,7 @@ impl Post {
         let started = (capture::now(), Schedule::read(task).unwrap_or_default());
         Ok(Self {
             task,
-            pins: Vec::new(),
+            pins: Pins::default(),
             bank: Bank::open(task, roomy)?,
             opened: capture::now(),
             out: Vec::new(),
@@ -61,7 +60,6 @@ impl Post {
             hits: Vec::new(),
             echoes: VecDeque::new(),
             modules,
-            watching: Vec::new(),
             pace: Pace::default(),
             started,
             looked: started,
@@ -124,13 +122,15 @@ impl Post {
         self.cost += cost.nanos();
 
         let rests = self.pace.is_restless() && self.pace.wait(share) > 0.0;
-        let room = if rests { 0 } else { most.min(REGISTERS.saturating_sub(self.pins.len())) };
+        let room = if rests { 0 } else { most.min(REGISTERS.saturating_sub(self.pins.count())) };
         self.out.extend((0..room).map_while(|_| round.take(self.task, &mut self.modules, others)));
         // A scout's samples could fill the ring, and so lose the hit of a watch.
-        let may_scout = ran > 0.0 && self.pins.is_empty() && round.planner.is_discovering();
-        let scout = self.pace.scout(share).filter(|_| may_scout);
+        let may_scout = ran > 0.0 && self.pins.count() == 0 && round.planner.is_discovering();
+        let scouting = self.pace.scout(share).zip(round.warden).filter(|_| may_scout);
+        let scouting =
+            scouting.map(|(period, warden)| Scouting { period, stack_bytes: STACK_BYTES, warden });
         let requests: Vec<Request> = self.out.iter().map(round::request).collect();
-        let placed = paused.resume(&requests, scout.map(|period| (period, STACK_BYTES)));
+        let placed = paused.resume(&requests, scouting);
         for (probe, _) in self.out.drain(placed.armed..) {
             round.planner.release(&probe);
         }
@@ -179,38 +179,40 @@ impl Post {
         self.looked.0 > self.started.0 && self.looked.1 == self.started.1
     }
 
-    pub fn pinned(&self) -> impl Iterator<Item = (Spot, RuntimeAddress)> {
-        self.pins.iter().map(|&(spot, address, _)| (spot, address))
+    /// Takes all moving probes off the thread, and passes on their last hits.
+    pub fn clear(&mut self, round: &mut Round) -> io::Result<()> {
+        self.move_probes(round, 0, &[], 1.0)
     }
 
-    /// Pins exactly these spots. The moving probes must have made room.
-    pub fn pin(&mut self, wanted: &[(Spot, RuntimeAddress)]) -> io::Result<()> {
-        self.pins.retain(|&(spot, address, _)| wanted.contains(&(spot, address)));
-        for &(spot, address) in wanted {
-            if !self.pinned().any(|pinned| pinned == (spot, address)) {
-                let probe = self.bank.pin(Request {
-                    address,
-                    passes: 1,
-                    stack_bytes: capture::MAX_STACK_BYTES,
-                })?;
-                self.pins.push((spot, address, probe));
-            }
+    /// Pins the spots whose `turn` it is, of `all` that are watched, and passes on any hit of a pin.
+    pub fn watch(
+        &mut self,
+        now: u64,
+        turn: &[Spot],
+        all: &[Spot],
+        round: &mut Round,
+    ) -> io::Result<()> {
+        let [turn, all] = [turn, all].map(|spots| {
+            let locate = |spot: &Spot| {
+                round.spaces.runtime_address(self.task.pid, spot.module, spot.address)
+            };
+            Vec::from_iter(spots.iter().filter_map(|spot| Some((*spot, locate(spot)?))))
+        });
+        self.collect();
+        let mut pinned = Ok(());
+        if !self.pins.are(&turn) || self.hits.iter().any(|hit| self.pins.caught(hit)) {
+            pinned = self.clear(round).and_then(|()| self.pins.set(&turn, &self.bank));
+            self.due = now;
         }
-        Ok(())
+        self.pins.note_watching(now, &all);
+        pinned
     }
 
     /// Reads the ring without disturbing the thread.
-    pub fn collect(&mut self) {
+    fn collect(&mut self) {
         let hits = self.bank.hits();
         note_echoes(&hits, &self.out, &mut self.echoes);
         self.hits.extend(hits);
-    }
-
-    /// Whether a hit of this round is on a pinned spot.
-    pub fn has_watch_hit(&self) -> bool {
-        self.hits
-            .iter()
-            .any(|hit| self.pinned().any(|(_, address)| hit.registers.ip() == Some(address)))
     }
 
     /// Whether a timer sample stands for the time that a probe's hit took.

@@ -1,31 +1,32 @@
 //! Chooses the threads that get probes, and keeps watched places pinned on them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use std::io;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::obstacles::Obstacles;
 use super::post::Post;
 use super::rate::Rate;
 use super::round::Round;
 use super::watches::Spot;
 use crate::address::ElfAddress;
-use crate::capture::Sample;
-use crate::notice::Notice;
+use crate::capture::{MILLISECOND, SECOND, Sample};
 use crate::plan::Planner;
 use crate::probe::REGISTERS;
 use crate::process::Task;
 use crate::recording::ModuleIndex;
+use crate::space::Spaces;
 
 /// Each probed thread takes five descriptors and a ring of locked memory. The busiest are chosen.
 const MOST_PROBED: usize = 16;
 /// A watch is of use on idle threads too.
 const MOST_WATCHED: usize = 256;
 /// A thread gives way to another once it has not been seen in scope for this long.
-const STALE_NANOS: u64 = 500_000_000;
+const STALE_NANOS: u64 = 500 * MILLISECOND;
 /// How many threads may start being probed at one time, so that the session keeps up.
 const OPENINGS: usize = 16;
 /// How long to leave a thread alone after the kernel refused it a probe.
-const RETRY_NANOS: u64 = 1_000_000_000;
+const RETRY_NANOS: u64 = SECOND;
 
 #[derive(Default)]
 pub struct Prober {
@@ -37,14 +38,13 @@ pub struct Prober {
     /// The mappings or the modules in scope have changed.
     pub stale: bool,
     retry: u64,
-    pub notices: BTreeSet<Notice>,
-    /// Why some thread has no probes.
-    pub obstacle: Option<String>,
+    pub obstacles: Obstacles,
 }
 
 impl Prober {
     pub fn new(discovers: bool, obstacle: Option<String>) -> Self {
-        Self { discovers, obstacle, ..Self::default() }
+        let obstacles = Obstacles { to_watches: obstacle, ..Obstacles::default() };
+        Self { discovers, obstacles, ..Self::default() }
     }
 
     pub fn next_due(&self) -> Option<u64> {
@@ -65,7 +65,7 @@ impl Prober {
                 if let Err(error) = moved {
                     let none = !self.posts[index].is_probing();
                     self.posts[index].due += if none { RETRY_NANOS } else { 0 };
-                    self.refused(&error, none);
+                    self.obstacles.note(&error, none);
                 }
             }
             self.posts[index].share_goals(now, round.planner);
@@ -87,7 +87,7 @@ impl Prober {
     pub fn leave(&mut self, round: &mut Round, leaves: impl Fn(&Post) -> bool) {
         for mut post in self.posts.extract_if(.., |post| leaves(post)) {
             // This fails only if the thread is gone.
-            _ = post.move_probes(round, 0, &[], 1.0);
+            _ = post.clear(round);
         }
     }
 
@@ -98,143 +98,77 @@ impl Prober {
             .for_each(|mut post| post.release(planner));
     }
 
-    /// Puts posts on the threads that were seen in scope most lately, by the times in `ranked`.
+    /// Puts posts on the threads that were seen in scope most lately, by the times in `seen`.
     pub fn choose(
         &mut self,
         now: u64,
-        mut ranked: Vec<(Task, u64)>,
+        seen: &FxHashMap<Task, u64>,
         watching: bool,
         round: &mut Round,
     ) {
-        let mapped = |pid| {
-            let modules = self.modules.iter().filter(|&&(module, address)| {
-                round.spaces.runtime_address(pid, module, address).is_some()
-            });
-            modules.map(|&(module, _)| module).collect::<Vec<_>>()
-        };
         if std::mem::take(&mut self.stale) {
-            self.posts.iter_mut().for_each(|post| post.aim(now, mapped(post.task.pid)));
+            for post in &mut self.posts {
+                post.aim(now, mapped(&self.modules, post.task, round.spaces));
+            }
         }
-        let most = if watching { MOST_WATCHED } else { MOST_PROBED };
-        if self.modules.is_empty()
-            || now < self.retry
-            || ranked.len() == self.posts.len() && self.posts.len() <= MOST_PROBED
-        {
+        let probes_all = seen.len() == self.posts.len() && seen.len() <= MOST_PROBED;
+        if self.modules.is_empty() || now < self.retry || probes_all {
             return;
         }
-        ranked.sort_unstable_by_key(|&(task, seen)| (Reverse(seen), task));
-        let seen = |post: &Post| {
-            ranked.iter().find(|(task, _)| *task == post.task).map_or(0, |&(_, seen)| seen)
-        };
-        self.posts.sort_by_cached_key(|post| Reverse(seen(post)));
-        let newcomers = ranked
-            .iter()
-            .take(most)
-            .filter(|(task, _)| self.posts.iter().all(|post| post.task != *task));
-        let mut newcomers: Vec<(Task, Vec<ModuleIndex>)> = (newcomers
-            .map(|&(task, _)| (task, mapped(task.pid))))
-        .filter(|(_, modules)| !modules.is_empty())
-        .take(OPENINGS)
-        .collect();
+        let last_seen = |post: &Post| seen.get(&post.task).copied().unwrap_or(0);
+        self.posts.sort_by_key(|post| Reverse(last_seen(post)));
+        let most = if watching { MOST_WATCHED } else { MOST_PROBED };
+        let newcomers = self.newcomers(seen, most, round.spaces);
         let surplus = (self.posts.len() + newcomers.len()).saturating_sub(most);
-        let idle: Vec<Task> = self
-            .posts
-            .iter()
-            .rev()
-            .take(surplus)
-            .filter(|post| seen(post) + STALE_NANOS < now)
-            .map(|post| post.task)
-            .collect();
-        newcomers.truncate((most + idle.len()).saturating_sub(self.posts.len()));
-        self.leave(round, |post| idle.contains(&post.task));
-        for (task, modules) in newcomers {
+        let least_seen = self.posts.iter().rev().take(surplus);
+        let stale = least_seen.filter(|post| last_seen(post) + STALE_NANOS < now);
+        let stale: Vec<Task> = stale.map(|post| post.task).collect();
+        self.leave(round, |post| stale.contains(&post.task));
+        for (task, modules) in newcomers.into_iter().take(most.saturating_sub(self.posts.len())) {
             match Post::open(task, modules, self.posts.len() < MOST_PROBED) {
                 Ok(post) => self.posts.push(post),
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
                 Err(error) => {
                     self.retry = now + RETRY_NANOS;
-                    return self.refused(&error, true);
+                    return self.obstacles.note(&error, true);
                 }
             }
         }
     }
 
-    /// Pins `spots` on every thread, and passes on any hit of a pin. `all` are the spots of every
-    /// watch, of which a thread may have had to leave some out.
-    pub fn pin(&mut self, now: u64, spots: &[Spot], all: &[Spot], round: &mut Round) {
-        let mut refusal = None;
-        for (index, post) in self.posts.iter_mut().enumerate() {
-            let located = |spot: &Spot| {
-                Some((
-                    *spot,
-                    round.spaces.runtime_address(post.task.pid, spot.module, spot.address)?,
-                ))
-            };
-            let wanted: Vec<_> = spots.iter().filter_map(located).collect();
-            let is_whole = |watch| {
-                all.iter()
-                    .filter(|spot| spot.watch == watch)
-                    .all(|spot| spots.contains(spot) || located(spot).is_none())
-            };
-            let mut whole: Vec<usize> = wanted
-                .iter()
-                .map(|(spot, _)| spot.watch)
-                .filter(|&watch| is_whole(watch))
-                .collect();
-            post.collect();
-            let is_benched = index >= MOST_PROBED && post.is_probing();
-            let is_pinned = post.pinned().count() == wanted.len()
-                && post.pinned().all(|pin| wanted.contains(&pin));
-            if post.has_watch_hit() || is_benched || !is_pinned {
-                let pinned = post.move_probes(round, 0, &[], 1.0).and_then(|()| post.pin(&wanted));
-                post.due = now;
-                refusal = pinned.inspect_err(|_| whole.clear()).err().or(refusal);
-            }
-            whole.dedup();
-            let since = |watch| {
-                post.watching
-                    .iter()
-                    .find(|&&(other, _)| other == watch)
-                    .map_or(now, |&(_, since)| since)
-            };
-            post.watching = whole.into_iter().map(|watch| (watch, since(watch))).collect();
-        }
-        refusal.inspect(|error| self.refused(error, true));
+    /// Of the `most` threads that were seen last, the first few that have no post.
+    fn newcomers(
+        &self,
+        seen: &FxHashMap<Task, u64>,
+        most: usize,
+        spaces: &Spaces,
+    ) -> Vec<(Task, Vec<ModuleIndex>)> {
+        let mut ranked = Vec::from_iter(seen.iter().map(|(&task, &time)| (Reverse(time), task)));
+        ranked.sort_unstable();
+        let posted = self.posted();
+        let tasks = ranked.into_iter().take(most).filter(|(_, task)| !posted.contains(task));
+        let tasks = tasks.map(|(_, task)| (task, mapped(&self.modules, task, spaces)));
+        tasks.filter(|(_, modules)| !modules.is_empty()).take(OPENINGS).collect()
     }
 
-    /// `none` says that the thread is left without the probes that were wanted.
-    fn refused(&mut self, error: &io::Error, none: bool) {
-        let (cause, remedy) = match error.raw_os_error() {
-            Some(libc::ESRCH | libc::ENODEV) => return,
-            Some(libc::ENOSPC) if !none => (
-                "some debug registers are in use",
-                "close the debugger or other profiler that holds them",
-            ),
-            Some(libc::ENOSPC) => (
-                "no debug register is free",
-                "close the debugger or other profiler that holds them",
-            ),
-            Some(libc::EMFILE | libc::ENFILE) => {
-                ("file descriptors ran out", "raise the hard limit (`ulimit -Hn`)")
+    pub fn posted(&self) -> FxHashSet<Task> {
+        self.posts.iter().map(|post| post.task).collect()
+    }
+
+    /// Pins on every thread the spots whose `turn` it is, of `all` that are watched.
+    pub fn pin(&mut self, now: u64, turn: &[Spot], all: &[Spot], round: &mut Round) {
+        for (index, post) in self.posts.iter_mut().enumerate() {
+            let is_benched = index >= MOST_PROBED && post.is_probing();
+            let cleared = if is_benched { post.clear(round) } else { Ok(()) };
+            if let Err(error) = cleared.and(post.watch(now, turn, all, round)) {
+                self.obstacles.note(&error, true);
             }
-            Some(libc::EPERM | libc::ENOMEM) => {
-                ("locked memory ran out", "raise the limit (`ulimit -l`)")
-            }
-            Some(libc::EACCES) => {
-                ("a process may not be probed", "run sampcov as its owner, or as root")
-            }
-            _ => (
-                "this kernel refuses them",
-                "use Linux 5.13 or later, on a machine that has debug registers",
-            ),
-        };
-        let loss = if none { "some threads have no probes" } else { "there are fewer probes" };
-        self.notices.insert(Notice::new(
-            format!("{loss} and less coverage is found, because {cause}"),
-            remedy,
-        ));
-        if none {
-            self.obstacle = Some(format!("{cause}, so not every thread is watched; {remedy}"));
         }
     }
+}
+
+/// Those of the modules that the thread's process has mapped.
+fn mapped(modules: &[(ModuleIndex, ElfAddress)], task: Task, spaces: &Spaces) -> Vec<ModuleIndex> {
+    let is_mapped = |&&(module, at): &&_| spaces.runtime_address(task.pid, module, at).is_some();
+    modules.iter().filter(is_mapped).map(|&(module, _)| module).collect()
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::Focus;
 use super::engine::Engine;
@@ -14,19 +14,20 @@ use crate::capture::{self, Sample};
 use crate::plan::Planner;
 use crate::process::Task;
 use crate::recording::ModuleIndex;
+use crate::scope::Applied;
 use crate::table::Table;
 
 impl Engine {
     /// Lends the prober all that a round needs.
     pub(super) fn with_prober(&mut self, job: impl FnOnce(&mut Prober, &mut Round)) {
-        let Self { prober, planner, spaces, intake, watches, work, .. } = self;
+        let Self { prober, planner, spaces, intake, watches, warden, work, .. } = self;
         let on_hit = &mut |hit: Sample, period, planner: &mut Planner| {
             intake.prove(&hit, period, spaces, planner);
             if let Some(code) = hit.registers.ip().and_then(|ip| spaces.resolve(hit.task.pid, ip)) {
                 watches.suspect(code, hit);
             }
         };
-        job(prober, &mut Round { planner, spaces, work, on_hit });
+        job(prober, &mut Round { planner, spaces, warden: warden.as_ref(), work, on_hit });
     }
 
     /// Records the hits of watches that are known to lie in the code that they seem to.
@@ -82,53 +83,39 @@ impl Engine {
 
     /// Chooses the threads to probe, and keeps the watches in place on them.
     pub(super) fn post_probes(&mut self, now: u64) {
-        let (spots, all) = (self.watches.next_turn(), self.watches.all().to_vec());
-        if !self.may_probe
-            || !self.prober.discovers && all.is_empty() && self.prober.posts.is_empty()
-        {
+        let (turn, all) = (self.watches.next_turn(), self.watches.all().to_vec());
+        let is_needed = self.prober.discovers || !all.is_empty() || !self.prober.posts.is_empty();
+        if !self.may_probe || !is_needed {
             return;
         }
-        let threads = self.intake.recorder.threads.live().collect();
+        let seen: FxHashMap<Task, u64> = self.intake.recorder.threads.live().collect();
         self.with_prober(|prober, round| {
-            prober.choose(now, threads, !all.is_empty(), round);
-            prober.pin(now, &spots, &all, round);
+            prober.choose(now, &seen, !all.is_empty(), round);
+            prober.pin(now, &turn, &all, round);
         });
         self.note_watched(now);
         if !all.is_empty() {
-            let posted: FxHashSet<Task> = self.prober.posts.iter().map(|post| post.task).collect();
-            let mut bare: Vec<Task> = self
-                .intake
-                .recorder
-                .threads
-                .live()
-                .map(|(task, _)| task)
-                .filter(|task| !posted.contains(task))
-                .collect();
+            let posted = self.prober.posted();
+            let mut bare = Vec::from_iter(seen.into_keys().filter(|task| !posted.contains(task)));
             bare.sort_unstable();
-            let processes = bare
-                .chunk_by(|a, b| a.pid == b.pid)
-                .filter(|threads| self.may_hit_a_watch(threads[0]));
-            self.watches.bare = processes.map(<[Task]>::len).sum();
+            let processes = bare.chunk_by(|a, b| a.pid == b.pid);
+            let exposed = processes.filter(|threads| self.may_hit_a_watch(threads[0]));
+            self.watches.bare = exposed.map(<[Task]>::len).sum();
         }
     }
 
     /// Extends the time for which each thread has been watched without a gap.
     pub(super) fn note_watched(&mut self, now: u64) {
         let recorder = &mut self.intake.recorder;
-        for (task, &(watch, since)) in self
-            .prober
-            .posts
-            .iter()
-            .flat_map(|post| post.watching.iter().map(|watching| (post.task, watching)))
-        {
-            let (thread, time) = (
-                recorder.thread(task),
-                Duration::from_nanos(now.saturating_sub(since.max(recorder.start))),
-            );
-            let watched = &mut recorder.run().watches[watch].watched;
-            match watched.binary_search_by_key(&thread, |&(thread, _)| thread) {
-                Ok(at) => watched[at].1 = watched[at].1.max(time),
-                Err(at) => watched.insert(at, (thread, time)),
+        for post in &self.prober.posts {
+            for &(watch, since) in &post.pins.watching {
+                let time = Duration::from_nanos(now.saturating_sub(since.max(recorder.start)));
+                let thread = recorder.thread(post.task);
+                let watched = &mut recorder.run().watches[watch].watched;
+                match watched.binary_search_by_key(&thread, |&(thread, _)| thread) {
+                    Ok(at) => watched[at].1 = watched[at].1.max(time),
+                    Err(at) => watched.insert(at, (thread, time)),
+                }
             }
         }
     }
@@ -146,9 +133,9 @@ impl Engine {
     /// With `afresh`, the planner also forgets all that the recording does not hold.
     pub(super) fn aim(&mut self, afresh: bool) {
         let modules = &self.intake.recorder.recording.modules;
-        let scopes = self.scope.wanted(modules).into_iter().zip(self.scope.select_all(modules));
+        let scopes = self.scope.apply(modules).into_iter();
         self.prober.modules.clear();
-        for ((wanted, selection), index) in scopes.zip((0..).map(ModuleIndex)) {
+        for (Applied { wanted, selection }, index) in scopes.zip((0..).map(ModuleIndex)) {
             if wanted {
                 self.library.build(index);
             }

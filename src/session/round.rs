@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::address::RuntimeAddress;
 use crate::capture::Sample;
 use crate::plan::{Outcome, Planner, Probe, RoundCost};
-use crate::probe::Request;
+use crate::probe::{Request, Warden};
 use crate::process::Task;
 use crate::recording::ModuleIndex;
 use crate::space::Spaces;
@@ -25,6 +25,8 @@ pub type Out = (Probe, RuntimeAddress);
 pub struct Round<'a> {
     pub planner: &'a mut Planner,
     pub spaces: &'a Spaces,
+    /// Without one, there are no scouts.
+    pub warden: Option<&'a Warden>,
     pub work: &'a mut Work,
     pub on_hit: OnHit<'a>,
 }

@@ -92,6 +92,18 @@ fn a_remap_replaces_only_what_it_covers_and_only_in_that_process() {
 }
 
 #[test]
+fn of_two_loads_of_a_library_the_later_gets_the_probes() {
+    let mut spaces = own_space();
+    let (module, address) = spaces.resolve(own_pid(), in_libc()).unwrap();
+    for below in [2 << 32, 1 << 32, 3 << 32] {
+        let first = mapping_of(in_libc());
+        let range = first.range.start - below..first.range.end - below;
+        spaces.apply(&Event::Mapped { pid: own_pid(), mapping: Mapping { range, ..first } });
+        assert_eq!(spaces.runtime_address(own_pid(), module, address), Some(in_libc() - below));
+    }
+}
+
+#[test]
 fn an_exited_process_gets_its_files_by_name_and_each_build_once() {
     let mut spaces = Spaces::default();
     let mut run = |pid| {

@@ -46,6 +46,10 @@ impl<T> Lists<T> {
     pub fn items(&self) -> &[T] {
         &self.items
     }
+
+    pub fn items_mut(&mut self) -> &mut [T] {
+        &mut self.items
+    }
 }
 
 impl<T, L: IntoIterator<Item = T>> FromIterator<L> for Lists<T> {

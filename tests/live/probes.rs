@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::{getpid, gettid};
 use sampcov::address::RuntimeAddress;
-use sampcov::probe::{Bank, REGISTERS, Request};
+use sampcov::probe::{Bank, REGISTERS, Request, Scouting, Warden};
 use sampcov::process::{self, Task};
 
 use crate::support::{Attached, Build, Program, Report, Running, Sandbox, alone, wait_until};
@@ -69,7 +69,7 @@ fn place(program: &Program, marker: &str) -> String {
 }
 
 /// The timers have a ring for each CPU, and each probed thread has one more.
-fn wait_for_probes(attached: &Attached) {
+fn wait_for_probes(attached: &Attached, threads: usize) {
     let rings = || {
         std::fs::read_to_string(format!("/proc/{}/maps", attached.sampcov.pid()))
             .unwrap()
@@ -77,7 +77,7 @@ fn wait_for_probes(attached: &Attached) {
             .count()
     };
     let cpus = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN).unwrap().unwrap();
-    wait_until("both threads have probes", || rings() >= cpus as usize + 2);
+    wait_until("each thread has probes", || rings() >= cpus as usize + threads);
 }
 
 /// Records while the target carries out the orders.
@@ -90,7 +90,7 @@ fn record(
     let options = options(&program);
     let attached =
         Attached::to(&sandbox, &target, &options.iter().map(String::as_str).collect::<Vec<_>>());
-    wait_for_probes(&attached);
+    wait_for_probes(&attached, 2);
     run_for(&target, 300);
     orders.iter().for_each(|order| target.send_line(order));
     let report = if orders == ["crash"] {
@@ -150,6 +150,21 @@ fn a_watch_covers_each_inlined_copy_and_says_how_long_nothing_ran() {
 }
 
 #[test]
+fn a_watch_keeps_a_hit_that_comes_just_before_exec() {
+    let (heir, split) = (Build::new("heir.c").finish(), Build::new("split.c").finish());
+    let sandbox = Sandbox::new();
+    let mut target = sandbox.spawn(&heir, &[split.path.to_str().unwrap()]);
+    let watch = format!("--watch=heir.c:{}", heir.line("exec"));
+    let attached = Attached::to(&sandbox, &target, &[&watch]);
+    wait_for_probes(&attached, 1);
+    run_for(&target, 300);
+    target.send_line("exec");
+    assert_eq!(target.read_line(), "ready");
+    let report = attached.interrupt();
+    assert_eq!(report.json["watches"][0]["hit"]["stack"][0]["function"], "carry_on");
+}
+
+#[test]
 fn code_after_a_fault_is_not_covered_by_the_hit_before_it() {
     let (program, report, _sandbox) =
         record(|program| vec![format!("--watch={}", place(program, "before-fault"))], &["crash"]);
@@ -172,23 +187,21 @@ fn code_of_a_new_workload_is_found_after_the_old_has_dried_up() {
 }
 
 #[test]
-fn a_scout_is_off_before_sampcov_is_suspended() {
+fn a_scout_ends_though_nothing_tends_it() {
+    let _alone = alone();
+    let warden = Warden::start().unwrap();
     let mut bank =
         Bank::open(Task { pid: getpid().as_raw(), tid: gettid().as_raw() }, true).unwrap();
-    let mut scouts = || {
-        bank.pause().unwrap().resume(&[request(0x1000)], Some((1_000_000, 64)));
-        bank.is_scouting()
-    };
-    assert!(scouts());
-    let suspended = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        scope.spawn(|| sampcov::session::suspend(|| suspended.store(true, Relaxed)));
-        wait_until("the scout is refused", || {
-            assert!(!suspended.load(Relaxed));
-            !scouts()
-        });
-    });
-    assert!(suspended.load(Relaxed) && scouts());
+    let scouting = Scouting { period: 1_000_000, stack_bytes: 64, warden: &warden };
+    for _ in 0..2 {
+        bank.pause().unwrap().resume(&[request(0x1000)], Some(scouting));
+        let mut fires = || {
+            spin(50_000);
+            !bank.hits().is_empty()
+        };
+        assert!(fires());
+        wait_until("the scout is off", || !fires());
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
+use sampcov::recording::Recording;
 use sampcov::report::Format;
 use serde_json::Value;
 
@@ -87,6 +88,10 @@ fn the_periods_of_a_rotation_add_up() {
     // What one period proved, the next has without probing for it again.
     let gone = &json(&sandbox, &["diff", "day.2.sampcov", "day.3.sampcov"])["modules"][0];
     assert_eq!(gone["blocks"]["no_longer"], 0, "{gone}");
+    // The estimate weighs the trials of all periods so far, and so needs the time of them all.
+    let probed = |file| Recording::open(&sandbox.path(file)).unwrap().runs[0].health.probed;
+    let times = ["day.sampcov", "day.2.sampcov", "day.3.sampcov"].map(probed);
+    assert!(times.is_sorted() && !times[0].is_zero(), "{times:?}");
 }
 
 #[test]

@@ -55,8 +55,8 @@ pub struct FunctionCoverage {
 impl Coverage {
     pub fn new(recording: &Recording, scope: &Scope) -> Self {
         let mut builder = breakdown::Builder::default();
-        for (selection, index) in scope.select_all(&recording.modules).into_iter().zip(0..) {
-            if let Some(selection) = selection {
+        for (applied, index) in scope.apply(&recording.modules).into_iter().zip(0..) {
+            if let Some(selection) = applied.selection {
                 builder.add(recording, ModuleIndex(index), selection);
             }
         }

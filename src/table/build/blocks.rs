@@ -135,8 +135,7 @@ impl<'a> Cutter<'a> {
         leaders
     }
 
-    pub fn cut(&self, part: usize) -> Cut {
-        let part = &self.program.parts[part];
+    pub fn cut(&self, part: &Part) -> Cut {
         let offset = |address: ElfAddress| (address - part.range.start) as usize;
         let (leaders, mut cut) = (self.leaders(part), Cut::default());
         let (mut leaders, mut marks) =

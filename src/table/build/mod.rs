@@ -6,6 +6,7 @@
 mod blocks;
 mod dispatch;
 mod lines;
+mod linker;
 mod links;
 mod pads;
 mod program;
@@ -13,10 +14,10 @@ mod returns;
 
 use rayon::prelude::*;
 
-use super::{Block, BlockId, Entrance, Exit, Function, Table};
-use crate::address::ElfAddress;
+use super::{Entrance, Exit, Function, Table};
 use crate::binary::{DebugInfo, demangle};
 use blocks::{Cut, Cutter};
+use linker::Linker;
 use program::Program;
 
 /// How many parts are cut at one time.
@@ -35,23 +36,17 @@ pub fn build(debug: &DebugInfo) -> Table {
 fn graph(debug: &DebugInfo) -> Table {
     let program = Program::read(debug);
     let cutter = Cutter::new(&program);
-    let cut =
-        |parts: &[usize]| parts.par_iter().map(|&part| cutter.cut(part)).collect::<Vec<Cut>>();
-    let parts: Vec<usize> = (0..program.parts.len()).collect();
-
-    // Edges need the ids of later blocks. Cutting each part twice takes far less memory than keeping it.
-    let (mut table, mut ranges) = (Table::default(), Vec::with_capacity(parts.len()));
-    for cut in parts.chunks(BATCH).flat_map(cut) {
-        let first = table.blocks.len() as u32;
-        table.blocks.extend(&cut.blocks);
-        ranges.push(first..table.blocks.len() as u32);
-    }
-    table.blocks.shrink_to_fit();
+    let mut linker = Linker::default();
     let mut has_pointer_jump = vec![false; program.units.len()];
-    for ((cut, range), part) in parts.chunks(BATCH).flat_map(cut).zip(&ranges).zip(&program.parts) {
-        link(&mut table, &cut, range.start);
-        has_pointer_jump[part.unit] |= cut.has_pointer_jump;
+    let mut ranges = Vec::with_capacity(program.parts.len());
+    for parts in program.parts.chunks(BATCH) {
+        let cuts: Vec<Cut> = parts.par_iter().map(|part| cutter.cut(part)).collect();
+        for (cut, part) in cuts.into_iter().zip(parts) {
+            has_pointer_jump[part.unit] |= cut.has_pointer_jump;
+            ranges.push(linker.add(cut));
+        }
     }
+    let mut table = linker.finish();
     let function = |(unit, unsure): (&Vec<usize>, bool)| {
         let first = &program.parts[unit[0]];
         Function {
@@ -66,36 +61,13 @@ fn graph(debug: &DebugInfo) -> Table {
     table
 }
 
-/// Turns the addresses that a part's blocks lead to into block ids. `first` is its first block's.
-fn link(table: &mut Table, cut: &Cut, first: u32) {
-    let Table { blocks, successors, mentions, .. } = table;
-    let starting_at = |blocks: &[Block], address: ElfAddress| {
-        let find =
-            |blocks: &[Block]| blocks.binary_search_by_key(&address, |block| block.start).ok();
-        find(&cut.blocks)
-            .map(|near| first + near as u32)
-            .or_else(|| Some(find(blocks)? as u32))
-            .map(BlockId)
-    };
-    for targets in cut.successors.iter() {
-        successors.push(targets.iter().map(|target| starting_at(blocks, (*target)?)));
-    }
-    for targets in cut.mentions.iter() {
-        mentions.push(targets.iter().filter_map(|&target| starting_at(blocks, target)));
-    }
-    for &(block, callee) in &cut.callees {
-        blocks[(first + block) as usize].exit = Exit::Call(starting_at(blocks, callee));
-    }
-}
-
 /// Gives an entrance to code that nothing leads to. Such code in a function that also jumps
 /// through a pointer suggests that the jump has targets which were not found.
 fn adopt_orphans(table: &mut Table, has_pointer_jump: &[bool]) {
     let mut reached = vec![false; table.blocks.len()];
     let mut pending = Vec::new();
-    let (entrances, others): (Vec<_>, Vec<_>) =
-        table.block_ids().partition(|&block| table[block].entrance != Entrance::None);
-    for root in entrances.into_iter().chain(others) {
+    let entrances = table.block_ids().filter(|&block| table[block].entrance != Entrance::None);
+    for root in Vec::from_iter(entrances).into_iter().chain(table.block_ids()) {
         if table[root].entrance == Entrance::None && !reached[root.index()] {
             table.blocks[root.index()].entrance = Entrance::Side;
             let function = table[root].function.index();
