@@ -1,7 +1,8 @@
 //! How soon the dashboard answers a key, measured from outside through a pseudo-terminal.
 //!
 //! `cargo bench --bench keys` opens a recording of 100,000 distinct stacks. With `-- COMMAND...` it
-//! also starts that program, attaches, and presses keys while the program's code is being read.
+//! also starts that program, attaches, presses keys while the program's code is being read, and then
+//! opens that recording.
 //! `SAMPCOV` in the environment names another binary to measure.
 
 #[path = "../tests/live/support/pty.rs"]
@@ -42,13 +43,15 @@ fn main() -> ExitCode {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("bench.sampcov");
     println!("{:<28}{:>6}{:>10}{:>10}{:>12}", "", "keys", "median", "worst", "all drawn");
-    let mut worst = view(&path);
+    Output::reserve(Some(&path), "bench").unwrap().write(&many_stacks()).unwrap();
+    let mut worst = view(&path, &format!("{STACKS} stacks"));
     let command: Vec<_> = env::args().skip(1).filter(|word| word != "--bench").collect();
     if let [program, arguments @ ..] = &command[..] {
         let mut target =
             Command::new(program).args(arguments).stdout(Stdio::null()).spawn().unwrap();
         worst = worst.max(attach(target.id(), &path));
         target.kill().and_then(|()| target.wait()).unwrap();
+        worst = worst.max(view(&path, "its recording"));
     }
     println!("The worst answer took {worst:.1?}; the limit is {LIMIT:?}.");
     ExitCode::from(u8::from(worst > LIMIT))
@@ -59,10 +62,9 @@ fn sampcov() -> Command {
 }
 
 /// A saved recording draws only for a key or its jobs, so the first output is the answer.
-fn view(path: &Path) -> Duration {
-    Output::reserve(Some(path), "bench").unwrap().write(&many_stacks()).unwrap();
+fn view(path: &Path, title: &str) -> Duration {
     let mut pty = Pty::start(sampcov().arg("view").arg(path), SIZE);
-    pty.wait_for("step_");
+    pty.wait_for("Hot functions");
     let worst = TOUR.map(|(view, keys)| {
         let mut complete = Duration::ZERO;
         let answer = |key: char| {
@@ -79,7 +81,7 @@ fn view(path: &Path) -> Duration {
             answered
         };
         let times = keys.chars().map(answer).collect();
-        report(&format!("{STACKS} stacks, {view}"), times, format!("{complete:.0?}"))
+        report(&format!("{title}, {view}"), times, format!("{complete:.0?}"))
     });
     worst.into_iter().max().unwrap()
 }
@@ -103,6 +105,8 @@ fn attach(pid: u32, path: &Path) -> Duration {
         times.push(pressed.elapsed());
         while pty.read(pressed + Duration::from_millis(100)) {}
     }
+    pty.press("q");
+    pty.wait_for("saved the recording");
     report("live, from the attach on", times, String::new())
 }
 

@@ -9,13 +9,14 @@ import tempfile
 from fnmatch import fnmatch
 from pathlib import Path
 
+import growth
 import scale
 import side_by_side
 from bench import TARGETS, Bench
 from processes import Failure
 from tools import Perf, Sampcov
 
-USUAL_ROWS = side_by_side.ROWS | scale.ROWS
+USUAL_ROWS = side_by_side.ROWS | scale.ROWS | growth.ROWS
 ROWS = USUAL_ROWS | scale.SOAKS
 
 

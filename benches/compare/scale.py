@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from bench import Bench, python, show
-from processes import Command, Failure, output_of, run, screen, start, target
+from processes import Command, Failure, Usage, output_of, run, screen, start, target
+from tools import Sampcov
 
 FORMATS = "text json lcov drcov cobertura html markdown csv folded flamegraph pprof"
 
@@ -26,26 +27,44 @@ def tables(bench: Bench) -> None:
     show(f"tables for {code / 1e6:.0f} MB of machine code (MB/s)", code / 1e6 / seconds)
 
 
-def merge(bench: Bench) -> None:
+def periods(bench: Bench) -> list[Path]:
     """Equal recordings count once, so these are the periods of real runs, several at a time."""
-    periods = Path("periods")
-    periods.mkdir()
+    folder = Path("periods")
+    folder.mkdir()
     attach: Command = [bench.sampcov.path, "attach", "--no-tui", "--rotate", "1s"]
     with bench.program("python3") as watched, ExitStack() as stack:
-        outputs = (periods / f"{number}.sampcov" for number in range(10))
+        outputs = (folder / f"{number}.sampcov" for number in range(10))
         recorders = [
             stack.enter_context(start([*attach, str(watched.pid), "-o", path])) for path in outputs
         ]
-        while len(list(periods.glob("*.sampcov"))) < bench.recordings:
+        while len(list(folder.glob("*.sampcov"))) < bench.recordings:
             if any(recorder.process.poll() is not None for recorder in recorders):
                 raise Failure(f"a recorder ended early: {Path('stderr').read_text()}")
             time.sleep(0.5)
         for recorder in recorders:
             recorder.finish(interrupt=True)
-    files = sorted(periods.glob("*.sampcov"))[: bench.recordings]
-    usage = run([bench.sampcov.path, "merge", *files, "-o", "merged.sampcov"])
+    return sorted(folder.glob("*.sampcov"))[: bench.recordings]
+
+
+def merge_of(bench: Bench, files: list[Path]) -> Usage:
+    return run([bench.sampcov.path, "merge", *files, "-o", "merged.sampcov"])
+
+
+def merge(bench: Bench) -> None:
+    files = periods(bench)
+    usage = merge_of(bench, files)
     show(f"merge of {len(files):,} recordings of python3 (s)", usage.seconds)
     show(f"merge of {len(files):,} recordings of python3: peak memory (MB)", usage.peak_megabytes)
+
+
+def time_commands(tool: Sampcov, old: Path, new: Path) -> dict[str, Usage]:
+    jobs: dict[str, Command] = {
+        f"report as {name}": ["report", new, "--format", name, "-o", "export"]
+        for name in FORMATS.split()
+    }
+    jobs["merge"] = ["merge", old, new, "-o", "merged.sampcov"]
+    jobs["diff"] = ["diff", old, new]
+    return {name: run([tool.path, *arguments]) for name, arguments in jobs.items()}
 
 
 def commands(bench: Bench, program: str) -> None:
@@ -56,14 +75,7 @@ def commands(bench: Bench, program: str) -> None:
         shutil.move(new, old)
         bench.record(tool, watched)
         show(f"{program}: doctor (s)", run([tool.path, "doctor", str(watched.pid)]).seconds)
-    jobs: dict[str, Command] = {
-        f"report as {name}": ["report", new, "--format", name, "-o", "export"]
-        for name in FORMATS.split()
-    }
-    jobs["merge"] = ["merge", old, new, "-o", "merged.sampcov"]
-    jobs["diff"] = ["diff", old, new]
-    for name, arguments in jobs.items():
-        usage = run([tool.path, *arguments])
+    for name, usage in time_commands(tool, old, new).items():
         show(f"{program}: {name}, in {usage.peak_megabytes:.0f} MB (s)", usage.seconds)
     with screen([tool.path, "view", new]) as dashboard:
         show(f"{program}: view, to the first figure (s)", dashboard.seconds_until(r"\d%"))
