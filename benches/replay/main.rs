@@ -11,7 +11,10 @@ use std::time::Duration;
 use clap::Parser;
 use fixedbitset::FixedBitSet;
 use sampcov::binary::{Binary, DebugInfo, DebugSearch};
-use sampcov::plan::{Odds, Outcome, Pace, Planner, RoundCost, TIMER_SAMPLE_NANOS, Unseen, Witness};
+use sampcov::plan::{
+    Asker, Odds, Outcome, Pace, Planner, QUICK_MICROS, RoundCost, Speed, TIMER_SAMPLE_NANOS,
+    Unseen, Witness,
+};
 use sampcov::recording::ModuleIndex;
 use sampcov::table::{self, EdgeId, Table};
 use trace::Trace;
@@ -52,6 +55,7 @@ struct Replay<'a> {
     timer: f64,
     cost: f64,
     pace: Pace,
+    hurried: bool,
     random: fastrand::Rng,
 }
 
@@ -85,6 +89,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             timer: 0.0,
             cost: 0.0,
             pace,
+            hurried: false,
             random,
         };
         for &seconds in &arguments.at {
@@ -109,11 +114,15 @@ impl Replay<'_> {
     fn round(&mut self) {
         let (table, trace) = (self.table, self.trace);
         let share = (0.05 - TIMER_SAMPLE_NANOS / TIMER_NANOS * self.duty) * self.planner.appetite();
-        let wall = self.pace.wait(share).max(if self.duty < 1.0 { 2e6 } else { 1e5 });
+        let in_debt = std::mem::take(&mut self.hurried) && self.pace.wait(share) > 0.0;
+        let asker = Asker { thread: 1, modules: &[MODULE], others: &[], in_debt };
+        let probes = self.planner.take(&asker, PROBES);
+        self.hurried = !in_debt && probes.iter().all(|probe| probe.speed == Speed::Quick);
+        let longest =
+            if self.hurried { f64::from(QUICK_MICROS) * 1e3 / self.duty } else { f64::MAX };
+        let wall = self.pace.wait(share).min(longest).max(if self.duty < 1.0 { 2e6 } else { 1e5 });
         self.pace.earn(wall, share);
         let (length, now) = (wall * self.duty, self.step_at(self.cpu));
-        let probes: Vec<_> =
-            (0..PROBES).filter_map(|_| self.planner.take(1, &[MODULE], &[])).collect();
         let mut cost =
             RoundCost { moves: probes.len() as u32, duty: self.duty, ..RoundCost::default() };
         for probe in probes {

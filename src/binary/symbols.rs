@@ -102,6 +102,12 @@ impl Symbols {
         nearest.find(|symbol| symbol.range.start == address || address < symbol.range.end)
     }
 
+    /// The start of the function that the table names so, in any version.
+    pub fn find(&self, name: &str) -> Option<ElfAddress> {
+        let is_it = |symbol: &&Symbol| self.name(symbol).split('@').next() == Some(name);
+        Some(self.all.iter().find(is_it)?.range.start)
+    }
+
     /// The last symbol that starts at or before the address.
     pub(super) fn before(&self, address: ElfAddress) -> Option<&Symbol> {
         self.up_to(address).last()

@@ -32,12 +32,11 @@ fn examine_module(module: &Loaded, search: &DebugSearch) -> Vec<Finding> {
     let verdicts = [lines].into_iter().chain(debug.notices().into_iter().map(Verdict::Limited));
     let mut findings: Vec<_> =
         verdicts.map(|verdict| Finding { topic: "debug info", verdict }).collect();
-    let main = debug.symbols().all().iter().find(|symbol| debug.symbols().name(symbol) == "main");
+    let main = debug.symbols().find("main");
     let ranges = module.binary.function_ranges();
     // The C runtime brings tables for its own few functions.
-    let is_described = main.map_or(!ranges.is_empty(), |main| {
-        ranges.iter().any(|range| range.contains(&main.range.start))
-    });
+    let is_described =
+        main.map_or(!ranges.is_empty(), |main| ranges.iter().any(|range| range.contains(&main)));
     if !is_described && debug.debug_frame().is_none() {
         let verdict = Verdict::Limited(Notice::new(
             format!("{} lacks unwind tables, so stacks rely on frame pointers", module.path),

@@ -12,6 +12,16 @@ pub const OUTCOME_WORTH: f32 = 0.6;
 /// The most passes that one probe waits for at a jump.
 const MOST_PASSES: u32 = 8;
 
+/// A round of quick goals is over in about this many microseconds.
+pub const QUICK_MICROS: u32 = 1500;
+
+/// Whether a probe for a goal is spent at once, or holds its register for the whole round.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Speed {
+    Quick,
+    Slow,
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Outcome {
     /// The thread's CPU time until the first hit, or until the probe was taken away.
@@ -65,6 +75,15 @@ impl Candidate {
     /// Further passes of a probe are cheaper than further probes.
     pub fn passes(&self, goal: Goal) -> u32 {
         if let Goal::Jump(_) = goal { (1 + u32::from(self.trial.hits)).min(MOST_PASSES) } else { 1 }
+    }
+
+    pub fn speed(&self, goal: Goal) -> Speed {
+        let wait = self.trial.period.saturating_add(self.trial.waited);
+        if matches!(goal, Goal::Jump(_)) && wait < QUICK_MICROS / 2 {
+            Speed::Quick
+        } else {
+            Speed::Slow
+        }
     }
 
     /// Whether to aim past the block. After a long wait, every other probe goes to the block itself.

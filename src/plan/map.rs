@@ -6,11 +6,12 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
-use super::candidate::Candidate;
+use super::candidate::{Candidate, Speed};
 use super::frontier::{self, Goal, Way};
 use super::kind::{Kind, Origin};
 use super::model::Model;
 use super::spread::Spread;
+use crate::address::ElfAddress;
 use crate::inference::Proof;
 use crate::recording::Trial;
 use crate::table::{BlockId, Table};
@@ -46,8 +47,9 @@ pub struct Map {
     /// For each function, the last thread that showed new code in it and the period of that code.
     owners: Vec<i32>,
     periods: Vec<Option<u32>>,
-    /// The bits of a positive float sort as the float does. Outdated entries stay until they are met.
-    queue: BinaryHeap<(u32, Goal)>,
+    /// By `Speed`. The bits of a positive float sort as the float does. Outdated entries stay until
+    /// they are met.
+    queues: [BinaryHeap<(u32, Goal)>; 2],
     /// For an unproven block, the covered jumps that it may yet prove an outcome of.
     waiting: FxHashMap<BlockId, Vec<BlockId>>,
 }
@@ -60,7 +62,7 @@ impl Map {
             owners: vec![0; table.functions.len()],
             periods: vec![None; table.functions.len()],
             candidates: FxHashMap::default(),
-            queue: BinaryHeap::new(),
+            queues: Default::default(),
             waiting: FxHashMap::default(),
             explored: 0,
             tried: false,
@@ -117,30 +119,38 @@ impl Map {
         }
     }
 
+    pub fn await_return(&mut self, address: ElfAddress, beliefs: &Beliefs) {
+        if let Some(block) = self.table.block_at(address) {
+            let kind = Kind::plain(Origin::Return);
+            self.add(Goal::Block(block), kind, None, beliefs.period as u32, beliefs);
+        }
+    }
+
     /// At least the number of open goals.
     pub fn queued(&self) -> usize {
-        self.queue.len()
+        self.queues.iter().map(BinaryHeap::len).sum()
     }
 
     /// The priority of the best goal.
-    pub fn peek(&mut self) -> Option<u32> {
-        while let Some(&(priority, goal)) = self.queue.peek() {
+    pub fn peek(&mut self, speed: Speed) -> Option<u32> {
+        let queue = &mut self.queues[speed as usize];
+        while let Some(&(priority, goal)) = queue.peek() {
             let is_current =
                 self.candidates.get(&goal).is_some_and(|known| known.priority == Some(priority));
             if is_current && goal.is_open(&self.table, &self.proof) {
                 return Some(priority);
             }
-            self.queue.pop();
+            queue.pop();
         }
         None
     }
 
     /// Takes the best goal whose code was not last seen on a foreign thread, or failing that the
     /// best of all. Also returns whether it is foreign.
-    pub fn pop(&mut self, is_foreign: impl Fn(i32) -> bool) -> Option<(Goal, bool)> {
+    pub fn pop(&mut self, speed: Speed, is_foreign: impl Fn(i32) -> bool) -> Option<(Goal, bool)> {
         let (mut passed, mut own) = (Vec::new(), None);
-        while own.is_none() && passed.len() < SKIP_LIMIT && self.peek().is_some() {
-            let entry @ (_, goal) = self.queue.pop()?;
+        while own.is_none() && passed.len() < SKIP_LIMIT && self.peek(speed).is_some() {
+            let entry @ (_, goal) = self.queues[speed as usize].pop()?;
             if is_foreign(self.owners[self.table[goal.block()].function.index()]) {
                 passed.push(entry);
             } else {
@@ -149,24 +159,26 @@ impl Map {
         }
         let mut passed = passed.into_iter();
         let taken = own.map(|goal| (goal, false)).or_else(|| Some((passed.next()?.1, true)));
-        self.queue.extend(passed);
+        self.queues[speed as usize].extend(passed);
         taken
     }
 
     pub fn enqueue(&mut self, goal: Goal, beliefs: &Beliefs) {
         let Self { table, scope, proof, .. } = self;
         let Some(candidate) = self.candidates.get_mut(&goal) else { return };
-        self.queue.extend(rank(goal, candidate, table, scope, proof, beliefs));
+        let entry = rank(goal, candidate, table, scope, proof, beliefs);
+        self.queues[candidate.speed(goal) as usize].extend(entry);
     }
 
     /// Ranks every goal afresh, and returns how many there are.
     pub fn rebuild(&mut self, beliefs: &Beliefs) -> usize {
         let Self { table, scope, proof, .. } = self;
-        let ranked = self
-            .candidates
-            .iter_mut()
-            .filter_map(|(&goal, candidate)| rank(goal, candidate, table, scope, proof, beliefs));
-        self.queue = ranked.collect();
+        let mut entries = [Vec::new(), Vec::new()];
+        for (&goal, candidate) in &mut self.candidates {
+            let entry = rank(goal, candidate, table, scope, proof, beliefs);
+            entries[candidate.speed(goal) as usize].extend(entry);
+        }
+        self.queues = entries.map(BinaryHeap::from);
         self.candidates.len()
     }
 

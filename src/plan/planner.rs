@@ -1,12 +1,12 @@
 //! Hands out the most promising goals of all modules, and judges whether probing still pays.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
-use super::candidate::{OUTCOME_WORTH, Outcome};
+use super::candidate::{OUTCOME_WORTH, Outcome, Speed};
 use super::frontier::Goal;
 use super::map::{Beliefs, Map};
 use super::model::Model;
@@ -33,9 +33,21 @@ pub struct Probe {
     pub address: ElfAddress,
     /// How many hits to take before it is disarmed.
     pub passes: u32,
+    pub speed: Speed,
     goal: Goal,
     /// Its code was last seen on another thread, so a miss says little.
     foreign: bool,
+}
+
+/// A thread that is to get probes.
+pub struct Asker<'a> {
+    pub thread: i32,
+    /// The modules that its process has mapped.
+    pub modules: &'a [ModuleIndex],
+    /// The threads that are being probed too.
+    pub others: &'a [i32],
+    /// Its last round ended before it was paid for, so this one will be long.
+    pub in_debt: bool,
 }
 
 /// Who saw a fact.
@@ -48,13 +60,15 @@ pub struct Witness {
 
 pub struct Planner {
     maps: BTreeMap<ModuleIndex, Map>,
+    /// Return addresses of sleeping threads, in modules that have no map yet.
+    awaited: BTreeSet<(ModuleIndex, ElfAddress)>,
     beliefs: Beliefs,
     /// Recent discoveries and what they cost, both fading as more is spent.
     found: f64,
     cost: f64,
     /// The CPU time of probed threads so far.
     seconds: f64,
-    /// Discoveries had dried up.
+    /// Discoveries dried up, and have not come back at full pace.
     dry: bool,
     /// How many goals have been probed.
     tried: u32,
@@ -66,6 +80,7 @@ impl Default for Planner {
         let beliefs = Beliefs { model: Model::default(), round: 2000.0, period: 200.0, duty: 1.0 };
         Self {
             maps: BTreeMap::new(),
+            awaited: BTreeSet::new(),
             beliefs,
             found: 0.0,
             cost: 1.0,
@@ -88,6 +103,9 @@ impl Planner {
     ) {
         let proof = Proof::new(&table, facts);
         let mut map = Map::new(table, scope, proof, &self.beliefs);
+        for (_, address) in self.awaited.extract_if(.., |&(owner, _)| owner == module) {
+            map.await_return(address, &self.beliefs);
+        }
         let old = self.maps.remove(&module);
         if old.as_ref().is_none_or(|old| old.scope != map.scope) {
             self.found += HEAD_START;
@@ -135,16 +153,41 @@ impl Planner {
         first
     }
 
-    /// The most promising goal in these modules for this thread, while `others` are probed too.
-    /// It stays out of the queue until `settle`.
-    pub fn take(&mut self, thread: i32, modules: &[ModuleIndex], others: &[i32]) -> Option<Probe> {
+    /// A sleeping thread will probably return to this address, though there is no proof of the call.
+    pub fn await_return(&mut self, module: ModuleIndex, address: ElfAddress) {
+        match self.maps.get_mut(&module) {
+            Some(map) => map.await_return(address, &self.beliefs),
+            None => _ = self.awaited.insert((module, address)),
+        }
+    }
+
+    /// The most promising goals for one round on a thread. They stay out of the queue until `settle`.
+    ///
+    /// Quick goals go together, so that their round can end early and leave its time to slow ones.
+    pub fn take(&mut self, asker: &Asker, count: usize) -> Vec<Probe> {
+        const ANY: &[Speed] = &[Speed::Quick, Speed::Slow];
+        let mut speed = asker.in_debt.then_some(Speed::Slow);
+        let next = |_| {
+            let alike = speed.and_then(|speed| self.take_one(asker, &[speed]));
+            let probe = alike.or_else(|| self.take_one(asker, ANY))?;
+            speed.get_or_insert(probe.speed);
+            Some(probe)
+        };
+        (0..count).map_while(next).collect()
+    }
+
+    fn take_one(&mut self, asker: &Asker, speeds: &[Speed]) -> Option<Probe> {
         if self.takes_until_rebuild == 0 {
             self.rebuild();
         }
-        let maps = self.maps.iter_mut().filter(|(module, _)| modules.contains(module));
-        let best = maps.filter_map(|(&module, map)| Some((map.peek()?, module, map)));
-        let (_, module, map) = best.max_by_key(|&(priority, ..)| priority)?;
-        let (goal, foreign) = map.pop(|owner| owner != thread && others.contains(&owner))?;
+        let maps = self.maps.iter_mut().filter(|(module, _)| asker.modules.contains(module));
+        let best = maps.filter_map(|(&module, map)| {
+            let heads = speeds.iter().filter_map(|&speed| Some((map.peek(speed)?, speed)));
+            Some((heads.max_by_key(|&(priority, _)| priority)?, module, map))
+        });
+        let ((_, speed), module, map) = best.max_by_key(|&((priority, _), ..)| priority)?;
+        let is_foreign = |owner| owner != asker.thread && asker.others.contains(&owner);
+        let (goal, foreign) = map.pop(speed, is_foreign)?;
         let candidate = map.candidates.get_mut(&goal)?;
         (candidate.priority, candidate.armed) = (None, true);
         self.takes_until_rebuild -= 1;
@@ -154,7 +197,7 @@ impl Planner {
             candidate.trial.kind = candidate.kind.at_stage(stage as usize).0;
         }
         let address = goal.address(&map.table, &map.proof, candidate.slides());
-        Some(Probe { module, address, passes: candidate.passes(goal), goal, foreign })
+        Some(Probe { module, address, passes: candidate.passes(goal), speed, goal, foreign })
     }
 
     /// Records what came of a probe. Returns the period to give to the facts of its hits.
@@ -206,6 +249,11 @@ impl Planner {
     /// Whether new code still turns up at a fair price.
     pub fn is_discovering(&self) -> bool {
         self.yielded() > 0.1
+    }
+
+    /// Whether many goals are left, and hardly any of them is hit.
+    pub fn is_exhausted(&self) -> bool {
+        self.dry && !self.has_few_goals()
     }
 
     fn yielded(&self) -> f64 {

@@ -48,6 +48,11 @@ impl Scope {
         &self.choice
     }
 
+    /// Whether it is a few functions or a patch.
+    pub fn is_narrow(&self) -> bool {
+        !self.functions.is_empty() || self.choice.patch.is_some()
+    }
+
     /// Whether the module is in scope whatever else is loaded. `apply` adds the fallback.
     fn wants_module(&self, module: &Module) -> bool {
         if self.modules.is_empty() {

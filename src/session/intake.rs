@@ -8,7 +8,7 @@ use crate::process::{self, Stat, Task};
 use crate::recording::{Discovery, ModuleIndex, WatchHit};
 use crate::space::Spaces;
 use crate::table::BlockId;
-use crate::unwind::{Step, Unwinder};
+use crate::unwind::{Kind, Step, Unwinder};
 
 const MOST_DISCOVERIES: usize = 32;
 /// How many silent threads are looked up in one go.
@@ -68,9 +68,13 @@ impl Intake {
         }
         self.evidence.hold(sample, &self.steps, spaces, facts);
         let mut modules = self.steps.iter().filter_map(|step| step.code).map(|(module, _)| module);
-        if !matches!(sample.cause, Cause::Waiting { .. })
-            && modules.any(|module| planner.proof(module).is_some())
-        {
+        if matches!(sample.cause, Cause::Waiting { .. }) {
+            // The code that a thread wakes to may run only that once.
+            let guessed = self.steps.iter().filter(|it| it.kind == Kind::Returning && !it.proven);
+            for (module, address) in guessed.filter_map(|step| step.code) {
+                planner.await_return(module, address);
+            }
+        } else if modules.any(|module| planner.proof(module).is_some()) {
             self.recorder.threads.seen_in_scope(sample.task, sample.time);
         }
     }

@@ -9,6 +9,7 @@ mod keeping;
 mod library;
 mod news;
 mod obstacles;
+mod outlet;
 mod pins;
 mod place;
 mod post;

@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::io;
 
+use super::outlet::Outlet;
 use super::pins::Pins;
 use super::round::{self, Out, Round, STACK_BYTES, Span};
 use super::watches::Spot;
 use crate::address::RuntimeAddress;
 use crate::capture::{self, MICROSECOND, MILLISECOND, Sample};
-use crate::plan::{Pace, Planner};
+use crate::plan::{Asker, Pace, Planner, QUICK_MICROS, Speed};
 use crate::probe::{Bank, REGISTERS, Request, Scouting};
 use crate::process::{Schedule, Task};
 use crate::recording::ModuleIndex;
@@ -19,6 +20,12 @@ const LATEST: u64 = 100 * MILLISECOND;
 /// A timer that expires while the kernel handles a hit takes its sample within this long.
 const ECHO: u64 = 60 * MICROSECOND;
 const MOST_ECHOES: usize = 512;
+
+/// What a thread's process has mapped that is worth probing.
+pub struct Sights {
+    pub modules: Vec<ModuleIndex>,
+    pub outlet: Option<RuntimeAddress>,
+}
 
 pub struct Post {
     pub task: Task,
@@ -35,6 +42,7 @@ pub struct Post {
     echoes: VecDeque<(u64, RuntimeAddress)>,
     /// The modules in scope that its process has mapped.
     modules: Vec<ModuleIndex>,
+    outlet: Outlet,
     pace: Pace,
     /// The time and the scheduler's account at the start of the round, and at the last look.
     started: (u64, Schedule),
@@ -42,13 +50,15 @@ pub struct Post {
     /// The next round is not to wait for a sign that the thread has run. Either the goals have
     /// changed, or the thread is busy, and the scheduler's account of it lags.
     eager: bool,
+    /// The round is of quick goals, and ends before it is paid for.
+    hurried: bool,
     pub due: u64,
     /// An estimate of the nanoseconds taken from the thread so far.
     pub cost: f64,
 }
 
 impl Post {
-    pub fn open(task: Task, modules: Vec<ModuleIndex>, roomy: bool) -> io::Result<Self> {
+    pub fn open(task: Task, sights: Sights, roomy: bool) -> io::Result<Self> {
         let started = (capture::now(), Schedule::read(task).unwrap_or_default());
         Ok(Self {
             task,
@@ -59,11 +69,13 @@ impl Post {
             shared: false,
             hits: Vec::new(),
             echoes: VecDeque::new(),
-            modules,
+            modules: sights.modules,
+            outlet: Outlet::at(sights.outlet),
             pace: Pace::default(),
             started,
             looked: started,
             eager: false,
+            hurried: false,
             due: 0,
             cost: 0.0,
         })
@@ -78,10 +90,18 @@ impl Post {
         let queued = self.looked.1.queued.saturating_sub(before.queued);
         self.pace.earn(now.saturating_sub(then) as f64 - queued as f64, share);
         let is_still = schedule == Some(self.started.1) && !self.eager && self.is_probing();
-        let (unpaid, age) = (self.pace.wait(share) as u64, now.saturating_sub(self.started.0));
+        let age = now.saturating_sub(self.started.0);
+        let unpaid = self.wait(share, age);
         let pause = if is_still { age / 3 } else { unpaid };
         self.due = now + pause.clamp(SOONEST, LATEST);
         if self.costs_while_armed() { !is_still || age > LATEST } else { !is_still && unpaid == 0 }
+    }
+
+    /// The time until a round of this age may end.
+    fn wait(&self, share: f64, age: u64) -> u64 {
+        let unpaid = self.pace.wait(share) as u64;
+        let quick = f64::from(QUICK_MICROS) * MICROSECOND as f64 / self.pace.duty();
+        if self.hurried { unpaid.min((quick as u64).saturating_sub(age)) } else { unpaid }
     }
 
     /// Such probes cannot be left in place until the next round has been paid for.
@@ -112,6 +132,7 @@ impl Post {
             self.pace.standing(ran, scouted, if self.out.is_empty() { 0 } else { turns });
         note_echoes(&paused.hits, &self.out, &mut self.echoes);
         self.hits.append(&mut paused.hits);
+        self.outlet.note(now, &self.hits);
         let cost = round.settle(
             std::mem::take(&mut self.out),
             std::mem::take(&mut self.hits),
@@ -123,15 +144,23 @@ impl Post {
 
         let rests = self.pace.is_restless() && self.pace.wait(share) > 0.0;
         let room = if rests { 0 } else { most.min(REGISTERS.saturating_sub(self.pins.count())) };
-        self.out.extend((0..room).map_while(|_| round.take(self.task, &mut self.modules, others)));
+        let outlet = self.outlet.request(now).filter(|_| room > 1 && round.planner.is_exhausted());
+        let room = room - outlet.iter().count();
+        let in_debt = std::mem::take(&mut self.hurried) && self.pace.wait(share) > 0.0;
+        let asker = Asker { thread: self.task.tid, modules: &self.modules, others, in_debt };
+        let (out, lost) = round.take(self.task.pid, &asker, room);
+        self.out = out;
+        self.modules.retain(|module| !lost.contains(module));
+        let is_quick = |(probe, _): &Out| probe.speed == Speed::Quick;
+        self.hurried = !in_debt && !self.out.is_empty() && self.out.iter().all(is_quick);
         // A scout's samples could fill the ring, and so lose the hit of a watch.
         let may_scout = ran > 0.0 && self.pins.count() == 0 && round.planner.is_discovering();
         let scouting = self.pace.scout(share).zip(round.warden).filter(|_| may_scout);
         let scouting =
             scouting.map(|(period, warden)| Scouting { period, stack_bytes: STACK_BYTES, warden });
-        let requests: Vec<Request> = self.out.iter().map(round::request).collect();
+        let requests: Vec<Request> = self.out.iter().map(round::request).chain(outlet).collect();
         let placed = paused.resume(&requests, scouting);
-        for (probe, _) in self.out.drain(placed.armed..) {
+        for (probe, _) in self.out.drain(placed.armed.min(self.out.len())..) {
             round.planner.release(&probe);
         }
         self.shared = false;
@@ -140,15 +169,16 @@ impl Post {
         let pause = match self.is_probing() {
             true if self.costs_while_armed() => 0,
             false if !rests => LATEST,
-            _ => self.pace.wait(share) as u64,
+            _ => self.wait(share, 0),
         };
         self.due = now + pause.clamp(SOONEST, LATEST);
         placed.error.map_or(Ok(()), Err)
     }
 
-    /// Has the probes move soon, to goals in these modules, even if the thread sleeps.
-    pub fn aim(&mut self, now: u64, modules: Vec<ModuleIndex>) {
-        (self.modules, self.due, self.eager) = (modules, now, true);
+    /// Has the probes move soon, even if the thread sleeps.
+    pub fn aim(&mut self, now: u64, sights: Sights) {
+        (self.modules, self.outlet.address) = (sights.modules, sights.outlet);
+        (self.due, self.eager) = (now, true);
     }
 
     /// Keeps a sleeping thread from holding goals that another would reach.

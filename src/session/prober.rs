@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::obstacles::Obstacles;
-use super::post::Post;
+use super::post::{Post, Sights};
 use super::rate::Rate;
 use super::round::Round;
 use super::watches::Spot;
@@ -28,13 +28,20 @@ const OPENINGS: usize = 16;
 /// How long to leave a thread alone after the kernel refused it a probe.
 const RETRY_NANOS: u64 = SECOND;
 
+/// The code to probe, in whichever processes have it.
+#[derive(Default)]
+pub struct Places {
+    /// The modules in scope, each with some address of its code.
+    pub modules: Vec<(ModuleIndex, ElfAddress)>,
+    pub outlets: Vec<(ModuleIndex, ElfAddress)>,
+}
+
 #[derive(Default)]
 pub struct Prober {
     /// Whether there are moving probes, besides those of watches.
     pub discovers: bool,
     pub posts: Vec<Post>,
-    /// The modules in scope, each with some address of its code.
-    pub modules: Vec<(ModuleIndex, ElfAddress)>,
+    pub places: Places,
     /// The mappings or the modules in scope have changed.
     pub stale: bool,
     retry: u64,
@@ -108,11 +115,11 @@ impl Prober {
     ) {
         if std::mem::take(&mut self.stale) {
             for post in &mut self.posts {
-                post.aim(now, mapped(&self.modules, post.task, round.spaces));
+                post.aim(now, self.places.sights(post.task, round.spaces));
             }
         }
         let probes_all = seen.len() == self.posts.len() && seen.len() <= MOST_PROBED;
-        if self.modules.is_empty() || now < self.retry || probes_all {
+        if self.places.modules.is_empty() || now < self.retry || probes_all {
             return;
         }
         let last_seen = |post: &Post| seen.get(&post.task).copied().unwrap_or(0);
@@ -124,8 +131,8 @@ impl Prober {
         let stale = least_seen.filter(|post| last_seen(post) + STALE_NANOS < now);
         let stale: Vec<Task> = stale.map(|post| post.task).collect();
         self.leave(round, |post| stale.contains(&post.task));
-        for (task, modules) in newcomers.into_iter().take(most.saturating_sub(self.posts.len())) {
-            match Post::open(task, modules, self.posts.len() < MOST_PROBED) {
+        for (task, sights) in newcomers.into_iter().take(most.saturating_sub(self.posts.len())) {
+            match Post::open(task, sights, self.posts.len() < MOST_PROBED) {
                 Ok(post) => self.posts.push(post),
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
                 Err(error) => {
@@ -142,13 +149,13 @@ impl Prober {
         seen: &FxHashMap<Task, u64>,
         most: usize,
         spaces: &Spaces,
-    ) -> Vec<(Task, Vec<ModuleIndex>)> {
+    ) -> Vec<(Task, Sights)> {
         let mut ranked = Vec::from_iter(seen.iter().map(|(&task, &time)| (Reverse(time), task)));
         ranked.sort_unstable();
         let posted = self.posted();
         let tasks = ranked.into_iter().take(most).filter(|(_, task)| !posted.contains(task));
-        let tasks = tasks.map(|(_, task)| (task, mapped(&self.modules, task, spaces)));
-        tasks.filter(|(_, modules)| !modules.is_empty()).take(OPENINGS).collect()
+        let tasks = tasks.map(|(_, task)| (task, self.places.sights(task, spaces)));
+        tasks.filter(|(_, sights)| !sights.modules.is_empty()).take(OPENINGS).collect()
     }
 
     pub fn posted(&self) -> FxHashSet<Task> {
@@ -167,8 +174,11 @@ impl Prober {
     }
 }
 
-/// Those of the modules that the thread's process has mapped.
-fn mapped(modules: &[(ModuleIndex, ElfAddress)], task: Task, spaces: &Spaces) -> Vec<ModuleIndex> {
-    let is_mapped = |&&(module, at): &&_| spaces.runtime_address(task.pid, module, at).is_some();
-    modules.iter().filter(is_mapped).map(|&(module, _)| module).collect()
+impl Places {
+    fn sights(&self, task: Task, spaces: &Spaces) -> Sights {
+        let locate = |&(module, address): &_| spaces.runtime_address(task.pid, module, address);
+        let mapped = self.modules.iter().filter(|place| locate(place).is_some());
+        let modules = mapped.map(|&(module, _)| module).collect();
+        Sights { modules, outlet: self.outlets.iter().find_map(locate) }
+    }
 }

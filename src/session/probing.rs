@@ -6,10 +6,10 @@ use std::time::Duration;
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
-use super::Focus;
 use super::engine::Engine;
-use super::prober::Prober;
+use super::prober::{Places, Prober};
 use super::round::Round;
+use super::{Focus, outlet};
 use crate::capture::{self, Sample};
 use crate::plan::Planner;
 use crate::process::Task;
@@ -134,7 +134,13 @@ impl Engine {
     pub(super) fn aim(&mut self, afresh: bool) {
         let modules = &self.intake.recorder.recording.modules;
         let scopes = self.scope.apply(modules).into_iter();
-        self.prober.modules.clear();
+        // A user who has chosen some code wants all probes on it.
+        let outlets = if self.focus.is_some() || self.scope.is_narrow() {
+            Vec::new()
+        } else {
+            outlet::find(modules, &self.spaces)
+        };
+        self.prober.places = Places { modules: Vec::new(), outlets };
         for (Applied { wanted, selection }, index) in scopes.zip((0..).map(ModuleIndex)) {
             if wanted {
                 self.library.build(index);
@@ -150,7 +156,7 @@ impl Engine {
                 None => selection.map(|selection| selection.blocks),
             };
             let scope = scope.unwrap_or_else(|| FixedBitSet::with_capacity(table.blocks.len()));
-            self.prober.modules.push((index, table.blocks[0].start));
+            self.prober.places.modules.push((index, table.blocks[0].start));
             if afresh || self.planner.scope(index) != Some(&scope) {
                 let facts = module.facts.iter().chain(self.intake.evidence.held(index));
                 self.planner.set_module(index, table.clone(), scope, facts);

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use crate::address::RuntimeAddress;
 use crate::capture::Sample;
-use crate::plan::{Outcome, Planner, Probe, RoundCost};
+use crate::plan::{Asker, Outcome, Planner, Probe, RoundCost};
 use crate::probe::{Request, Warden};
-use crate::process::Task;
 use crate::recording::ModuleIndex;
 use crate::space::Spaces;
 
@@ -99,23 +98,19 @@ impl Round<'_> {
         cost
     }
 
-    /// The next probe for a thread. A module that its process has lost is taken out of `modules`.
-    pub fn take(
-        &mut self,
-        task: Task,
-        modules: &mut Vec<ModuleIndex>,
-        others: &[i32],
-    ) -> Option<Out> {
-        loop {
-            let probe = self.planner.take(task.tid, modules, others)?;
-            if let Some(address) =
-                self.spaces.runtime_address(task.pid, probe.module, probe.address)
-            {
-                return Some((probe, address));
+    /// The next probes for a thread of this process, and the modules that it turns out to have lost.
+    pub fn take(&mut self, pid: i32, asker: &Asker, count: usize) -> (Vec<Out>, Vec<ModuleIndex>) {
+        let (mut out, mut lost) = (Vec::new(), Vec::new());
+        for probe in self.planner.take(asker, count) {
+            match self.spaces.runtime_address(pid, probe.module, probe.address) {
+                Some(address) => out.push((probe, address)),
+                None => {
+                    self.planner.release(&probe);
+                    lost.push(probe.module);
+                }
             }
-            self.planner.release(&probe);
-            modules.retain(|&module| module != probe.module);
         }
+        (out, lost)
     }
 }
 

@@ -186,6 +186,35 @@ fn code_of_a_new_workload_is_found_after_the_old_has_dried_up() {
     assert!(!report.covers(&program, "refund"));
 }
 
+/// Records `journal.c` from its sleep until it has run for this long.
+fn record_journal(millis: u64) -> (Program, Report, Sandbox) {
+    // A sleeping thread does not show its frame pointer, so its callers are only guessed.
+    let program = Build::new("journal.c").flags(&["-fno-omit-frame-pointer"]).finish();
+    let sandbox = Sandbox::new();
+    let mut target = sandbox.spawn(&program, &[]);
+    let attached = Attached::to(&sandbox, &target, &[]);
+    wait_for_probes(&attached, 1);
+    std::thread::sleep(Duration::from_millis(500));
+    target.send_line("go");
+    run_for(&target, millis);
+    (program, attached.interrupt(), sandbox)
+}
+
+#[test]
+fn the_code_that_a_thread_wakes_to_is_found_though_it_runs_once() {
+    let (program, report, _sandbox) = record_journal(100);
+    assert!(report.covers(&program, "woken"));
+}
+
+/// Four probes that went round the 200 functions would catch one call in 50.
+#[test]
+fn code_that_runs_once_and_writes_is_found_when_nothing_else_is() {
+    let (program, report, _sandbox) = record_journal(8000);
+    let functions = report.lcov.file(&program).functions.iter();
+    let seen = Vec::from_iter(functions.filter(|&(name, &seen)| seen && name.starts_with("entry")));
+    assert!(seen.len() >= 3, "{seen:?}");
+}
+
 #[test]
 fn a_scout_ends_though_nothing_tends_it() {
     let _alone = alone();

@@ -1,5 +1,6 @@
 //! What keys do, and what happens when a new picture comes.
 
+use sampcov::binary::Location;
 use sampcov::fixture::Code::Do;
 use sampcov::session::{Command, Focus};
 use sampcov::table::{FileId, FunctionId};
