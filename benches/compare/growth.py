@@ -27,6 +27,7 @@ __attribute__((noipa)) unsigned step_{0}(unsigned state, int depth) {{
 }}
 """
 MAIN = """
+#include <stdio.h>
 int main(void) {
     puts("ready");
     fflush(stdout);
@@ -40,9 +41,12 @@ def maze(functions: int) -> Command:
     """A program whose functions call each other at random, so that most stacks are distinct."""
     program = Path(f"maze{functions}").absolute()
     numbers = range(functions)
-    parts = ["#include <stdio.h>\n", *(f"unsigned step_{n}(unsigned, int);\n" for n in numbers)]
-    parts += (FUNCTION.format(n, *((3 * n + way) % functions for way in (1, 2, 3))) for n in numbers)
-    program.with_suffix(".c").write_text("".join([*parts, MAIN]))
+    # Piece by piece, since a child's peak memory starts at its parent's.
+    with program.with_suffix(".c").open("w") as source:
+        source.writelines(f"unsigned step_{n}(unsigned, int);\n" for n in numbers)
+        for n in numbers:
+            source.write(FUNCTION.format(n, *((3 * n + way) % functions for way in (1, 2, 3))))
+        source.write(MAIN)
     run(["cc", "-g", program.with_suffix(".c"), "-o", program])
     return [program]
 
