@@ -22,7 +22,7 @@ use trace::Trace;
 const MODULE: ModuleIndex = ModuleIndex(0);
 const PROBES: usize = 4;
 /// The period of the timer while it pays for probes.
-const TIMER_NANOS: f64 = 6e6;
+const TIMER_NANOS: f64 = 10e6;
 
 #[derive(Parser)]
 struct Arguments {

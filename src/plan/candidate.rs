@@ -8,7 +8,7 @@ use crate::recording::Trial;
 use crate::table::Table;
 
 /// What a branch outcome is worth, in blocks.
-pub const OUTCOME_WORTH: f32 = 0.6;
+const OUTCOME_WORTH: f32 = 0.6;
 /// The most passes that one probe waits for at a jump.
 const MOST_PASSES: u32 = 8;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
-use super::candidate::{OUTCOME_WORTH, Outcome, Speed};
+use super::candidate::{Outcome, Speed};
 use super::frontier::Goal;
 use super::map::{Beliefs, Map};
 use super::model::Model;
@@ -16,7 +16,8 @@ use crate::inference::Proof;
 use crate::recording::{Fact, ModuleIndex, Trial};
 use crate::table::{BlockId, Table};
 
-/// The whole budget is spent while a new block costs a busy thread less than this many nanoseconds.
+/// The whole budget is spent while a new block or branch outcome costs a busy thread less than this
+/// many nanoseconds.
 const PRICE: f64 = 50_000.0;
 /// Discoveries are remembered for about this many nanoseconds of cost.
 const MEMORY: f64 = 4e6;
@@ -147,7 +148,7 @@ impl Planner {
         let before = map.proof.outcomes_observed();
         map.proof.add(&map.table, fact);
         let outcomes = witness.period.map_or(0, |_| map.proof.outcomes_observed() - before);
-        self.found += map.news().count() as f64 + f64::from(OUTCOME_WORTH) * f64::from(outcomes);
+        self.found += map.news().count() as f64 + f64::from(outcomes);
         let first = map.news().next();
         map.explore(witness.thread, witness.period, &self.beliefs);
         first

@@ -16,7 +16,7 @@ const PTRACE_SAMPLE_NANOS: f64 = 50_000.0;
 /// After this much sampled time, more samples sharpen no share by much, so the rate is divided.
 const SETTLING: [(Duration, u32); 2] = [(Duration::from_secs(10), 3), (Duration::from_secs(20), 5)];
 /// While the timer pays for probes, its rate is divided by this.
-const PAYING: u32 = 6;
+const PAYING: u32 = 10;
 /// It starts to pay once the profile has this many samples, and probes have cost as much as these.
 const FIRST_SAMPLES: u64 = 1000;
 const DEBT_SAMPLES: f64 = 500.0;
@@ -143,7 +143,7 @@ mod tests {
     #[test]
     fn the_timer_slows_down_until_it_has_paid_for_the_probes() {
         let steps = [(999, 1, 25), (1998, 2, 50), (2496, 4, 50), (2745, 5, 50)];
-        assert_eq!(frequencies(rate(None, None), steps), [999, 166, 166, 999]);
+        assert_eq!(frequencies(rate(None, None), steps), [999, 99, 99, 999]);
     }
 
     #[test]
