@@ -12,8 +12,7 @@ use clap::Parser;
 use fixedbitset::FixedBitSet;
 use sampcov::binary::{Binary, DebugInfo, DebugSearch};
 use sampcov::plan::{
-    Asker, Odds, Outcome, Pace, Planner, QUICK_MICROS, RoundCost, Speed, TIMER_SAMPLE_NANOS,
-    Unseen, Witness,
+    Asker, Odds, Outcome, Pace, Planner, RoundCost, TIMER_SAMPLE_NANOS, Unseen, Witness,
 };
 use sampcov::recording::ModuleIndex;
 use sampcov::table::{self, EdgeId, Table};
@@ -55,7 +54,6 @@ struct Replay<'a> {
     timer: f64,
     cost: f64,
     pace: Pace,
-    hurried: bool,
     random: fastrand::Rng,
 }
 
@@ -89,7 +87,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             timer: 0.0,
             cost: 0.0,
             pace,
-            hurried: false,
             random,
         };
         for &seconds in &arguments.at {
@@ -114,13 +111,11 @@ impl Replay<'_> {
     fn round(&mut self) {
         let (table, trace) = (self.table, self.trace);
         let share = (0.05 - TIMER_SAMPLE_NANOS / TIMER_NANOS * self.duty) * self.planner.appetite();
-        let in_debt = std::mem::take(&mut self.hurried) && self.pace.wait(share) > 0.0;
+        let in_debt = self.pace.is_in_debt(share);
         let asker = Asker { thread: 1, modules: &[MODULE], others: &[], in_debt };
         let probes = self.planner.take(&asker, PROBES);
-        self.hurried = !in_debt && probes.iter().all(|probe| probe.speed == Speed::Quick);
-        let longest =
-            if self.hurried { f64::from(QUICK_MICROS) * 1e3 / self.duty } else { f64::MAX };
-        let wall = self.pace.wait(share).min(longest).max(if self.duty < 1.0 { 2e6 } else { 1e5 });
+        self.pace.start_round(share, probes.iter().map(|probe| probe.speed));
+        let wall = self.pace.rest_of_round(share, 0.0).max(if self.duty < 1.0 { 2e6 } else { 1e5 });
         self.pace.earn(wall, share);
         let (length, now) = (wall * self.duty, self.step_at(self.cpu));
         let mut cost =

@@ -10,7 +10,7 @@ mod pace;
 mod planner;
 mod spread;
 
-pub use candidate::{Outcome, QUICK_MICROS, Speed};
+pub use candidate::{Outcome, Speed};
 pub use odds::{Odds, Unseen};
 pub use pace::{Pace, RoundCost, TIMER_SAMPLE_NANOS};
 pub use planner::{Asker, Planner, Probe, Witness};

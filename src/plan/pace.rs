@@ -1,5 +1,7 @@
 //! How often probes may move on one thread without taking more than its budget.
 
+use super::candidate::{QUICK_MICROS, Speed};
+
 /// What a timer sample takes from a real program in a virtual machine, about half of it through
 /// caches and predictors that the interrupt leaves cold.
 pub const TIMER_SAMPLE_NANOS: f64 = 25_000.0;
@@ -69,6 +71,8 @@ pub struct Pace {
     duty: f64,
     /// How often it has been given one, for each nanosecond.
     switching: f64,
+    /// The round is of quick goals, and ends before it is paid for.
+    hurried: bool,
 }
 
 impl Pace {
@@ -113,5 +117,24 @@ impl Pace {
     /// The nanoseconds until the next round is paid for.
     pub fn wait(&self, share: f64) -> f64 {
         (-self.credit / share).max(0.0)
+    }
+
+    /// Whether the last round ended early, and the next has to pay for both.
+    pub fn is_in_debt(&self, share: f64) -> bool {
+        self.hurried && self.wait(share) > 0.0
+    }
+
+    /// Starts a round with goals of these speeds.
+    pub fn start_round(&mut self, share: f64, speeds: impl Iterator<Item = Speed>) {
+        let mut speeds = speeds.peekable();
+        let is_quick = speeds.peek().is_some() && speeds.all(|speed| speed == Speed::Quick);
+        self.hurried = is_quick && !self.is_in_debt(share);
+    }
+
+    /// The nanoseconds until a round of this age may end.
+    pub fn rest_of_round(&self, share: f64, age: f64) -> f64 {
+        let longest =
+            if self.hurried { f64::from(QUICK_MICROS) * 1e3 / self.duty } else { f64::MAX };
+        self.wait(share).min((longest - age).max(0.0))
     }
 }

@@ -9,7 +9,7 @@ use super::round::{self, Out, Round, STACK_BYTES, Span};
 use super::watches::Spot;
 use crate::address::RuntimeAddress;
 use crate::capture::{self, MICROSECOND, MILLISECOND, Sample};
-use crate::plan::{Asker, Pace, Planner, QUICK_MICROS, Speed};
+use crate::plan::{Asker, Pace, Planner};
 use crate::probe::{Bank, REGISTERS, Request, Scouting};
 use crate::process::{Schedule, Task};
 use crate::recording::ModuleIndex;
@@ -50,8 +50,6 @@ pub struct Post {
     /// The next round is not to wait for a sign that the thread has run. Either the goals have
     /// changed, or the thread is busy, and the scheduler's account of it lags.
     eager: bool,
-    /// The round is of quick goals, and ends before it is paid for.
-    hurried: bool,
     pub due: u64,
     /// An estimate of the nanoseconds taken from the thread so far.
     pub cost: f64,
@@ -75,7 +73,6 @@ impl Post {
             started,
             looked: started,
             eager: false,
-            hurried: false,
             due: 0,
             cost: 0.0,
         })
@@ -91,17 +88,10 @@ impl Post {
         self.pace.earn(now.saturating_sub(then) as f64 - queued as f64, share);
         let is_still = schedule == Some(self.started.1) && !self.eager && self.is_probing();
         let age = now.saturating_sub(self.started.0);
-        let unpaid = self.wait(share, age);
+        let unpaid = self.pace.rest_of_round(share, age as f64) as u64;
         let pause = if is_still { age / 3 } else { unpaid };
         self.due = now + pause.clamp(SOONEST, LATEST);
         if self.costs_while_armed() { !is_still || age > LATEST } else { !is_still && unpaid == 0 }
-    }
-
-    /// The time until a round of this age may end.
-    fn wait(&self, share: f64, age: u64) -> u64 {
-        let unpaid = self.pace.wait(share) as u64;
-        let quick = f64::from(QUICK_MICROS) * MICROSECOND as f64 / self.pace.duty();
-        if self.hurried { unpaid.min((quick as u64).saturating_sub(age)) } else { unpaid }
     }
 
     /// Such probes cannot be left in place until the next round has been paid for.
@@ -146,13 +136,12 @@ impl Post {
         let room = if rests { 0 } else { most.min(REGISTERS.saturating_sub(self.pins.count())) };
         let outlet = self.outlet.request(now).filter(|_| room > 1 && round.planner.is_exhausted());
         let room = room - outlet.iter().count();
-        let in_debt = std::mem::take(&mut self.hurried) && self.pace.wait(share) > 0.0;
+        let in_debt = self.pace.is_in_debt(share);
         let asker = Asker { thread: self.task.tid, modules: &self.modules, others, in_debt };
         let (out, lost) = round.take(self.task.pid, &asker, room);
         self.out = out;
         self.modules.retain(|module| !lost.contains(module));
-        let is_quick = |(probe, _): &Out| probe.speed == Speed::Quick;
-        self.hurried = !in_debt && !self.out.is_empty() && self.out.iter().all(is_quick);
+        self.pace.start_round(share, self.out.iter().map(|(probe, _)| probe.speed));
         // A scout's samples could fill the ring, and so lose the hit of a watch.
         let may_scout = ran > 0.0 && self.pins.count() == 0 && round.planner.is_discovering();
         let scouting = self.pace.scout(share).zip(round.warden).filter(|_| may_scout);
@@ -169,7 +158,7 @@ impl Post {
         let pause = match self.is_probing() {
             true if self.costs_while_armed() => 0,
             false if !rests => LATEST,
-            _ => self.wait(share, 0),
+            _ => self.pace.rest_of_round(share, 0.0) as u64,
         };
         self.due = now + pause.clamp(SOONEST, LATEST);
         placed.error.map_or(Ok(()), Err)
