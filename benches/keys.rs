@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sampcov::binary::Location;
-use sampcov::fixture::{Code, Fixture};
+use sampcov::recording::fixture::{Code, Fixture};
 use sampcov::recording::*;
 
 use pty::Pty;

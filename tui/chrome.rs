@@ -4,8 +4,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
-use sampcov::figures::{counted, grouped};
 use sampcov::session::Focus;
+use sampcov::text::figures::{counted, grouped};
 use sampcov::text::{clean, file_name, keep_start, shorten};
 
 use super::keys::{self, Action};

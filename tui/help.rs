@@ -3,7 +3,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
-use sampcov::inference::Status;
+use sampcov::coverage::inference::Status;
 
 use super::views::Tab;
 use super::widgets::{Scroll, faint, panel};

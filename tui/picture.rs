@@ -5,10 +5,10 @@ use std::sync::Arc;
 use sampcov::analysis::findings::{self, Vitals};
 use sampcov::analysis::profile::Grouping;
 use sampcov::analysis::{Coverage, Profile};
-use sampcov::notice::Notice;
 use sampcov::recording::{Module, ModuleIndex, Recording, Run};
 use sampcov::scope::Scope;
 use sampcov::session::Live;
+use sampcov::text::notice::Notice;
 
 /// The parts of an analysis are kept apart, so that each is redone only when it has to be.
 #[derive(Clone)]

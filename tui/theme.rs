@@ -4,7 +4,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::Span;
-use sampcov::inference::Status;
+use sampcov::coverage::inference::Status;
 use sampcov::source::Token;
 
 const GREY: Color = Color::Indexed(244);

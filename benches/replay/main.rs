@@ -11,11 +11,12 @@ use std::time::Duration;
 use clap::Parser;
 use fixedbitset::FixedBitSet;
 use sampcov::binary::{Binary, DebugInfo, DebugSearch};
-use sampcov::plan::{
-    Asker, Odds, Outcome, Pace, Planner, RoundCost, TIMER_SAMPLE_NANOS, Unseen, Witness,
+use sampcov::cfg::{self, EdgeId, Table};
+use sampcov::coverage::estimate::{Odds, Unseen};
+use sampcov::probe::planner::{
+    Asker, Outcome, Pace, Planner, RoundCost, TIMER_SAMPLE_NANOS, Witness,
 };
 use sampcov::recording::ModuleIndex;
-use sampcov::table::{self, EdgeId, Table};
 use trace::Trace;
 
 const MODULE: ModuleIndex = ModuleIndex(0);
@@ -64,7 +65,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         return Ok(());
     };
     let binary = Arc::new(Binary::open(File::open(program)?, program)?);
-    let table = Arc::new(table::build(&DebugInfo::find(binary, None, &DebugSearch::default())));
+    let table = Arc::new(cfg::build(&DebugInfo::find(binary, None, &DebugSearch::default())));
     let trace = Trace::read(trace, &table, arguments.skip)?;
     let unsure = table.functions.iter().filter(|function| function.unsure).count();
     println!("{} blocks, {} functions, {unsure} unsure", table.blocks.len(), table.functions.len());

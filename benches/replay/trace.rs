@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
-use sampcov::address::ElfAddress;
+use sampcov::arch::address::ElfAddress;
+use sampcov::cfg::{BlockId, Exit, Table};
 use sampcov::recording::Fact;
-use sampcov::table::{BlockId, Exit, Table};
 
 /// Where Valgrind loads a position-independent executable.
 const LOAD_ADDRESS: u64 = 0x10_8000;

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::figures::{counted, percent, seconds};
-use crate::notice::Notice;
 use crate::recording::{Clock, Module, Recording, Run};
 use crate::scope::is_system_module;
+use crate::text::figures::{counted, percent, seconds};
+use crate::text::notice::Notice;
 
 /// Below this many samples, shares say little.
 const FEW_SAMPLES: u64 = 100;
@@ -172,7 +172,7 @@ fn without_lines(recording: &Recording, system: bool) -> Option<Notice> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::Fixture;
+    use crate::recording::fixture::Fixture;
 
     #[test]
     fn each_loss_gets_a_finding_of_its_own() {

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::dwarf::{self, Inlined, Rows, Units};
 use super::search::{DebugFile, DebugSearch, Finder};
 use super::{Binary, Location, ModuleId, Symbols, frames};
-use crate::address::ElfAddress;
-use crate::notice::Notice;
+use crate::arch::address::ElfAddress;
+use crate::text::notice::Notice;
 
 pub struct DebugInfo {
     binary: Arc<Binary>,

@@ -10,7 +10,7 @@ use object::read::elf::ProgramHeader;
 use object::{LittleEndian as LE, Object, ObjectSection, elf};
 
 use super::{Binary, Elf};
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 

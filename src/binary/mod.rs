@@ -31,8 +31,8 @@ pub use names::demangle;
 pub use search::DebugSearch;
 pub use symbols::{Symbol, Symbols};
 
-use crate::address::{ElfAddress, FileOffset};
-use crate::regular;
+use crate::arch::address::{ElfAddress, FileOffset};
+use crate::os::regular;
 
 pub type Elf<'a> = ElfFile64<'a, LE, &'a Contents>;
 pub type Result<T> = std::result::Result<T, Error>;

@@ -10,8 +10,8 @@ use object::{
 use rustc_hash::FxHashMap;
 
 use super::Binary;
-use crate::address::ElfAddress;
 use crate::arch;
+use crate::arch::address::ElfAddress;
 
 pub struct Stub {
     pub range: Range<ElfAddress>,

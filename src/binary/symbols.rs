@@ -7,7 +7,7 @@ use object::read::elf::{SectionHeader, Sym};
 use object::{LittleEndian as LE, SectionIndex, elf};
 
 use super::{Binary, Elf};
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 
 #[derive(Clone, Debug)]
 pub struct Symbol {

@@ -6,9 +6,9 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
 use super::{Cause, MAX_STACK_BYTES, Sample, now};
-use crate::address::RuntimeAddress;
+use crate::arch::address::RuntimeAddress;
 use crate::arch::{self, Registers};
-use crate::process::{Schedule, Task};
+use crate::os::process::{Schedule, Task};
 
 /// Most stacks fit in a first read of this size.
 const SHALLOW_STACK_BYTES: usize = 16 << 10;

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::io;
 
-use crate::notice::Notice;
-use crate::process;
+use crate::os::process;
+use crate::text::notice::Notice;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -1,7 +1,7 @@
 //! What every back end reports.
 
 use crate::arch::Registers;
-use crate::process::{Mapping, Task};
+use crate::os::process::{Mapping, Task};
 
 /// Events come in order of time, so a sample follows the mapping that it lies in.
 #[derive(Debug)]

@@ -27,9 +27,9 @@ use outbox::Outbox;
 pub use timing::{MICROSECOND, MILLISECOND, SECOND, now, wake_promptly};
 use waits::Waits;
 
-use crate::notice::Notice;
-use crate::process;
+use crate::os::process;
 use crate::recording::{Backend, Clock};
+use crate::text::notice::Notice;
 
 /// The most that a sample holds of a stack. The kernel's records are smaller than 64 KiB.
 pub const MAX_STACK_BYTES: u32 = 63 << 10;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crossbeam_channel::Sender;
 
 use super::{Cause, Event, Shared};
-use crate::notice::Notice;
+use crate::text::notice::Notice;
 
 /// Samples are dropped while the session has this much left to read.
 const QUEUE_BYTES: usize = 48 << 20;
@@ -69,7 +69,7 @@ impl Outbox {
 mod tests {
     use super::*;
     use crate::capture::Sample;
-    use crate::process::Task;
+    use crate::os::process::Task;
 
     #[test]
     fn a_full_queue_drops_and_counts_samples_only() {

@@ -6,9 +6,9 @@ use std::ops::Bound;
 use super::{
     Cause, Event, MILLISECOND, Sample, blocked_sample, may_read_memory, now, outbox::Outbox,
 };
-use crate::notice::Notice;
-use crate::process::{self, Schedule, Task, access};
+use crate::os::process::{self, Schedule, Task, access};
 use crate::recording::Clock;
+use crate::text::notice::Notice;
 
 /// Visits in one round. With more threads, each visit stands for a longer time.
 const VISITS: usize = 8;

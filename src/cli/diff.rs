@@ -116,7 +116,7 @@ fn file(change: &FileChange) -> String {
 
 #[cfg(test)]
 mod tests {
-    use sampcov::fixture::Fixture;
+    use sampcov::recording::fixture::Fixture;
 
     use super::*;
 

@@ -3,8 +3,9 @@
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
+use sampcov::os::process;
 use sampcov::report::Format;
-use sampcov::{capture, process, recording, scope, session};
+use sampcov::{capture, recording, scope, session};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

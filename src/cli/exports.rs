@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::Path;
 
 use sampcov::analysis::Analysis;
-use sampcov::destination::Destination;
+use sampcov::os::destination::Destination;
 use sampcov::report::{self, Options};
 use sampcov::source::Sources;
 

@@ -18,7 +18,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use sampcov::binary::DebugSearch;
-use sampcov::{doctor, process};
+use sampcov::doctor;
+use sampcov::os::process;
 
 use args::Command;
 use error::Error;

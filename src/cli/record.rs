@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 use sampcov::analysis::Analysis;
 use sampcov::binary::DebugSearch;
 use sampcov::capture::{self, Launch, Target};
-use sampcov::process;
+use sampcov::os::process;
 use sampcov::recording::{Backend, Clock, Output};
 use sampcov::report::{self, Format};
 use sampcov::scope::Scope;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use sampcov::analysis::Analysis;
 use sampcov::binary::DebugSearch;
-use sampcov::figures::counted;
 use sampcov::recording::{Choice, Counts, Output, Recording};
 use sampcov::report::Format;
 use sampcov::scope::Scope;
 use sampcov::session;
 use sampcov::source::Sources;
+use sampcov::text::figures::counted;
 
 use super::args::{Merge, Report, View};
 use super::exports::Exports;

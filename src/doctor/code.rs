@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::{Finding, Verdict};
 use crate::binary::{DebugInfo, DebugSearch};
 use crate::capture::Event;
-use crate::notice::Notice;
-use crate::process;
+use crate::os::process;
 use crate::scope::is_system_module;
 use crate::space::{Loaded, Spaces};
+use crate::text::notice::Notice;
 
 /// The program and the user's own libraries, which are what coverage counts by default.
 pub fn examine(pid: i32, search: &DebugSearch) -> Vec<Finding> {

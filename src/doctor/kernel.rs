@@ -5,9 +5,9 @@ use perf_event::events::Breakpoint;
 
 use super::Verdict;
 use crate::capture::{self, perf, ptrace};
-use crate::notice::Notice;
+use crate::os::process::{self, Task, access};
 use crate::probe::REGISTERS;
-use crate::process::{self, Task, access};
+use crate::text::notice::Notice;
 
 fn subject(pid: Option<i32>) -> Task {
     let pid = pid.unwrap_or_else(process::own_pid);

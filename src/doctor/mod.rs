@@ -6,10 +6,10 @@ mod kernel;
 use std::fmt;
 
 use crate::binary::DebugSearch;
-use crate::figures::counted;
-use crate::notice::Notice;
-use crate::process;
+use crate::os::process;
 use crate::text::clean;
+use crate::text::figures::counted;
+use crate::text::notice::Notice;
 
 #[derive(Clone, Debug)]
 pub struct Checkup {

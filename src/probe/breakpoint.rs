@@ -8,9 +8,9 @@ use perf_event::events::{self, Event};
 use perf_event::{Builder, Counter, Sampler};
 use perf_event_open_sys::ioctls;
 
-use crate::address::RuntimeAddress;
+use crate::arch::address::RuntimeAddress;
 use crate::capture::perf::{redirect, sample_builder};
-use crate::process::Task;
+use crate::os::process::Task;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request {

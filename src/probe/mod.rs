@@ -6,6 +6,7 @@
 //! costs the thread half as much as switching probes one by one.
 
 mod breakpoint;
+pub mod planner;
 mod scout;
 mod warden;
 
@@ -22,7 +23,7 @@ pub use warden::Warden;
 
 use crate::capture::perf::parse_sample;
 use crate::capture::{Cause, Sample};
-use crate::process::Task;
+use crate::os::process::Task;
 
 /// The debug registers of a thread. Other tools may hold some of them.
 pub const REGISTERS: usize = 4;

@@ -8,7 +8,7 @@ use perf_event::{Counter, Sampler};
 use super::{Warden, breakpoint};
 use crate::capture::perf::redirect;
 use crate::capture::{self, MILLISECOND};
-use crate::process::Task;
+use crate::os::process::Task;
 
 /// How long a scout lasts at the most. One that is still wanted is replaced after half of that.
 const LIFE: u64 = 200 * MILLISECOND;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::notice::Notice;
+use crate::text::notice::Notice;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Health {

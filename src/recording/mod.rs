@@ -2,6 +2,8 @@
 
 mod error;
 mod file;
+#[doc(hidden)]
+pub mod fixture;
 mod health;
 mod merge;
 mod module;

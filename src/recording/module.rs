@@ -8,10 +8,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::Places;
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::binary::ModuleId;
-use crate::packing::shared_in_order;
-use crate::table::Table;
+use crate::cfg::Table;
+use crate::cfg::packing::shared_in_order;
 use crate::text::file_name;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

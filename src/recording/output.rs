@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::{Error, Recording};
-use crate::destination::{self, Destination};
+use crate::os::destination::{self, Destination};
 
 /// A recording shows what a program is made of and does, so only its owner may read it.
 const MODE: u32 = 0o600;
@@ -102,7 +102,7 @@ mod tests {
     use std::os::unix::fs::{PermissionsExt, symlink};
 
     use super::*;
-    use crate::fixture::Fixture;
+    use crate::recording::fixture::Fixture;
 
     #[test]
     fn nothing_changes_before_the_first_write() {

@@ -6,13 +6,13 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::IndexSet;
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::binary::Location;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Places {
     texts: IndexSet<Arc<str>>,
-    #[serde(serialize_with = "crate::packing::in_order")]
+    #[serde(serialize_with = "crate::cfg::packing::in_order")]
     chains: FxHashMap<ElfAddress, Box<[Location<u32>]>>,
 }
 

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Health, ModuleIndex, StackId};
-use crate::table::BlockId;
+use crate::cfg::BlockId;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
@@ -27,7 +27,7 @@ pub struct Run {
     pub frequency: u32,
     /// By `ThreadId`.
     pub threads: Vec<Thread>,
-    #[serde(serialize_with = "crate::packing::in_order")]
+    #[serde(serialize_with = "crate::cfg::packing::in_order")]
     pub samples: Samples,
     pub health: Health,
     /// Coverage within the run's own scope over time, oldest first.

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::Report;
-use crate::table::BlockId;
+use crate::cfg::BlockId;
 use crate::text::clean;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {

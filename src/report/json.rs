@@ -10,7 +10,7 @@ use crate::analysis::coverage::{FileCoverage, FunctionCoverage, ModuleCoverage};
 use crate::analysis::findings::{Vitals, caveats, findings};
 use crate::analysis::profile::{Grouping, Hotspot, ThreadTime};
 use crate::binary::ModuleId;
-use crate::inference::Status;
+use crate::coverage::inference::Status;
 use crate::recording::{Percentiles, Run, Totals, Watch};
 
 const FORMAT_VERSION: u32 = 1;

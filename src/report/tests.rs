@@ -5,11 +5,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::fixture::Code::{Do, If};
-use crate::fixture::Fixture;
-use crate::notice::Notice;
+use crate::recording::fixture::Code::{Do, If};
+use crate::recording::fixture::Fixture;
 use crate::recording::{StackId, ThreadId, Watch, WatchHit};
 use crate::scope::Scope;
+use crate::text::notice::Notice;
 
 fn bytes(format: Format, recording: Recording, options: &Options) -> Vec<u8> {
     let mut out = Vec::new();

@@ -3,8 +3,8 @@
 use fixedbitset::FixedBitSet;
 
 use super::{Scope, defaults};
+use crate::cfg::{BlockId, FileId, Line, LineId, Table};
 use crate::recording::Module;
-use crate::table::{BlockId, FileId, Line, LineId, Table};
 
 /// The parts of a table that are in scope, by their ids.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 use super::*;
-use crate::fixture::Code::{Do, If};
-use crate::fixture::Fixture;
 use crate::recording::Recording;
+use crate::recording::fixture::Code::{Do, If};
+use crate::recording::fixture::Fixture;
 
 fn service() -> Recording {
     Fixture::new("/usr/bin/dash")

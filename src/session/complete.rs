@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::library;
 use crate::binary::{Binary, DebugInfo, DebugSearch};
-use crate::notice::Notice;
+use crate::cfg;
 use crate::recording::Recording;
 use crate::scope::Scope;
-use crate::table;
+use crate::text::notice::Notice;
 
 /// Builds the tables that the scope needs and the recording lacks. Says which it could not.
 pub fn complete(recording: &mut Recording, scope: &Scope, search: &DebugSearch) -> Vec<Notice> {
@@ -45,7 +45,7 @@ pub fn complete(recording: &mut Recording, scope: &Scope, search: &DebugSearch) 
             let debug = DebugInfo::find(Arc::new(binary), None, search);
             if module.table.is_none() {
                 (module.table, module.has_lines) =
-                    (Some(Arc::new(table::build(&debug))), Some(debug.has_lines()));
+                    (Some(Arc::new(cfg::build(&debug))), Some(debug.has_lines()));
             }
             module.inlined.extend(library::inlined(&debug, scope));
             notices.extend(debug.notices());

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::address::{ElfAddress, RuntimeAddress};
+use crate::arch::address::{ElfAddress, RuntimeAddress};
 use crate::arch::{self, Lookahead};
 use crate::capture::{Cause, Sample};
-use crate::process::Task;
+use crate::os::process::Task;
 use crate::recording::{Fact, Module, ModuleIndex};
 use crate::space::Spaces;
 use crate::unwind::{Kind, Step};
@@ -190,7 +190,7 @@ fn is_in_system_call(steps: &[Step], spaces: &Spaces) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::Fixture;
+    use crate::recording::fixture::Fixture;
 
     /// Whether a sample's fact stands after two more samples with frames of these kinds.
     fn stands_after(kinds: &[Kind]) -> bool {

@@ -3,11 +3,11 @@
 use super::evidence::Evidence;
 use super::recorder::Recorder;
 use crate::capture::{self, Cause, Sample};
-use crate::plan::{self, Planner};
-use crate::process::{self, Stat, Task};
+use crate::cfg::BlockId;
+use crate::os::process::{self, Stat, Task};
+use crate::probe::planner::{self, Planner};
 use crate::recording::{Discovery, ModuleIndex, WatchHit};
 use crate::space::Spaces;
-use crate::table::BlockId;
 use crate::unwind::{Kind, Step, Unwinder};
 
 const MOST_DISCOVERIES: usize = 32;
@@ -60,7 +60,7 @@ impl Intake {
         self.whole = self.unwinder.unwind(spaces, sample, &mut self.steps);
         let facts =
             self.evidence.facts(sample, &self.steps, spaces, &self.recorder.recording.modules);
-        let witness = plan::Witness { thread: sample.task.tid, period };
+        let witness = planner::Witness { thread: sample.task.tid, period };
         for &(module, fact) in &facts {
             if let Some(block) = planner.observe(module, fact, witness) {
                 self.discovered(module, block, sample.time);

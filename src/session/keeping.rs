@@ -11,7 +11,7 @@ use super::round::Work;
 use super::saver::{Reason, Saver};
 use super::{Error, Finished, Live};
 use crate::capture::{self, SECOND, Status};
-use crate::process::Task;
+use crate::os::process::Task;
 use crate::recording::{Output, Recording};
 
 /// The time between checkpoints. A crash loses that much, and the time to write one.

@@ -11,13 +11,13 @@ use rustc_hash::FxHashMap;
 
 use super::place::{self, Found};
 use super::worker::Worker;
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::binary::{Binary, DebugInfo, DebugSearch, Location, Locator};
-use crate::notice::Notice;
+use crate::cfg::{self, Table};
 use crate::recording::{Module, ModuleIndex};
 use crate::scope::Scope;
 use crate::space::Loaded;
-use crate::table::{self, Table};
+use crate::text::notice::Notice;
 
 pub type Inlined = BTreeMap<String, Vec<Range<ElfAddress>>>;
 type Chains = Vec<(ElfAddress, Vec<Location<String>>)>;
@@ -99,7 +99,7 @@ impl Library {
             let debug = shelf.debug(&results);
             match study {
                 Study::Table => {
-                    let table = Arc::new(table::build(debug));
+                    let table = Arc::new(cfg::build(debug));
                     _ = results
                         .send((shelf.index, Done::Table(table.clone(), inlined(debug, &scope))));
                     // Packing it now makes saving quick.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use crate::notice::Notice;
+use crate::text::notice::Notice;
 
 #[derive(Default)]
 pub struct Obstacles {

@@ -3,7 +3,7 @@
 //! Rare code is too much to wait for block by block, but it often ends by writing a log line or a
 //! reply. The stack of that one call then proves the whole way to it.
 
-use crate::address::{ElfAddress, RuntimeAddress};
+use crate::arch::address::{ElfAddress, RuntimeAddress};
 use crate::capture::{MAX_STACK_BYTES, MILLISECOND, SECOND, Sample};
 use crate::probe::Request;
 use crate::recording::{Module, ModuleIndex};

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::watches::Spot;
-use crate::address::RuntimeAddress;
+use crate::arch::address::RuntimeAddress;
 use crate::capture::{MAX_STACK_BYTES, Sample};
 use crate::probe::{Bank, Breakpoint, Request};
 

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::binary::DebugInfo;
+use crate::cfg::{BlockId, Table};
 use crate::probe::REGISTERS;
 use crate::recording::Choice;
 use crate::scope::Scope;
-use crate::table::{BlockId, Table};
 
 /// What one module has of a place.
 #[derive(Debug, Default)]

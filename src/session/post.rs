@@ -7,11 +7,11 @@ use super::outlet::Outlet;
 use super::pins::Pins;
 use super::round::{self, Out, Round, STACK_BYTES, Span};
 use super::watches::Spot;
-use crate::address::RuntimeAddress;
+use crate::arch::address::RuntimeAddress;
 use crate::capture::{self, MICROSECOND, MILLISECOND, Sample};
-use crate::plan::{Asker, Pace, Planner};
+use crate::os::process::{Schedule, Task};
+use crate::probe::planner::{Asker, Pace, Planner};
 use crate::probe::{Bank, REGISTERS, Request, Scouting};
-use crate::process::{Schedule, Task};
 use crate::recording::ModuleIndex;
 
 /// The least and the most time between looks at a thread.

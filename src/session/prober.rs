@@ -9,11 +9,11 @@ use super::post::{Post, Sights};
 use super::rate::Rate;
 use super::round::Round;
 use super::watches::Spot;
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::capture::{MILLISECOND, SECOND, Sample};
-use crate::plan::Planner;
+use crate::os::process::Task;
 use crate::probe::REGISTERS;
-use crate::process::Task;
+use crate::probe::planner::Planner;
 use crate::recording::ModuleIndex;
 use crate::space::Spaces;
 

@@ -11,11 +11,11 @@ use super::prober::{Places, Prober};
 use super::round::Round;
 use super::{Focus, outlet};
 use crate::capture::{self, Sample};
-use crate::plan::Planner;
-use crate::process::Task;
+use crate::cfg::Table;
+use crate::os::process::Task;
+use crate::probe::planner::Planner;
 use crate::recording::ModuleIndex;
 use crate::scope::Applied;
-use crate::table::Table;
 
 impl Engine {
     /// Lends the prober all that a round needs.

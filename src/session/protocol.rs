@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
 
+use crate::cfg::{FileId, FunctionId};
 use crate::recording::{ModuleIndex, Recording, Samples};
-use crate::table::{FileId, FunctionId};
 
 /// The viewer's ends of the channels to a live recording.
 #[derive(Clone)]

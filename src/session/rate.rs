@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::Settings;
-use crate::notice::Notice;
-use crate::plan::TIMER_SAMPLE_NANOS;
+use crate::probe::planner::TIMER_SAMPLE_NANOS;
 use crate::recording::Backend;
+use crate::text::notice::Notice;
 
 /// The share of a thread's time that sampcov may take at its default frequency.
 pub const DEFAULT_BUDGET: f64 = 0.05;

@@ -7,15 +7,15 @@ use hdrhistogram::Histogram;
 use rustc_hash::FxHashSet;
 
 use super::threads::Threads;
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::capture::{self, Cause, Event, Sample};
-use crate::notice::Notice;
-use crate::process::Task;
+use crate::os::process::Task;
 use crate::recording::{
     Frame, FrameId, Health, ModuleIndex, Percentiles, Recording, Run, SampleKey, Samples, StackId,
     Stacks, ThreadId, Weight,
 };
 use crate::space::Spaces;
+use crate::text::notice::Notice;
 use crate::unwind::{Kind, Step};
 
 /// Past this many nodes, a new stack keeps only its known callers and its innermost frame.

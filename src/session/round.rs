@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::address::RuntimeAddress;
+use crate::arch::address::RuntimeAddress;
 use crate::capture::Sample;
-use crate::plan::{Asker, Outcome, Planner, Probe, RoundCost};
+use crate::probe::planner::{Asker, Outcome, Planner, Probe, RoundCost};
 use crate::probe::{Request, Warden};
 use crate::recording::ModuleIndex;
 use crate::space::Spaces;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use crossbeam_channel::Receiver;
 
 use super::worker::Worker;
-use crate::notice::Notice;
 use crate::recording::{self, Output, Recording};
+use crate::text::notice::Notice;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reason {

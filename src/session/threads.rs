@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::capture::Event;
-use crate::process::Task;
+use crate::os::process::Task;
 use crate::recording::{Thread, ThreadId, ThreadState};
 
 /// Past this many entries, threads of one name share an entry, and past twice as many, all do.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::place::{self, Found};
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::capture::Sample;
 use crate::probe::REGISTERS;
 use crate::recording::{Module, ModuleIndex, Watch};

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 pub use highlight::Token;
 
+use crate::os::regular;
 use crate::recording::Module;
-use crate::regular;
 use highlight::Span;
 
 /// The largest source file that is read, in bytes. SQLite in one file has 9 MB.

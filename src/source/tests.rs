@@ -4,8 +4,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::fixture::Code::Do;
-use crate::fixture::Fixture;
+use crate::recording::fixture::Code::Do;
+use crate::recording::fixture::Fixture;
 
 fn module(modified: u64) -> Module {
     let fixture = Fixture::new("/bin/app").function("f", "/build/src/short.c", &[Do(9)]);

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use nix::sys::statfs::{BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, fstatfs};
 
-use crate::process::Mapping;
-use crate::regular;
+use crate::os::process::Mapping;
+use crate::os::regular;
 
 /// With `xino`, overlayfs puts the number of the layer above these bits of an inode number.
 const LAYER_INODE: u64 = (1 << 48) - 1;

@@ -12,9 +12,9 @@ use std::time::{Duration, Instant};
 use procfs::process::Process;
 use rangemap::RangeMap;
 
-use crate::address::RuntimeAddress;
-use crate::notice::Notice;
-use crate::regular;
+use crate::arch::address::RuntimeAddress;
+use crate::os::regular;
+use crate::text::notice::Notice;
 
 const LARGEST_FILE: u64 = 256 << 20;
 /// How often to look for the file, and for new names of addresses that already have one.

@@ -11,7 +11,7 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use procfs::FromRead;
 use procfs::process::{MMapPath, MemoryMaps};
 
-use crate::process::Mapping;
+use crate::os::process::Mapping;
 
 const LARGEST_IMAGE: u64 = 1 << 30;
 const HEADER_PAGE: usize = 4096;

@@ -19,11 +19,11 @@ use self::files::{Root, View};
 use self::jit::JitNames;
 pub use self::pool::Loaded;
 use self::pool::Pool;
-use crate::address::{ElfAddress, FileOffset, RuntimeAddress};
+use crate::arch::address::{ElfAddress, FileOffset, RuntimeAddress};
 use crate::capture::Event;
-use crate::notice::Notice;
-use crate::process::{Mapping, Task};
+use crate::os::process::{Mapping, Task};
 use crate::recording::ModuleIndex;
+use crate::text::notice::Notice;
 
 /// How many exited processes are remembered, since a probe's hit can arrive after the exit.
 const REMEMBERED_EXITS: usize = 64;

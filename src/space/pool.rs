@@ -12,9 +12,9 @@ use rustc_hash::FxHashMap;
 use super::files::{self, Root, View};
 use super::memory::{self, Image};
 use crate::binary::{Binary, ModuleId};
-use crate::notice::Notice;
-use crate::process::Mapping;
+use crate::os::process::Mapping;
 use crate::recording::ModuleIndex;
+use crate::text::notice::Notice;
 
 /// A target can run any number of unreadable files, and the first few make the point.
 const MOST_NOTICES: usize = 20;

@@ -8,8 +8,8 @@ use gimli::{
 };
 
 use super::rule::{Base, Expression, Rule, Saved};
-use crate::address::ElfAddress;
 use crate::arch::Registers;
+use crate::arch::address::ElfAddress;
 use crate::binary::{Binary, DebugInfo, descriptions};
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use self::cfi::Tables;
 use self::site::Site;
-use crate::address::{ElfAddress, RuntimeAddress};
+use crate::arch::address::{ElfAddress, RuntimeAddress};
 use crate::binary::DebugInfo;
 use crate::capture::Sample;
 use crate::recording::ModuleIndex;

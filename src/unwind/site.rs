@@ -4,8 +4,8 @@ use object::Object;
 
 use super::cfi::Tables;
 use super::rule::{Base, Rule};
-use crate::address::ElfAddress;
 use crate::arch::Registers;
+use crate::arch::address::ElfAddress;
 use crate::arch::frames::{self, CallSite};
 use crate::binary::Binary;
 use crate::recording::ModuleIndex;

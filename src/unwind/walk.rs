@@ -3,8 +3,8 @@
 use super::rule::{Rule, Stack};
 use super::site::{Arrival, Prologue, Site};
 use super::{Kind, Step};
-use crate::address::RuntimeAddress;
 use crate::arch::Registers;
+use crate::arch::address::RuntimeAddress;
 use crate::arch::frames::{CallSite, WORD};
 
 /// More than fit in any sample. Only signal frames that form a loop get this far.

@@ -7,11 +7,11 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use sampcov::address::ElfAddress;
+use sampcov::arch::address::ElfAddress;
 use sampcov::binary::{Binary, DebugInfo, DebugSearch};
-use sampcov::inference::Proof;
+use sampcov::cfg::{self, BlockId, Entrance, Exit, Table};
+use sampcov::coverage::inference::Proof;
 use sampcov::recording::Recording;
-use sampcov::table::{self, BlockId, Entrance, Exit, Table};
 
 use crate::support::{Build, Outcome, Program, Sandbox};
 
@@ -60,7 +60,7 @@ impl Truth {
         tracer.wait().unwrap();
         assert_eq!(steps.len(), TRACED_INSTRUCTIONS, "Valgrind should trace {:?}", program.path);
         Self {
-            table: table::build(&DebugInfo::find(binary, None, &DebugSearch::default())),
+            table: cfg::build(&DebugInfo::find(binary, None, &DebugSearch::default())),
             steady: steps[steps.len() / 2..].iter().copied().collect(),
             life: steps.into_iter().collect(),
         }

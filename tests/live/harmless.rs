@@ -6,7 +6,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use nix::sys::signal::Signal::{self, SIGCONT, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGUSR1};
-use sampcov::process::{self, status_field};
+use sampcov::os::process::{self, status_field};
 
 use crate::support::{
     Attached, Build, Outcome, Running, SAMPCOV, Sandbox, ptrace_works, wait_until,
@@ -36,7 +36,7 @@ impl Waiter {
     fn code(&self) -> Vec<u8> {
         let memory = File::open(format!("/proc/{}/mem", self.0.pid())).unwrap();
         let files = process::mappings(self.0.pid()).into_iter().filter(|it| it.inode != 0);
-        let read = |range: std::ops::Range<sampcov::address::RuntimeAddress>| {
+        let read = |range: std::ops::Range<sampcov::arch::address::RuntimeAddress>| {
             let mut bytes = vec![0; (range.end - range.start) as usize];
             memory.read_exact_at(&mut bytes, range.start.0).unwrap();
             bytes

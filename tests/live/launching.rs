@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use sampcov::process;
+use sampcov::os::process;
 
 use crate::support::{Build, Outcome, Running, SAMPCOV, Sandbox, wait_until};
 

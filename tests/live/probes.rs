@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use nix::unistd::{getpid, gettid};
-use sampcov::address::RuntimeAddress;
+use sampcov::arch::address::RuntimeAddress;
+use sampcov::os::process::{self, Task};
 use sampcov::probe::{Bank, REGISTERS, Request, Scouting, Warden};
-use sampcov::process::{self, Task};
 
 use crate::support::{Attached, Build, Program, Report, Running, Sandbox, alone, wait_until};
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use nix::sys::signal::Signal;
 use nix::unistd::geteuid;
-use sampcov::process;
+use sampcov::os::process;
 
 use crate::support::{Build, Outcome, Running, SAMPCOV, Sandbox, wait_until};
 

@@ -1,7 +1,7 @@
 //! Workers, forks and `exec` are followed.
 
 use nix::sys::signal::Signal;
-use sampcov::process::{self, Schedule};
+use sampcov::os::process::{self, Schedule};
 
 use crate::support::{Attached, Build, Running, SAMPCOV, Sandbox, ptrace_works, wait_until};
 

@@ -1,9 +1,9 @@
 //! What keys do, and what happens when a new picture comes.
 
 use sampcov::binary::Location;
-use sampcov::fixture::Code::Do;
+use sampcov::cfg::{FileId, FunctionId};
+use sampcov::recording::fixture::Code::Do;
 use sampcov::session::{Command, Focus};
-use sampcov::table::{FileId, FunctionId};
 
 use super::*;
 

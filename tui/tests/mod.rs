@@ -14,12 +14,12 @@ use std::time::Duration;
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use sampcov::fixture::Fixture;
+use sampcov::cfg::BlockId;
+use sampcov::recording::fixture::Fixture;
 use sampcov::recording::*;
 use sampcov::scope::Scope;
 use sampcov::session::Live;
 use sampcov::source::Sources;
-use sampcov::table::BlockId;
 use tempfile::TempDir;
 
 use super::app::{App, Request};

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use ratatui::style::Color;
 use sampcov::binary::Binary;
-use sampcov::fixture::Code;
+use sampcov::recording::fixture::Code;
 
 use super::*;
 use crate::tui::theme;

@@ -5,8 +5,8 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
 use sampcov::analysis::findings::caveats;
-use sampcov::figures::{grouped, percent, seconds};
 use sampcov::recording::{Backend, Clock, Percentiles, Run};
+use sampcov::text::figures::{grouped, percent, seconds};
 use sampcov::text::shorten_path;
 
 use super::{Context, Effect, View};

@@ -7,9 +7,9 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
 use sampcov::analysis::profile::{Grouping, Spot};
-use sampcov::figures::grouped;
+use sampcov::cfg::LineId;
 use sampcov::recording::{Counts, Discovery, Run, Watch};
-use sampcov::table::LineId;
+use sampcov::text::figures::grouped;
 use sampcov::text::{file_name, keep_start, shorten, shorten_path};
 
 use super::{Context, Effect, Target, View, chart, watch, whereabouts};
@@ -204,7 +204,7 @@ pub fn watch_state(picture: &Picture, watch: &Watch) -> Span<'static> {
         (Some(problem), _) => Span::styled(format!("! {problem}"), theme::WARNING),
         (None, None) => faint("○ being set up"),
         (None, Some(longest)) => {
-            let threads = sampcov::figures::counted(watch.watched.len() as u64, "thread");
+            let threads = sampcov::text::figures::counted(watch.watched.len() as u64, "thread");
             Span::raw(format!("○ not seen in {} without a gap, on {threads}", clock(longest)))
         }
     }

@@ -8,8 +8,8 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use rustc_hash::FxHashMap;
 use sampcov::analysis::profile::RunThread;
-use sampcov::figures::{counted, seconds};
 use sampcov::recording::{Thread, ThreadId, ThreadState, Weight};
+use sampcov::text::figures::{counted, seconds};
 use sampcov::text::keep_start;
 
 use super::{Context, Effect, View, WORKING, next};

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use sampcov::figures::percent;
 use sampcov::recording::Counts;
+use sampcov::text::figures::percent;
 
 use super::faint;
 use crate::tui::theme;

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::tally::{Judge, Tallies, Tally, Verdict};
 use super::{Coverage, Decision, FileCoverage, FunctionCoverage, LineCoverage, ModuleCoverage};
-use crate::inference::Proof;
-use crate::plan::Odds;
+use crate::cfg::{BlockId, FileId, FunctionId, Line};
+use crate::coverage::estimate::Odds;
+use crate::coverage::inference::Proof;
 use crate::recording::{ModuleIndex, Recording};
 use crate::scope::Selection;
-use crate::table::{BlockId, FileId, FunctionId, Line};
 
 #[derive(Default)]
 pub struct Builder {

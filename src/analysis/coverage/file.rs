@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::inference::Status;
+use crate::cfg::{BlockId, FileId};
+use crate::coverage::inference::Status;
 use crate::recording::{ModuleIndex, Totals};
-use crate::table::{BlockId, FileId};
 
 #[derive(Clone, Debug, Default)]
 pub struct FileCoverage {

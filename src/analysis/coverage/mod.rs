@@ -12,10 +12,10 @@ use std::sync::Arc;
 pub use file::{Decision, FileCoverage, LineCoverage};
 pub use outlook::Outlook;
 
-use crate::inference::{Proof, Status};
+use crate::cfg::{FunctionId, Table};
+use crate::coverage::inference::{Proof, Status};
 use crate::recording::{ModuleIndex, Recording, Totals};
 use crate::scope::{Scope, Selection};
-use crate::table::{FunctionId, Table};
 
 #[derive(Debug, Default)]
 pub struct Coverage {

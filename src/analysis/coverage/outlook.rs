@@ -3,8 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::figures::counted;
 use crate::recording::{Backend, Run, Totals};
+use crate::text::figures::counted;
 
 /// Unseen code below this share of the estimate is not worth waiting for.
 const LITTLE: f64 = 0.01;

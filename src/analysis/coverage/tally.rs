@@ -2,11 +2,11 @@
 
 use std::ops::AddAssign;
 
-use crate::inference::{Proof, Status};
-use crate::plan::{Odds, Unseen};
+use crate::cfg::{BlockId, FunctionId, LineId, Table};
+use crate::coverage::estimate::{Odds, Unseen};
+use crate::coverage::inference::{Proof, Status};
 use crate::recording::{Counts, Totals};
 use crate::scope::Selection;
-use crate::table::{BlockId, FunctionId, LineId, Table};
 
 /// What is known of one block, line, branch or function.
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,7 @@
 use super::*;
-use crate::fixture::Code::Do;
-use crate::fixture::Fixture;
-use crate::inference::Status::{Inferred, NotSeen, Observed};
+use crate::coverage::inference::Status::{Inferred, NotSeen, Observed};
+use crate::recording::fixture::Code::Do;
+use crate::recording::fixture::Fixture;
 use crate::recording::{Counts, Estimate};
 
 fn cover(fixture: Fixture) -> Coverage {

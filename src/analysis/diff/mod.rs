@@ -14,8 +14,8 @@ pub use hotspots::Moved;
 use super::Analysis;
 use super::coverage::FileCoverage;
 use crate::binary::ModuleId;
+use crate::cfg::BlockId;
 use crate::recording::{Counts, Totals};
-use crate::table::BlockId;
 use crate::text::common_directory;
 
 #[derive(Debug, Serialize)]

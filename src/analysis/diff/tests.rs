@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::fixture::Code::{Do, If};
-use crate::fixture::Fixture;
+use crate::recording::fixture::Code::{Do, If};
+use crate::recording::fixture::Fixture;
 use crate::scope::Scope;
 
 fn program(path: &str, sources: &str, first_line: u32) -> Fixture {

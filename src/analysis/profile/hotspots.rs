@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::sites::Site;
 use super::stacks::Outermost;
 use super::{Profile, Spot};
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::recording::{ModuleIndex, Weight};
 
 /// Code that has no line, block or file is grouped with the rest of its function or module, so

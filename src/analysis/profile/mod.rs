@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 pub use hotspots::{Grouping, Hotspot, Neighbours};
 pub use tree::{Call, CallTree};
 
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::recording::{ModuleIndex, Recording, SampleKey, Samples, ThreadId, Weight};
 use hotspots::Groups;
 use sites::Sites;

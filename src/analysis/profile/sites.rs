@@ -8,10 +8,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Spot;
 use super::stacks::Node;
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::binary::Location;
+use crate::cfg::Lists;
 use crate::recording::{Frame, Module, ModuleIndex, Recording};
-use crate::table::Lists;
 
 /// One function's part in a frame.
 #[derive(Clone, Copy, Debug)]

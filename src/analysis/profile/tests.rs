@@ -5,7 +5,7 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::binary::Location;
-use crate::fixture::Fixture;
+use crate::recording::fixture::Fixture;
 use crate::recording::{Frame, Places};
 
 /// Each stack is a list of frames, outermost first, with its thread and its milliseconds. A frame

@@ -9,7 +9,7 @@ use iced_x86::{
 use object::RelocationFlags;
 use serde::{Deserialize, Serialize};
 
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 
 /// A run of code, decoded from its start.
 #[derive(Debug, Default)]

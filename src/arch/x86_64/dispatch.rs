@@ -6,7 +6,7 @@ use iced_x86::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::decode::decoder;
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JumpTable {

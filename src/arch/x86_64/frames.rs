@@ -3,7 +3,7 @@
 use gimli::{Register, X86_64 as R};
 use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
 
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 
 /// The size of a return address, and of a saved register.
 pub const WORD: u64 = 8;

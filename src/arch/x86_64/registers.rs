@@ -2,7 +2,7 @@
 
 use gimli::{Register, X86_64};
 
-use crate::address::RuntimeAddress;
+use crate::arch::address::RuntimeAddress;
 
 /// Sixteen general registers and the instruction pointer by DWARF number, then the flags.
 const COUNT: usize = 18;

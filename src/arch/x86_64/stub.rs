@@ -2,7 +2,7 @@
 
 use iced_x86::{Decoder, DecoderOptions};
 
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 
 /// The address of the pointer that a stub jumps through.
 pub fn stub_slot(code: &[u8], start: ElfAddress) -> Option<ElfAddress> {

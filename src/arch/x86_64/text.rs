@@ -5,7 +5,7 @@ use std::ops::Range;
 use iced_x86::{Formatter, Instruction, IntelFormatter, OpKind};
 
 use super::decode::decoder;
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 
 pub struct Disassembled {
     pub range: Range<ElfAddress>,

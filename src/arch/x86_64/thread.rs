@@ -1,6 +1,6 @@
 //! What the ABI fixes about a thread: how it calls the kernel, and where its stack ends.
 
-use crate::address::RuntimeAddress;
+use crate::arch::address::RuntimeAddress;
 
 pub const NAME: &str = "x86-64";
 pub const ELF_MACHINE: u16 = libc::EM_X86_64;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use gimli::{AttributeValue, DebuggingInformationEntry, DwAt, DwTag, Reader as _, UnitOffset};
 
 use super::{Reader, UnitRef, Units};
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::binary::DebugInfo;
 
 pub type Entry = DebuggingInformationEntry<Reader>;

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::entries::{self, Entry};
 use super::functions::Functions;
 use super::{Reader, UnitRef, Units, split};
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::binary::DebugInfo;
 
 /// One copy of a function inside another.

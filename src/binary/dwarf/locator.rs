@@ -7,7 +7,7 @@ use addr2line::{Context, LookupContinuation, LookupResult};
 
 use super::functions::{self, Functions};
 use super::{Reader, Units, entries, paths};
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::binary::{DebugInfo, Location};
 
 /// Keeps what it has parsed, so one should serve all the addresses of a module.

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Dwarf, Reader, Units, paths};
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::binary::{Binary, DebugInfo};
 
 #[derive(Debug, Default, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::entries;
 use super::units::UnitKey;
 use super::{UnitRef, Units};
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::binary::DebugInfo;
 
 const SCOPES: [gimli::DwTag; 6] = [

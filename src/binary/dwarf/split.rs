@@ -8,7 +8,7 @@ use gimli::{DwarfPackage, DwoId, Reader as _, SectionId};
 use super::section::Section;
 use super::{Dwarf, Reader, Unit, units};
 use crate::binary::search::{DebugFile, Finder, path_of};
-use crate::notice::Notice;
+use crate::text::notice::Notice;
 
 pub struct Splits {
     file: DebugFile,

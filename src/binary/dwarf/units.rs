@@ -10,7 +10,7 @@ use super::section::Section;
 use super::split::Splits;
 use super::{Dwarf, Reader, Unit, UnitRef};
 use crate::binary::search::{DebugFile, Finder};
-use crate::notice::Notice;
+use crate::text::notice::Notice;
 
 pub struct Units {
     pub(super) dwarf: Arc<Dwarf>,

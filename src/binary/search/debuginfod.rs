@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::DebugFile;
-use crate::notice::Notice;
+use crate::text::notice::Notice;
 
 const DEFAULT_SILENCE: Duration = Duration::from_secs(30);
 const DEFAULT_TIME: Duration = Duration::from_secs(600);

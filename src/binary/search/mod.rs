@@ -13,8 +13,8 @@ use debuginfod::Debuginfod;
 pub use file::{DebugFile, path_of};
 
 use super::Binary;
-use crate::notice::Notice;
-use crate::regular;
+use crate::os::regular;
+use crate::text::notice::Notice;
 
 const SYSTEM_DIR: &str = "/usr/lib/debug";
 

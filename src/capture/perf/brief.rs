@@ -15,7 +15,7 @@ use super::rings::Rings;
 use super::timer::Tuning;
 use crate::capture::timing::MICROSECOND;
 use crate::capture::{MILLISECOND, SECOND, now};
-use crate::process::Task;
+use crate::os::process::Task;
 
 const FAST_PERIOD: u64 = 80 * MICROSECOND;
 const FAST_STACK_BYTES: u32 = 16 << 10;

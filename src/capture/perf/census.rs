@@ -10,7 +10,7 @@ use super::rings::Rings;
 use super::timers::Timers;
 use crate::capture::timing::Chore;
 use crate::capture::{Event, MILLISECOND, Root, SECOND};
-use crate::process::{self, Schedule, Stat, Task};
+use crate::os::process::{self, Schedule, Stat, Task};
 
 /// A thread can start another before it has its timer, so counts repeat until one finds no news.
 /// A target that starts threads all the time gets no more than this many in a row.

@@ -2,7 +2,7 @@
 
 use super::rings::{HEADROOM, short_of_memory};
 use crate::capture::MAX_STACK_BYTES;
-use crate::notice::Notice;
+use crate::text::notice::Notice;
 
 const STEP: u64 = 8 << 10;
 /// After a cut stack, this many samples show how deep stacks really go.

@@ -5,8 +5,8 @@ use super::rings::{self, Rings};
 use super::timer::Tuning;
 use super::timers::Timers;
 use crate::capture::{MAX_STACK_BYTES, MILLISECOND};
-use crate::notice::Notice;
-use crate::process::{self, Task, access};
+use crate::os::process::{self, Task, access};
+use crate::text::notice::Notice;
 
 const USUAL: Tuning = Tuning { period: MILLISECOND, stack_bytes: MAX_STACK_BYTES };
 

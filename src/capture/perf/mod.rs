@@ -25,8 +25,8 @@ use self::timer::Tuning;
 use self::timers::Timers;
 use super::timing::{self, Chore};
 use super::{Cause, Event, MILLISECOND, Outbox, Root, SECOND, Shared, Source, Waits, now};
-use crate::notice::Notice;
-use crate::process::{self, Task, access};
+use crate::os::process::{self, Task, access};
+use crate::text::notice::Notice;
 
 /// The time between readings of the rings while records flow, and after a long quiet.
 const BUSY_PAUSE: u64 = 20 * MILLISECOND;

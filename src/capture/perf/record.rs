@@ -3,10 +3,10 @@
 use perf_event::data::{self, SampleRegsAbi};
 use perf_event::{Builder, Clock, SampleFlag};
 
-use crate::address::{FileOffset, RuntimeAddress};
+use crate::arch::address::{FileOffset, RuntimeAddress};
 use crate::arch::{self, Registers};
 use crate::capture::{Cause, Sample};
-use crate::process::{self, Mapping, Task};
+use crate::os::process::{self, Mapping, Task};
 
 /// Makes an event's samples hold what `parse_sample` needs. `stack_bytes` is a multiple of 8.
 pub fn sample_builder(builder: &mut Builder, stack_bytes: u32) {

@@ -14,8 +14,8 @@ use perf_event::{Builder, Counter, Sampler};
 use super::record::{self, Record};
 use super::sys;
 use crate::capture::{MAX_STACK_BYTES, MILLISECOND, now};
-use crate::notice::Notice;
-use crate::process::{self, access};
+use crate::os::process::{self, access};
+use crate::text::notice::Notice;
 
 /// A ring should hold the samples of this long, in case sampcov has to wait for a CPU.
 pub(super) const HEADROOM: u64 = 30 * MILLISECOND;

@@ -13,7 +13,7 @@ use super::record::{self, Tick};
 use super::rings::Rings;
 use crate::capture::now;
 use crate::capture::timing::MICROSECOND;
-use crate::process::Task;
+use crate::os::process::Task;
 
 /// A sample costs its thread about a quarter of this.
 const SHORTEST_PART: u64 = 50 * MICROSECOND;

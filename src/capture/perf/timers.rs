@@ -13,7 +13,7 @@ use super::record::Tick;
 use super::rings::Rings;
 use super::timer::{Start, Timer, Tuning};
 use crate::capture::{MILLISECOND, now};
-use crate::process::Task;
+use crate::os::process::Task;
 
 /// Descriptors that are left for probes, binaries and outputs.
 const SPARE_DESCRIPTORS: u64 = 256;

@@ -1,9 +1,9 @@
 //! Follows a process's mappings by reading them again and again, since ptrace reports no change.
 
-use crate::address::RuntimeAddress;
+use crate::arch::address::RuntimeAddress;
 use crate::capture::timing::Chore;
 use crate::capture::{Event, MILLISECOND, Sample};
-use crate::process::{self, Mapping};
+use crate::os::process::{self, Mapping};
 
 /// A process's code, and the samples that wait for proof that it has not changed under them.
 pub(super) struct Code {
@@ -88,9 +88,9 @@ fn is_same(a: &Mapping, b: &Mapping) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::address::FileOffset;
+    use crate::arch::address::FileOffset;
     use crate::capture::Cause;
-    use crate::process::Task;
+    use crate::os::process::Task;
 
     fn library(start: u64, inode: u64) -> Mapping {
         let range = RuntimeAddress(start)..RuntimeAddress(start + 0x1000);

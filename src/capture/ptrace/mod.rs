@@ -13,8 +13,8 @@ use self::roster::Roster;
 use self::stop::{Progress, Seized, Stopped};
 use super::timing::{self, Chore, MICROSECOND};
 use super::{Cause, Event, MILLISECOND, Outbox, Root, SECOND, Shared, Source, Waits, blocked, now};
-use crate::notice::Notice;
-use crate::process::{self, Schedule, Stat, Task, access};
+use crate::os::process::{self, Schedule, Stat, Task, access};
+use crate::text::notice::Notice;
 
 /// How long a round waits for one thread to stop, which it does only once it has a CPU.
 const PATIENCE: u64 = 20 * MILLISECOND;

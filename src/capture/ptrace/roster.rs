@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::code::Code;
 use crate::capture::timing::cpu_time;
 use crate::capture::{Event, MILLISECOND, Root, now};
-use crate::process::{self, Schedule, Stat, Task};
+use crate::os::process::{self, Schedule, Stat, Task};
 
 /// A thread that ran this recently is looked at in every round.
 const ACTIVE_TIME: u64 = 100 * MILLISECOND;

@@ -20,7 +20,7 @@ use nix::unistd::{Pid, gettid};
 use crate::arch::{self, Registers};
 use crate::capture::Root;
 use crate::capture::launch::{has_exited, reap};
-use crate::process::Task;
+use crate::os::process::Task;
 
 /// Kernel-internal: restart the call, unless a signal handler runs, in which case give EINTR.
 const ERESTARTNOHAND: i64 = 514;

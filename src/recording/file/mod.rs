@@ -13,8 +13,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde::{Deserialize, Serialize};
 
 use super::{Choice, Error, Module, Recording, Run, Stacks};
-use crate::packing::{self, Malformed, require};
-use crate::table::Table;
+use crate::cfg::Table;
+use crate::cfg::packing::{self, Malformed, require};
 
 const MAGIC: [u8; 8] = *b"SAMPCOV\0";
 pub const VERSION: u32 = 1;

@@ -7,12 +7,12 @@ use super::*;
 use crate::analysis::diff::Diff;
 use crate::analysis::profile::Grouping;
 use crate::analysis::{Analysis, Coverage};
-use crate::fixture::Fixture;
-use crate::notice::Notice;
+use crate::cfg::BlockId;
+use crate::recording::fixture::Fixture;
 use crate::recording::*;
 use crate::report::{self, Format};
 use crate::scope::Scope;
-use crate::table::BlockId;
+use crate::text::notice::Notice;
 
 fn open(bytes: &[u8]) -> Result<Recording, Error> {
     let file = tempfile::NamedTempFile::new().unwrap();

@@ -16,7 +16,7 @@ use super::file::Reader;
 use super::{
     Choice, Error, Frame, FrameId, Module, ModuleIndex, Recording, Run, SampleKey, StackId, Stacks,
 };
-use crate::address::ElfAddress;
+use crate::arch::address::ElfAddress;
 use crate::binary::ModuleId;
 
 /// Holds modules and stacks in order of arrival, until `finish` sorts them.

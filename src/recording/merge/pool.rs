@@ -4,8 +4,8 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
+use crate::cfg::Table;
 use crate::recording::Module;
-use crate::table::Table;
 
 pub fn add(known: &mut Module, other: Module) {
     if (&other.path, other.modified) < (&known.path, known.modified) {

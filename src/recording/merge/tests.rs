@@ -3,11 +3,11 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::analysis::Analysis;
-use crate::fixture::Code::{Do, If};
-use crate::fixture::Fixture;
+use crate::cfg::BlockId;
+use crate::recording::fixture::Code::{Do, If};
+use crate::recording::fixture::Fixture;
 use crate::recording::{Discovery, Trial};
 use crate::scope::Scope;
-use crate::table::BlockId;
 
 /// One of several programs, with its libraries in any order and with or without their lines.
 fn host(seed: u64) -> Recording {

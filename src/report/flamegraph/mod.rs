@@ -8,7 +8,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::{Report, markup, summary};
 use crate::analysis::profile::{Call, UNPLACED};
-use crate::figures::{counted, percent};
+use crate::text::figures::{counted, percent};
 use crate::text::shorten;
 
 pub const STYLE: &str = include_str!("flame.css");

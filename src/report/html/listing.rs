@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Shown;
 use crate::analysis::coverage::FileCoverage;
-use crate::inference::Status;
+use crate::coverage::inference::Status;
 use crate::report::Report;
 use crate::source::{Listing, Token};
 use crate::text::clean;

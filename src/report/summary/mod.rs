@@ -11,9 +11,9 @@ pub use watch::{describe, stack, watches};
 
 use super::Report;
 use crate::analysis::findings::Vitals;
-use crate::figures::{counted, percent, seconds};
 use crate::recording::{Backend, Clock, Recording, Run};
 use crate::text::clean;
+use crate::text::figures::{counted, percent, seconds};
 
 pub const LEGEND: &str = "Covered code is proven to have run. What is not seen may have run too.";
 

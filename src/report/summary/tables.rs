@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use crate::analysis::coverage::FileCoverage;
 use crate::analysis::profile::{Grouping, Hotspot, Spot};
-use crate::figures::{counted, grouped, percent};
 use crate::recording::{Counts, Totals};
 use crate::report::{Report, proven};
+use crate::text::figures::{counted, grouped, percent};
 use crate::text::{clean, common_directory, file_name, shorten, shorten_path};
 
 const NAME_WIDTH: usize = 48;

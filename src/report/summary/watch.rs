@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use crate::figures::{counted, seconds};
 use crate::recording::{Run, StackId, ThreadId, Watch};
 use crate::report::Report;
+use crate::text::figures::{counted, seconds};
 
 /// The most threads that are named for one watch.
 const THREADS: usize = 8;

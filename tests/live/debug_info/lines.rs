@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use object::{Object, ObjectSection};
-use sampcov::address::ElfAddress;
+use sampcov::arch::address::ElfAddress;
 use sampcov::binary::Locator;
 use sampcov::text::file_name;
 

@@ -12,7 +12,7 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use sampcov::address::ElfAddress;
+use sampcov::arch::address::ElfAddress;
 use sampcov::binary::{Binary, DebugInfo, DebugSearch, Locator};
 
 use crate::support::{Outcome, Program, Sandbox};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use object::{Object, ObjectSection};
-use sampcov::address::{ElfAddress, FileOffset};
+use sampcov::arch::address::{ElfAddress, FileOffset};
 use sampcov::binary::{Locator, demangle};
 
 use super::forms::deploy;

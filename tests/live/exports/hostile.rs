@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use sampcov::fixture::Code::{Do, If};
-use sampcov::fixture::Fixture;
+use sampcov::recording::fixture::Code::{Do, If};
+use sampcov::recording::fixture::Fixture;
 use sampcov::report::Format;
 use serde_json::{Value, json};
 

@@ -11,7 +11,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use sampcov::analysis::Analysis;
-use sampcov::fixture::Fixture;
+use sampcov::recording::fixture::Fixture;
 use sampcov::report::{self, Format, Options};
 use sampcov::scope::Scope;
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use sampcov::fixture::{Code, Fixture};
+use sampcov::recording::fixture::{Code, Fixture};
 use sampcov::report::Format;
 use serde_json::json;
 

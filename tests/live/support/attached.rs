@@ -4,7 +4,7 @@ use std::fs::File;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use sampcov::process::{self, Schedule, access};
+use sampcov::os::process::{self, Schedule, access};
 
 use super::{Outcome, Report, Running, SAMPCOV, Sandbox, skip};
 

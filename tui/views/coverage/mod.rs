@@ -8,8 +8,8 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
 use rustc_hash::FxHashMap;
 use sampcov::analysis::profile::Spot;
-use sampcov::figures::grouped;
 use sampcov::recording::Counts;
+use sampcov::text::figures::grouped;
 use sampcov::text::{shorten, shorten_path};
 
 use super::{Context, Effect, Target, View, WORKING, next, probe, spot_panel, watch, whereabouts};

@@ -11,7 +11,7 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
 use rustc_hash::FxBuildHasher;
 use sampcov::analysis::profile::{Call, Grouping, Spot};
-use sampcov::figures::{counted, percent};
+use sampcov::text::figures::{counted, percent};
 use sampcov::text::shorten;
 
 use super::{Context, Effect, NONE_PASS, Target, View, WORKING, spot_panel};

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
-use sampcov::address::ElfAddress;
+use sampcov::arch::address::ElfAddress;
 use sampcov::binary::Binary;
-use sampcov::inference::Status;
+use sampcov::cfg::{BlockId, Exit};
+use sampcov::coverage::inference::Status;
 use sampcov::recording::{Fact, ModuleIndex};
-use sampcov::table::{BlockId, Exit};
 use sampcov::text::{clean, file_name, shorten};
 
 use super::code::{self, Code, Row};

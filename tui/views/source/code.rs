@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::path::Path;
 
 use rustc_hash::FxHashSet;
-use sampcov::address::ElfAddress;
 use sampcov::arch;
+use sampcov::arch::address::ElfAddress;
 use sampcov::binary::Binary;
+use sampcov::cfg::BlockId;
 use sampcov::recording::{Module, ModuleIndex, Recording};
-use sampcov::table::BlockId;
 
 /// How many bytes are shown from an address that is in no known function.
 const STRAY: u64 = 256;

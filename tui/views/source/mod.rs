@@ -13,7 +13,7 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
 use sampcov::analysis::profile::Spot;
-use sampcov::inference::Status;
+use sampcov::coverage::inference::Status;
 use sampcov::recording::ModuleIndex;
 use sampcov::text::shorten_path;
 

@@ -1,10 +1,10 @@
 //! A source file, with what the code table and the profile say of each of its lines.
 
 use rustc_hash::FxHashMap;
-use sampcov::address::ElfAddress;
+use sampcov::arch::address::ElfAddress;
+use sampcov::cfg::BlockId;
 use sampcov::recording::{Module, ModuleIndex, Recording};
 use sampcov::source::{Source, Sources};
-use sampcov::table::BlockId;
 
 use crate::tui::lens::Lens;
 

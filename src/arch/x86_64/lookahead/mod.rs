@@ -14,7 +14,7 @@ use iced_x86::{
 use super::Registers;
 use super::decode::decoder;
 use super::dispatch::is_conditional_move;
-use crate::address::RuntimeAddress;
+use crate::arch::address::RuntimeAddress;
 
 /// Far fewer instructions than fit between two samples of a thread.
 const INSTRUCTION_LIMIT: usize = 120;

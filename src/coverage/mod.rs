@@ -1,0 +1,4 @@
+//! From facts to what must have run, and to what probably did. No system calls.
+
+pub mod estimate;
+pub mod inference;

@@ -1,0 +1,5 @@
+//! What sampcov asks of Linux apart from sampling: processes, clocks and files.
+
+pub mod destination;
+pub mod process;
+pub(crate) mod regular;

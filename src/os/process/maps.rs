@@ -1,0 +1,74 @@
+//! The executable memory of a process. Paths are bytes, which rules out `procfs`'s parser.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use super::{live_thread, thread};
+use crate::arch::address::{FileOffset, RuntimeAddress};
+
+/// A stretch of executable memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub range: Range<RuntimeAddress>,
+    pub offset: FileOffset,
+    /// As the process sees it. `[vdso]` for the vDSO, and empty for anonymous memory.
+    pub path: PathBuf,
+    pub device: u64,
+    pub inode: u64,
+}
+
+/// In order of address. Empty once the process is gone.
+pub fn mappings(pid: i32) -> Vec<Mapping> {
+    let maps = live_thread(pid).and_then(|task| fs::read(thread::path(task, "maps")).ok());
+    maps.unwrap_or_default().split(|&byte| byte == b'\n').filter_map(parse).collect()
+}
+
+fn parse(line: &[u8]) -> Option<Mapping> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut text = || str::from_utf8(fields.next()?).ok();
+    let hex = |digits| u64::from_str_radix(digits, 16).ok();
+    let range = text()?;
+    if !text()?.contains('x') {
+        return None;
+    }
+    let (start, end) = range.split_once('-')?;
+    let offset = FileOffset(hex(text()?)?);
+    let (major, minor) = text()?.split_once(':')?;
+    Some(Mapping {
+        range: RuntimeAddress(hex(start)?)..RuntimeAddress(hex(end)?),
+        offset,
+        device: nix::sys::stat::makedev(hex(major)?, hex(minor)?),
+        inode: text()?.parse().ok()?,
+        path: mapping_path(fields.next().unwrap_or_default().trim_ascii_start()),
+    })
+}
+
+/// `Mapping::path` for the kernel's name of a mapping, such as `//anon` or `[heap]`.
+pub fn mapping_path(name: &[u8]) -> PathBuf {
+    let is_file = name.starts_with(b"/") && !name.starts_with(b"//");
+    if is_file || name == b"[vdso]" { OsStr::from_bytes(name).into() } else { PathBuf::new() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_keep_their_spaces_and_bytes() {
+        let mapping = parse(b"1000-3000 r-xp 00002000 fe:01 77       /a b/caf\xe9.so").unwrap();
+        assert_eq!(mapping.path.as_os_str().as_bytes(), b"/a b/caf\xe9.so");
+        assert_eq!(mapping.range, RuntimeAddress(0x1000)..RuntimeAddress(0x3000));
+        assert_eq!((mapping.offset.0, mapping.device, mapping.inode), (0x2000, 0xfe01, 77));
+    }
+
+    #[test]
+    fn only_code_counts_and_anonymous_code_has_no_path() {
+        assert_eq!(parse(b"1000-3000 rw-p 00000000 fe:01 77 /a"), None);
+        for line in ["1000-3000 rwxp 00000000 00:00 0 ", "1000-3000 rwxp 00000000 00:00 0 [heap]"] {
+            assert_eq!(parse(line.as_bytes()).unwrap().path, PathBuf::new());
+        }
+    }
+}
