@@ -7,6 +7,7 @@ mod error;
 mod exports;
 mod manual;
 mod memory;
+mod panics;
 mod progress;
 mod record;
 mod saved;
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use sampcov::binary::DebugSearch;
 use sampcov::doctor;
-use sampcov::os::process;
+use sampcov::os::{process, watchdog};
 
 use args::Command;
 use error::Error;
@@ -28,10 +29,19 @@ pub fn main() -> ExitCode {
     memory::return_large_blocks();
     let command = Command::parse();
     let is_run = matches!(command, Command::Run(_));
-    execute(command).unwrap_or_else(|error| {
+    panics::keep_track();
+    if is_run || matches!(command, Command::Attach(_)) {
+        watchdog::start();
+    }
+    let status = execute(command).unwrap_or_else(|error| {
         console::say(&error);
         ExitCode::from(error.status(is_run))
-    })
+    });
+    watchdog::stop();
+    match panics::failure().inspect(|failure| console::say(failure)) {
+        Some(_) if status == ExitCode::SUCCESS => ExitCode::from(if is_run { 125 } else { 1 }),
+        _ => status,
+    }
 }
 
 fn execute(command: Command) -> Result<ExitCode, Error> {
