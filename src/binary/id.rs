@@ -4,12 +4,11 @@ use std::hash::Hasher;
 use std::io;
 
 use object::{LittleEndian as LE, Object, elf};
-use serde::{Deserialize, Serialize};
 
 use super::{Contents, Elf, Segment};
 
 /// Names one build.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ModuleId {
     /// The GNU build id, in hex.
     Build(String),

@@ -1,9 +1,7 @@
 //! Where an address lies in the source.
 
-use serde::{Deserialize, Serialize};
-
 /// One function's part in an address. `Text` is a string, or the index of one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Location<Text> {
     /// Demangled.
     pub function: Text,

@@ -2,13 +2,11 @@
 
 use std::ops::Index;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Block, Function, Line, Table};
 
 macro_rules! id {
     ($name:ident $(, $list:ident: $item:ty)?) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub u32);
 
         impl $name {

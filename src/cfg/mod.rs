@@ -4,19 +4,14 @@ mod build;
 mod flow;
 mod ids;
 mod lists;
-mod packed;
-pub(crate) mod packing;
 
 use std::ops::Range;
 use std::sync::OnceLock;
-
-use serde::{Deserialize, Serialize};
 
 pub use build::build;
 pub use flow::{Facts, Flow};
 pub use ids::{BlockId, EdgeId, FileId, FunctionId, LineId};
 pub use lists::Lists;
-pub use packed::PackedCache;
 
 use crate::arch::Test;
 use crate::arch::address::ElfAddress;
@@ -38,7 +33,8 @@ pub struct Table {
     /// Source paths, sorted, each once.
     pub files: Vec<String>,
     pub flows: FlowCache,
-    pub packed: PackedCache,
+    /// Its bytes in a recording file, kept since a long run saves it again and again.
+    pub packed: OnceLock<Box<[u8]>>,
 }
 
 /// A run of instructions that is entered at its start and left at its end.
@@ -56,7 +52,7 @@ pub struct Block {
 }
 
 /// How control can come into a block, besides the edges of its own function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entrance {
     None,
     /// A function's entry, reached by direct calls as far as is known.

@@ -16,6 +16,11 @@ pub enum Error {
          open it with a newer sampcov"
     )]
     Newer { path: PathBuf, version: u32 },
+    #[error(
+        "{path} has {section:?} data, without which its results would be wrong; open it with a \
+         newer sampcov"
+    )]
+    NewerSection { path: PathBuf, section: String },
     #[error("{path} is damaged: {problem}; copy it again in binary mode, or record again")]
     Damaged { path: PathBuf, problem: &'static str },
     #[error(

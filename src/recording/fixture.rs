@@ -40,17 +40,8 @@ impl Fixture {
             duration: Duration::from_secs(10),
             pid: 4242,
             name: file_name(path).into(),
-            launched: false,
-            target_exited: false,
-            backend: Backend::Perf,
-            clock: Clock::Cpu,
             frequency: 1000,
-            threads: Vec::new(),
-            samples: Samples::default(),
-            health: Health::default(),
-            history: Vec::new(),
-            discoveries: Vec::new(),
-            watches: Vec::new(),
+            ..Run::default()
         };
         let recording = Recording { runs: vec![run], ..Recording::default() };
         Self { recording, functions: Vec::new() }.program(path)
@@ -75,19 +66,9 @@ impl Fixture {
     /// Adds a module, to which the functions that follow belong.
     pub fn library(mut self, path: &str) -> Self {
         let hash = path.bytes().fold(0u32, |hash, byte| hash.rotate_left(5) ^ u32::from(byte));
-        self.recording.modules.push(Module {
-            id: ModuleId::Build(format!("{hash:08x}")),
-            path: path.into(),
-            image: ElfAddress(0)..ElfAddress(0x1000_0000),
-            is_program: false,
-            modified: u64::from(u32::MAX),
-            has_lines: None,
-            table: None,
-            inlined: Default::default(),
-            places: Default::default(),
-            facts: Default::default(),
-            trials: Default::default(),
-        });
+        let id = ModuleId::Build(format!("{hash:08x}"));
+        let module = Module::new(id, path.into(), ElfAddress(0)..ElfAddress(0x1000_0000));
+        self.recording.modules.push(Module { modified: u64::from(u32::MAX), ..module });
         self
     }
 

@@ -3,11 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::text::notice::Notice;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Health {
     /// Samples that the kernel's rings or sampcov's queue had no room for.
     pub lost_samples: u64,
@@ -28,7 +26,7 @@ pub struct Health {
     pub notices: BTreeSet<Notice>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Percentiles {
     pub p50: Duration,
     pub p90: Duration,

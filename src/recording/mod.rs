@@ -11,13 +11,13 @@ mod output;
 mod places;
 mod run;
 mod stacks;
+mod trial;
 
 use rustc_hash::FxBuildHasher;
-use serde::{Deserialize, Serialize};
 
 pub use error::Error;
 pub use health::{Health, Percentiles};
-pub use module::{Fact, Module, Trial};
+pub use module::{Fact, Module};
 pub use output::Output;
 pub use places::Places;
 pub use run::{
@@ -25,6 +25,7 @@ pub use run::{
     ThreadId, ThreadState, Totals, Watch, WatchHit, Weight,
 };
 pub use stacks::{Frame, FrameId, ModuleIndex, StackId, Stacks};
+pub use trial::{BranchCondition, Features, Goal, Origin, Shape, Trial};
 
 type IndexSet<T> = indexmap::IndexSet<T, FxBuildHasher>;
 
@@ -39,7 +40,7 @@ pub struct Recording {
 }
 
 /// The scope as the user gave it. An empty list means the default.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Choice {
     pub modules: Vec<String>,
     pub include: Vec<String>,

@@ -5,20 +5,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::{Deserialize, Serialize};
 
-use super::Places;
+use super::{Goal, Places, Trial};
 use crate::arch::address::ElfAddress;
 use crate::binary::ModuleId;
 use crate::cfg::Table;
-use crate::cfg::packing::shared_in_order;
 use crate::text::file_name;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Module {
     pub id: ModuleId,
     /// As the process saw it.
     pub path: String,
+    /// The processor that its code is for, such as `x86_64`.
+    pub architecture: String,
     /// From the first `PT_LOAD` address to the end of the last.
     pub image: Range<ElfAddress>,
     /// Some process ran it as its main executable.
@@ -27,22 +27,19 @@ pub struct Module {
     pub modified: u64,
     /// Whether DWARF line tables were found; `None` until they have been looked for.
     pub has_lines: Option<bool>,
-    /// Present for modules in scope, once built. The file format stores it apart.
-    #[serde(skip)]
+    /// Present for modules in scope, once built.
     pub table: Option<Arc<Table>>,
     /// Where functions that the user named were inlined, by demangled name.
     pub inlined: BTreeMap<String, Vec<Range<ElfAddress>>>,
     /// Names and lines for the addresses that are in stacks.
     pub places: Arc<Places>,
-    #[serde(serialize_with = "shared_in_order")]
     pub facts: Arc<FxHashSet<Fact>>,
-    /// Probing done for each block or branch outcome, under the key that the planner gives it.
-    #[serde(serialize_with = "shared_in_order")]
-    pub trials: Arc<FxHashMap<u32, Trial>>,
+    /// Probing done for each block or branch outcome.
+    pub trials: Arc<FxHashMap<Goal, Trial>>,
 }
 
 /// One piece of proof. Each is recorded only once the thread is known to have gone on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Fact {
     /// A sample or probe found a thread at this instruction.
     Passed(ElfAddress),
@@ -52,20 +49,25 @@ pub enum Fact {
     Jumped { from: ElfAddress, to: ElfAddress },
 }
 
-/// The outcome of probing for one goal. Of two trials of a goal, a merge keeps the greater.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Trial {
-    /// More than one only for a jump, which is probed until each of its outcomes has been seen.
-    pub hits: u16,
-    /// The target's CPU time spent waiting for it, in microseconds.
-    pub waited: u32,
-    /// About how many microseconds passed between runs of the code that leads to it.
-    pub period: u32,
-    /// The traits from which the planner judged it.
-    pub kind: u16,
-}
-
 impl Module {
+    /// A library for this machine's processor, of which nothing more is known yet.
+    pub fn new(id: ModuleId, path: String, image: Range<ElfAddress>) -> Self {
+        Self {
+            id,
+            path,
+            architecture: std::env::consts::ARCH.into(),
+            image,
+            is_program: false,
+            modified: 0,
+            has_lines: None,
+            table: None,
+            inlined: BTreeMap::new(),
+            places: Arc::default(),
+            facts: Arc::default(),
+            trials: Arc::default(),
+        }
+    }
+
     /// The last part of its path, which `--module` matches.
     pub fn name(&self) -> &str {
         file_name(&self.path)

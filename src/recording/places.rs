@@ -3,20 +3,35 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 
 use super::IndexSet;
 use crate::arch::address::ElfAddress;
 use crate::binary::Location;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Places {
     texts: IndexSet<Arc<str>>,
-    #[serde(serialize_with = "crate::cfg::packing::in_order")]
     chains: FxHashMap<ElfAddress, Box<[Location<u32>]>>,
 }
 
 impl Places {
+    /// The reverse of `texts` and `chains`.
+    pub(super) fn from_lists(
+        texts: Vec<Arc<str>>,
+        chains: impl Iterator<Item = (ElfAddress, Box<[Location<u32>]>)>,
+    ) -> Self {
+        Self { texts: texts.into_iter().collect(), chains: chains.collect() }
+    }
+
+    pub(super) fn texts(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.texts.iter()
+    }
+
+    /// Their names and paths are positions in `texts`.
+    pub(super) fn chains(&self) -> impl Iterator<Item = (ElfAddress, &[Location<u32>])> {
+        self.chains.iter().map(|(&address, chain)| (address, &chain[..]))
+    }
+
     /// Sets an address's inline chain, innermost function first.
     pub fn insert<Text: AsRef<str>>(&mut self, address: ElfAddress, chain: &[Location<Text>]) {
         let mut intern = |text: &Text| {

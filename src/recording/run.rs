@@ -4,12 +4,12 @@ use std::ops::AddAssign;
 use std::time::{Duration, SystemTime};
 
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{Health, ModuleIndex, StackId};
 use crate::cfg::BlockId;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Run {
     /// Random. Two runs with one id are checkpoints of the same run, and the longer one counts.
     pub id: u128,
@@ -27,7 +27,6 @@ pub struct Run {
     pub frequency: u32,
     /// By `ThreadId`.
     pub threads: Vec<Thread>,
-    #[serde(serialize_with = "crate::cfg::packing::in_order")]
     pub samples: Samples,
     pub health: Health,
     /// Coverage within the run's own scope over time, oldest first.
@@ -37,25 +36,49 @@ pub struct Run {
     pub watches: Vec<Watch>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A run in which nothing has happened.
+impl Default for Run {
+    fn default() -> Self {
+        Self {
+            id: 0,
+            started: SystemTime::UNIX_EPOCH,
+            duration: Duration::ZERO,
+            pid: 0,
+            name: String::new(),
+            launched: false,
+            target_exited: false,
+            backend: Backend::Perf,
+            clock: Clock::Cpu,
+            frequency: 0,
+            threads: Vec::new(),
+            samples: Samples::default(),
+            health: Health::default(),
+            history: Vec::new(),
+            discoveries: Vec::new(),
+            watches: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Backend {
     Perf,
     Ptrace,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Clock {
     Cpu,
     Wall,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ThreadId(pub u32);
 
 /// A thread. Past a limit, threads of one name share an entry whose ids are 0.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Thread {
     pub pid: i32,
     pub tid: i32,
@@ -63,7 +86,7 @@ pub struct Thread {
     pub state: ThreadState,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ThreadState {
     /// It was sampled on a CPU in the last second or so.
@@ -74,7 +97,7 @@ pub enum ThreadState {
 
 pub type Samples = FxHashMap<SampleKey, Weight>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SampleKey {
     pub stack: StackId,
     pub thread: ThreadId,
@@ -82,7 +105,7 @@ pub struct SampleKey {
     pub waiting: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Weight {
     pub samples: u64,
     /// The time that those samples stand for.
@@ -96,13 +119,13 @@ impl AddAssign for Weight {
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Progress {
     pub elapsed: Duration,
     pub totals: Totals,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Totals {
     pub blocks: Counts,
     pub lines: Counts,
@@ -110,7 +133,7 @@ pub struct Totals {
     pub functions: Counts,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Counts {
     pub total: u32,
     pub observed: u32,
@@ -126,14 +149,14 @@ impl Counts {
 }
 
 /// Covered code plus what ran unseen during the recording, with a 95% interval.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Estimate {
     pub value: u32,
     pub low: u32,
     pub high: u32,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Discovery {
     pub elapsed: Duration,
     pub module: ModuleIndex,
@@ -141,7 +164,7 @@ pub struct Discovery {
 }
 
 /// A place on which probes stay until it runs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Watch {
     /// `FILE:LINE` or a function, as the user gave it.
     pub place: String,
@@ -154,7 +177,7 @@ pub struct Watch {
     pub problem: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct WatchHit {
     pub elapsed: Duration,
     pub thread: ThreadId,

@@ -2,22 +2,20 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::IndexSet;
 use crate::arch::address::ElfAddress;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ModuleIndex(pub u32);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FrameId(pub u32);
 
 /// A frame together with all its callers. It is greater than the ids of those callers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StackId(pub u32);
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Frame {
     /// An address inside the instruction that ran: for a caller, the return address less one.
     Code { module: ModuleIndex, address: ElfAddress },
@@ -26,7 +24,7 @@ pub enum Frame {
 }
 
 /// Only ever grows, so ids stay valid from one snapshot of a recording to the next.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Stacks {
     frames: IndexSet<Frame>,
     nodes: IndexSet<(Option<StackId>, FrameId)>,
@@ -39,6 +37,14 @@ impl ModuleIndex {
 }
 
 impl Stacks {
+    /// The reverse of `frames` and `nodes`.
+    pub(super) fn from_lists(
+        frames: impl Iterator<Item = Frame>,
+        nodes: impl Iterator<Item = (Option<StackId>, FrameId)>,
+    ) -> Self {
+        Self { frames: frames.collect(), nodes: nodes.collect() }
+    }
+
     pub fn add_frame(&mut self, frame: Frame) -> FrameId {
         FrameId(self.frames.insert_full(frame).0 as u32)
     }

@@ -142,6 +142,7 @@ impl Library {
             places: Arc::default(),
             facts: Arc::default(),
             trials: Arc::default(),
+            architecture: std::env::consts::ARCH.into(),
         };
         self.shelves.push(Arc::new(Shelf { index, binary, root, search, debug: OnceLock::new() }));
         module

@@ -195,26 +195,11 @@ fn of_recordings() {
     let path = sandbox.attach(&target, &["-d", "300ms"]).recording;
     drop(target);
     let whole = fs::read(&path).unwrap();
-    let (header, mut rest) = whole[..whole.len() - 4].split_at(12);
-    let mut parts = Vec::new();
-    while let Some(size) = rest.split_off(..4) {
-        parts
-            .push(rest.split_off(..u32::from_le_bytes(size.try_into().unwrap()) as usize).unwrap());
-    }
-    let filled: Vec<_> = (0..parts.len()).filter(|&index| !parts[index].is_empty()).collect();
+    let (header, sections) = whole[..whole.len() - 4].split_at(12);
 
     let (mut tried, mut opened) = (0, 0);
     for mut random in cases {
-        let victim = *random.choice(&filled).unwrap();
-        let mut plain = zstd::decode_all(parts[victim]).unwrap();
-        let all = 0..plain.len();
-        corrupt(&mut plain, all, &mut random);
-        let packed = zstd::bulk::compress(&plain, 1).unwrap();
-        let mut bytes = header.to_vec();
-        for (index, &part) in parts.iter().enumerate() {
-            let part = if index == victim { &packed } else { part };
-            bytes.extend((part.len() as u32).to_le_bytes().iter().chain(part));
-        }
+        let mut bytes = [header, &corrupt_a_section(sections, &mut random)].concat();
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         fs::write(&path, bytes).unwrap();
 
@@ -228,4 +213,28 @@ fn of_recordings() {
         }
     }
     assert!(opened >= tried / 100, "only {opened} of {tried} got past the reader");
+}
+
+/// Corrupts one of a recording's sections, or one of those inside a table.
+fn corrupt_a_section(mut bytes: &[u8], random: &mut Rng) -> Vec<u8> {
+    let mut sections = Vec::new();
+    while let [_importance, name_length, ..] = *bytes {
+        let head = bytes.split_off(..2 + usize::from(name_length)).unwrap();
+        let size = u32::from_le_bytes(bytes.split_off(..4).unwrap().try_into().unwrap());
+        sections.push((head, bytes.split_off(..size as usize).unwrap().to_vec()));
+    }
+    let filled = sections.iter_mut().filter(|(_, content)| !content.is_empty());
+    let (head, content) = random.choice(Vec::from_iter(filled)).unwrap();
+    if &head[2..] == b"table" {
+        *content = corrupt_a_section(content, random);
+    } else {
+        let mut plain = zstd::decode_all(&content[..]).unwrap();
+        let all = 0..plain.len();
+        corrupt(&mut plain, all, random);
+        *content = zstd::bulk::compress(&plain, 1).unwrap();
+    }
+    let framed = |(head, content): (&[u8], Vec<u8>)| {
+        [head, &(content.len() as u32).to_le_bytes(), &content].concat()
+    };
+    sections.into_iter().flat_map(framed).collect()
 }

@@ -7,7 +7,6 @@ use iced_x86::{
     ConditionCode, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind,
 };
 use object::RelocationFlags;
-use serde::{Deserialize, Serialize};
 
 use crate::arch::address::ElfAddress;
 
@@ -56,7 +55,7 @@ pub enum Target {
 }
 
 /// What makes a conditional jump go to its target. It guides probes and proves nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Test {
     /// A value is zero or null.
     Zero,

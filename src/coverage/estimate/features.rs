@@ -3,73 +3,17 @@
 use crate::arch::Test;
 use crate::cfg::{BlockId, EdgeId, Entrance, Exit, Table};
 use crate::coverage::inference::Proof;
+use crate::recording::{BranchCondition, Shape};
+pub use crate::recording::{Features, Origin};
 
 /// How far to follow a block's forced successors when judging its shape.
 const SHAPE_STEPS: usize = 6;
 
-/// How proven code leads to a goal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    /// It follows a call that ran.
-    Return,
-    Case,
-    /// A branch ran, and neither of its outcomes is proven.
-    Either,
-    /// The other outcome of a branch: by falling through, or by the jump.
-    Fall,
-    Taken,
-    /// Code that ran took its address.
-    Mentioned,
-    Pad,
-    /// A function that may be called through a pointer.
-    Pointer,
-    /// A side entrance of a function that ran.
-    Label,
-    /// Only code out of scope leads to it, from code that ran or from a function's entry.
-    Near,
-    Far,
-    /// A branch outcome whose target is covered, so that only the jump itself can prove it.
-    Outcome,
-    /// Code that ran named it, and then left the module: most likely to call it through the PLT.
-    Callee,
-}
-
-/// The condition that holds on the way to a goal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum BranchCondition {
-    None,
-    Zero,
-    NonZero,
-    Equal,
-    Unequal,
-    Order,
-}
-
-/// What a goal's code does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Shape {
-    Plain,
-    /// It ends in a trap or in a call that never returns.
-    Doomed,
-    /// The compiler moved it out of the way.
-    Cold,
-    /// It runs straight into covered code.
-    Rejoins,
-    CallsUnseen,
-    CallsCovered,
-}
-
-/// An origin, a lean, a shape and a stage, four bits each. The stage says how late in the search the
-/// goal was first probed, or is 0: the likeliest goals go first, and samples find others meanwhile.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Features(pub u16);
-
 impl Features {
     pub const WEIGHTS: usize = 64;
-    pub const STAGES: usize = 16;
 
     pub fn plain(origin: Origin) -> Self {
-        Self(origin as u16)
+        Self { origin, ..Self::default() }
     }
 
     /// Whether it is for code that nothing proven is known to lead to.
@@ -78,16 +22,21 @@ impl Features {
     }
 
     pub fn stage(self) -> usize {
-        usize::from(self.0 >> 12)
+        self.stage.into()
     }
 
     pub fn at_stage(self, stage: usize) -> Self {
-        Self(self.0 & 0xfff | (stage.min(Self::STAGES - 1) as u16) << 12)
+        Self { stage: stage.min(Self::STAGES - 1) as u8, ..self }
     }
 
     /// The model's weights that apply to it.
     pub fn weights(self) -> [usize; 4] {
-        [0, 1, 2, 3].map(|part| part * 16 + usize::from(self.0 >> (4 * part) & 15))
+        [
+            self.origin as usize,
+            16 + self.condition as usize,
+            32 + self.shape as usize,
+            48 + self.stage(),
+        ]
     }
 
     /// Each weight, in log odds, before any probe has been seen.
@@ -139,7 +88,7 @@ impl Features {
     /// For the target of an edge, supposing that `from` ran.
     pub fn of_edge(table: &Table, proof: &Proof, from: BlockId, edge: EdgeId) -> Self {
         let is_jump = table.successors.range(from.index()).start != edge.index();
-        let (origin, lean) = match table[from].exit {
+        let (origin, condition) = match table[from].exit {
             Exit::Branch(test) => {
                 let is_open = |(other, _)| !proof.edge(other).is_covered();
                 let origin = match is_jump {
@@ -155,7 +104,7 @@ impl Features {
             _ => return Self::plain(Origin::Return),
         };
         let shape = table.target(edge).map_or(Shape::Plain, |to| shape(table, proof, from, to));
-        Self(origin as u16 | (lean as u16) << 4 | (shape as u16) << 8)
+        Self { origin, condition, shape, stage: 0 }
     }
 }
 

@@ -6,6 +6,7 @@ use super::features::{Features, Origin};
 use crate::arch::address::ElfAddress;
 use crate::cfg::{BlockId, EdgeId, Entrance, Exit, Table};
 use crate::coverage::inference::Proof;
+pub use crate::recording::Goal;
 
 /// How many post-dominators a probe may skip ahead.
 const SLIDE_LIMIT: usize = 12;
@@ -13,26 +14,7 @@ const SLIDE_LIMIT: usize = 12;
 /// An edge, and the block that it leaves.
 pub type Way = (BlockId, EdgeId);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Goal {
-    Block(BlockId),
-    /// The outcomes of a covered block's jump that lead to covered blocks.
-    Jump(BlockId),
-}
-
 impl Goal {
-    /// Its key in `Module::trials`.
-    pub fn key(self) -> u32 {
-        match self {
-            Self::Block(block) => block.0 << 1,
-            Self::Jump(block) => block.0 << 1 | 1,
-        }
-    }
-
-    pub fn from_key(key: u32) -> Self {
-        [Self::Block, Self::Jump][key as usize & 1](BlockId(key >> 1))
-    }
-
     pub fn block(self) -> BlockId {
         let (Self::Block(block) | Self::Jump(block)) = self;
         block

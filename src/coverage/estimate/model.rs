@@ -84,7 +84,7 @@ impl Model {
         let mut stages = [0; Features::STAGES];
         for trial in trials.filter(|trial| trial.waited > 0) {
             let (live, tiers) =
-                (self.live(Features(trial.kind)), by_tier(trial.waited as f32, trial.period));
+                (self.live(trial.features), by_tier(trial.waited as f32, trial.period));
             let after = if trial.hits > 0 {
                 let density = std::array::from_fn(|at| {
                     self.tiers[at] * tiers[at].0 * tiers[at].1.powi(3) + f32::MIN_POSITIVE
@@ -100,8 +100,8 @@ impl Model {
                     .for_each(|(sum, (_, root))| *sum += live * (1.0 - root * root) / missed);
                 live * unhit / missed
             };
-            stages[Features(trial.kind).stage()] += 1;
-            for weight in Features(trial.kind).weights() {
+            stages[trial.features.stage()] += 1;
+            for weight in trial.features.weights() {
                 slope[weight] += after - live;
                 curve[weight] += live * (1.0 - live);
             }

@@ -40,7 +40,7 @@ pub struct Unseen([f64; 2]);
 
 /// What a module's probes say of single goals.
 struct Record<'a> {
-    trials: &'a FxHashMap<u32, Trial>,
+    trials: &'a FxHashMap<Goal, Trial>,
     model: Model,
     /// Stands in for the trial of a goal that was never probed.
     untried: Trial,
@@ -65,7 +65,7 @@ impl Odds {
         table: &Table,
         proof: &Proof,
         scope: &FixedBitSet,
-        trials: &FxHashMap<u32, Trial>,
+        trials: &FxHashMap<Goal, Trial>,
         watched: Duration,
     ) -> Option<Self> {
         let record = Record::new(trials, watched)?;
@@ -122,9 +122,8 @@ impl Odds {
 }
 
 impl<'a> Record<'a> {
-    fn new(trials: &'a FxHashMap<u32, Trial>, watched: Duration) -> Option<Self> {
-        let of_blocks =
-            trials.iter().filter(|&(&key, _)| matches!(Goal::from_key(key), Goal::Block(_)));
+    fn new(trials: &'a FxHashMap<Goal, Trial>, watched: Duration) -> Option<Self> {
+        let of_blocks = trials.iter().filter(|(goal, _)| matches!(goal, Goal::Block(_)));
         // Sorted, so that rounding does not depend on the order of a hash table.
         let mut sorted: Vec<Trial> = of_blocks.map(|(_, &trial)| trial).collect();
         sorted.sort_unstable_by_key(|trial| (trial.period, *trial));
@@ -135,7 +134,7 @@ impl<'a> Record<'a> {
     }
 
     fn trial(&self, goal: Goal) -> Option<&Trial> {
-        self.trials.get(&goal.key())
+        self.trials.get(&goal)
     }
 
     /// The unproven blocks that proven code leads to, or entries that need none, with their chances.
@@ -149,7 +148,7 @@ impl<'a> Record<'a> {
         let mut chances = FxHashMap::<BlockId, f32>::default();
         let mut offer = |goal: Goal, kind: Features| {
             let Goal::Block(block) = goal else { return };
-            let stage = self.trial(goal).map_or(0, |trial| Features(trial.kind).stage());
+            let stage = self.trial(goal).map_or(0, |trial| trial.features.stage());
             let chance = self.ran_unseen(self.model.live(kind.at_stage(stage)), block);
             chances.entry(block).and_modify(|known| *known = known.max(chance)).or_insert(chance);
         };

@@ -51,13 +51,11 @@ impl Candidate {
     /// The blocks that a probe should find for its cost in one round.
     pub fn worth(&self, goal: Goal, table: &Table, proof: &Proof, beliefs: &Beliefs) -> f32 {
         let Beliefs { ref model, round, duty, .. } = *beliefs;
-        let Trial { hits, waited, period, kind } = self.trial;
+        let Trial { hits, waited, period, features } = self.trial;
         let within =
             |live| model.chance_within(live, (waited - self.forgiven) as f32, period, round);
         let (chance, gain) = match goal {
-            Goal::Block(_) => {
-                (within(model.live(self.kind.at_stage(Features(kind).stage()))), self.gain)
-            }
+            Goal::Block(_) => (within(model.live(self.kind.at_stage(features.stage()))), self.gain),
             Goal::Jump(block) => {
                 // The jump is sure to run, but each pass that goes a known way makes another less likely.
                 let new = match table.edges(block).map(|(edge, _)| proof.edge(edge)).max() {

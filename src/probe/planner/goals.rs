@@ -130,11 +130,11 @@ impl Planner {
     }
 
     /// All of the module's trials, if any has changed since the last call.
-    pub fn new_trials(&mut self, module: ModuleIndex) -> Option<FxHashMap<u32, Trial>> {
+    pub fn new_trials(&mut self, module: ModuleIndex) -> Option<FxHashMap<Goal, Trial>> {
         let map = self.maps.get_mut(&module)?;
         let tried = map.candidates.iter().filter(|(_, candidate)| candidate.attempts > 0);
         std::mem::take(&mut map.tried)
-            .then(|| tried.map(|(goal, candidate)| (goal.key(), candidate.trial)).collect())
+            .then(|| tried.map(|(goal, candidate)| (*goal, candidate.trial)).collect())
     }
 
     /// Returns a block in scope that the fact proves for the first time.
@@ -195,7 +195,7 @@ impl Planner {
         if candidate.attempts == 0 {
             self.tried += 1;
             let stage = 1.0 + (1.0 + self.tried as f32 / 300.0).log(1.4);
-            candidate.trial.kind = candidate.kind.at_stage(stage as usize).0;
+            candidate.trial.features = candidate.kind.at_stage(stage as usize);
         }
         let address = goal.address(&map.table, &map.proof, candidate.slides());
         Some(Probe { module, address, passes: candidate.passes(goal), speed, goal, foreign })

@@ -1,39 +1,33 @@
-//! The recording file. `docs/recording.md` has its layout.
+//! The recording file: a header, the body of one format version, and a checksum.
+//! `docs/recording.md` has its layout.
 
+mod packing;
+mod tables;
 #[cfg(test)]
 mod tests;
+mod v1;
+mod v2;
 mod validate;
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
 
-use serde::{Deserialize, Serialize};
-
-use super::{Choice, Error, Module, Recording, Run, Stacks};
-use crate::cfg::Table;
-use crate::cfg::packing::{self, Malformed, require};
+use super::{Error, Recording};
+use packing::{CUT_SHORT, Malformed, require, take_u32};
+use tables::Tables;
 
 const MAGIC: [u8; 8] = *b"SAMPCOV\0";
-pub const VERSION: u32 = 1;
+const HEADER_SIZE: usize = MAGIC.len() + size_of::<u32>();
+pub const VERSION: u32 = 2;
 
 /// The most bytes that a file may have, and that its parts together may unpack to.
 pub const SIZE_LIMIT: u64 = 2 << 30;
 
-#[derive(Serialize, Deserialize)]
-struct Evidence<'a> {
-    runs: Cow<'a, [Run]>,
-    scope: Cow<'a, Choice>,
-    modules: Cow<'a, [Module]>,
-    stacks: Cow<'a, Stacks>,
-}
-
 /// Opens recordings, and unpacks a table that several of them hold only once.
 #[derive(Default)]
 pub(super) struct Reader {
-    tables: Mutex<Vec<Arc<Table>>>,
+    tables: Tables,
 }
 
 impl Recording {
@@ -43,17 +37,9 @@ impl Recording {
 
     /// The file's bytes, or `None` if they would be too many to open again.
     pub(super) fn encode(&self) -> Option<Vec<u8>> {
-        let evidence = packing::pack(&Evidence {
-            runs: Cow::Borrowed(&self.runs),
-            scope: Cow::Borrowed(&self.scope),
-            modules: Cow::Borrowed(&self.modules),
-            stacks: Cow::Borrowed(&self.stacks),
-        });
-        let tables = self.modules.iter().map(|module| module.table.as_deref());
-        let mut parts = vec![&evidence[..]];
-        parts.extend(tables.map(|table| table.map_or(&[][..], Table::packed)));
-        let unpacked: u64 = parts.iter().copied().filter_map(packing::unpacked_size).sum();
-        (unpacked <= SIZE_LIMIT).then(|| join(&parts))
+        let mut bytes = header();
+        let unpacked = v2::write(self, &mut bytes);
+        (unpacked <= SIZE_LIMIT).then(|| with_checksum(bytes))
     }
 }
 
@@ -62,9 +48,9 @@ impl Reader {
         let unreadable = |source| Error::Read { path: path.into(), source };
         let mut file = File::open(path).map_err(unreadable)?;
         let mut bytes = Vec::new();
-        (&mut file).take(MAGIC.len() as u64 + 4).read_to_end(&mut bytes).map_err(unreadable)?;
-        match bytes.strip_prefix(&MAGIC).and_then(|mut rest| take_u32(&mut rest)) {
-            Some(VERSION) => {}
+        (&mut file).take(HEADER_SIZE as u64).read_to_end(&mut bytes).map_err(unreadable)?;
+        match version(&bytes) {
+            Some(1..=VERSION) => {}
             Some(version @ 1..) => return Err(Error::Newer { path: path.into(), version }),
             _ => return Err(Error::NotARecording { path: path.into() }),
         }
@@ -77,61 +63,33 @@ impl Reader {
         self.decode(&bytes).map_err(|malformed| match malformed {
             Malformed::Invalid(problem) => Error::Damaged { path: path.into(), problem },
             Malformed::TooLarge => Error::TooLarge { path: path.into() },
+            Malformed::Unknown(section) => Error::NewerSection { path: path.into(), section },
         })
     }
 
     fn decode(&self, bytes: &[u8]) -> Result<Recording, Malformed> {
-        let parts = split(bytes)?;
-        let (evidence, tables) = parts.split_first().ok_or(Malformed::Invalid("it is empty"))?;
-        let mut room = SIZE_LIMIT;
-        let Evidence { runs, scope, modules, stacks } = packing::unpack(evidence, &mut room)?;
-        let mut modules = modules.into_owned();
-        require(modules.len() == tables.len(), "its tables and modules differ in number")?;
-        for (module, packed) in modules.iter_mut().zip(tables) {
-            module.table =
-                (!packed.is_empty()).then(|| self.table(packed, &mut room)).transpose()?;
-        }
-        let (runs, scope, stacks) = (runs.into_owned(), scope.into_owned(), stacks.into_owned());
-        let recording = Recording { runs, scope, modules, stacks };
+        let (checked, checksum) = bytes.split_last_chunk().ok_or(CUT_SHORT)?;
+        let body = checked.get(HEADER_SIZE..).ok_or(CUT_SHORT)?;
+        let is_whole = crc32fast::hash(checked) == u32::from_le_bytes(*checksum);
+        require(is_whole, "it is cut short, or its checksum is wrong")?;
+        let recording = match version(bytes) {
+            Some(1) => v1::read(body, &self.tables)?,
+            _ => v2::read(body, &self.tables)?,
+        };
         validate::recording(&recording)?;
         Ok(recording)
     }
-
-    fn table(&self, packed: &[u8], room: &mut u64) -> Result<Arc<Table>, Malformed> {
-        let mut tables = self.tables.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(table) = tables.iter().find(|table| table.packed() == packed) {
-            return Ok(table.clone());
-        }
-        let table = Arc::new(Table::unpack(packed, room)?);
-        tables.push(table.clone());
-        Ok(table)
-    }
 }
 
-fn join(parts: &[&[u8]]) -> Vec<u8> {
-    let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
-    for part in parts {
-        bytes.extend((part.len() as u32).to_le_bytes());
-        bytes.extend_from_slice(part);
-    }
+fn header() -> Vec<u8> {
+    [&MAGIC[..], &VERSION.to_le_bytes()].concat()
+}
+
+fn version(bytes: &[u8]) -> Option<u32> {
+    take_u32(&mut bytes.strip_prefix(&MAGIC)?)
+}
+
+fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
     bytes
-}
-
-fn split(bytes: &[u8]) -> Result<Vec<&[u8]>, Malformed> {
-    const CUT: Malformed = Malformed::Invalid("it is cut short");
-    let (checked, checksum) = bytes.split_last_chunk().ok_or(CUT)?;
-    let mut rest = checked.get(MAGIC.len() + 4..).ok_or(CUT)?;
-    let mut parts = Vec::new();
-    while !rest.is_empty() {
-        require(parts.len() <= validate::MOST_MODULES, "it has too many parts")?;
-        let size = take_u32(&mut rest).ok_or(CUT)?;
-        parts.push(rest.split_off(..size as usize).ok_or(CUT)?);
-    }
-    require(crc32fast::hash(checked) == u32::from_le_bytes(*checksum), "its checksum is wrong")?;
-    Ok(parts)
-}
-
-fn take_u32(bytes: &mut &[u8]) -> Option<u32> {
-    Some(u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?))
 }

@@ -4,8 +4,8 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use rustc_hash::FxHashSet;
 
+use super::packing::{Malformed, require};
 use crate::binary::ModuleId;
-use crate::cfg::packing::{Malformed, require};
 use crate::recording::{Counts, Frame, Module, Recording, Run, StackId, ThreadId};
 
 pub const MOST_MODULES: usize = 1 << 20;

@@ -6,7 +6,7 @@ use crate::analysis::Analysis;
 use crate::cfg::BlockId;
 use crate::recording::fixture::Code::{Do, If};
 use crate::recording::fixture::Fixture;
-use crate::recording::{Discovery, Trial};
+use crate::recording::{Discovery, Goal, Trial};
 use crate::scope::Scope;
 
 /// One of several programs, with its libraries in any order and with or without their lines.
@@ -31,7 +31,7 @@ fn host(seed: u64) -> Recording {
     let mut recording = fixture.build();
     for module in &mut recording.modules {
         let trial = Trial { hits: random.u16(..2), waited: random.u32(..9), ..Trial::default() };
-        Arc::make_mut(&mut module.trials).insert(random.u32(..2), trial);
+        Arc::make_mut(&mut module.trials).insert(Goal::Block(BlockId(random.u32(..2))), trial);
     }
     let module = ModuleIndex(random.u32(..recording.modules.len() as u32));
     let run = &mut recording.runs[0];

@@ -1,19 +1,18 @@
-//! A table as the recording file holds it: columns of small numbers, which compress well.
+//! A table's blocks, edges, functions and lines, as columns of small numbers that compress well.
 
-use std::sync::OnceLock;
+use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
 use serde::{Deserialize, Serialize};
 
-use super::*;
-use crate::cfg::packing::{self, Malformed, require};
-
-/// The packed form of a table, made when first needed.
-#[derive(Debug, Default)]
-pub struct PackedCache(OnceLock<Box<[u8]>>);
+use super::columns::{ListColumns, Step, UNEVEN};
+use super::{Importance, Malformed, Section, mirror, require};
+use crate::arch;
+use crate::arch::address::ElfAddress;
+use crate::cfg::{self, Block, BlockId, Exit, FileId, Function, FunctionId, Line, LineId, Table};
 
 #[derive(Default, Serialize, Deserialize)]
-struct Columns {
+pub struct Graph {
     /// From the end of the block before.
     gaps: Vec<u64>,
     sizes: Vec<u32>,
@@ -38,12 +37,6 @@ struct Columns {
     files: Vec<String>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-struct ListColumns {
-    lengths: Vec<u32>,
-    items: Vec<Step>,
-}
-
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum ExitKind {
     Next,
@@ -56,72 +49,25 @@ enum ExitKind {
     Indirect,
 }
 
-/// The way from one index to another, plus one unless it leads back. 0 stands for no index.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Step(i64);
+mirror!(Entrance = cfg::Entrance { None, Called, Pointer, LandingPad, Side });
+mirror!(Test = arch::Test { Zero, NonZero, Equal, Unequal, Order });
 
-impl Table {
-    /// The compressed form. Equal tables give equal bytes.
-    pub fn packed(&self) -> &[u8] {
-        self.packed.0.get_or_init(|| packing::pack(&Columns::new(self)).into())
+impl Section for Graph {
+    type Owner = Table;
+    const NAME: &str = "graph";
+    const IMPORTANCE: Importance = Importance::Essential;
+
+    fn save(table: &Table) -> Self {
+        Self::new(table)
     }
 
-    /// Checks every index and invariant. `room` is the size left for unpacked data, in bytes.
-    pub(crate) fn unpack(bytes: &[u8], room: &mut u64) -> Result<Self, Malformed> {
-        let mut table = packing::unpack::<Columns>(bytes, room)?.into_table()?;
-        table.packed = PackedCache(OnceLock::from(Box::from(bytes)));
-        Ok(table)
-    }
-}
-
-impl Step {
-    /// Moves `at` to the index, if there is one.
-    fn to(index: Option<u32>, at: &mut u32) -> Self {
-        let distance = |index| i64::from(index) - i64::from(std::mem::replace(at, index));
-        Self(index.map(distance).map_or(0, |distance| distance + i64::from(distance >= 0)))
-    }
-
-    fn optional(self, at: &mut u32, limit: usize) -> Result<Option<u32>, Malformed> {
-        (self.0 != 0).then(|| self.follow(at, limit)).transpose()
-    }
-
-    fn follow(self, at: &mut u32, limit: usize) -> Result<u32, Malformed> {
-        let index = i64::from(*at).saturating_add(self.0 - i64::from(self.0 > 0));
-        require(self.0 != 0 && (0..limit as i64).contains(&index), "an index is out of range")?;
-        *at = index as u32;
-        Ok(*at)
+    fn load(self, table: &mut Table) -> Result<(), Malformed> {
+        *table = self.into_table()?;
+        Ok(())
     }
 }
 
-impl ListColumns {
-    fn push(&mut self, list: impl ExactSizeIterator<Item = Step>) {
-        self.lengths.push(list.len() as u32);
-        self.items.extend(list);
-    }
-
-    fn lists(&self, count: usize) -> Result<impl Iterator<Item = &[Step]>, Malformed> {
-        let total: u64 = self.lengths.iter().copied().map(u64::from).sum();
-        require(self.lengths.len() == count && total == self.items.len() as u64, UNEVEN)?;
-        let mut rest = &self.items[..];
-        Ok(self.lengths.iter().filter_map(move |&length| rest.split_off(..length as usize)))
-    }
-
-    fn near_blocks<T>(
-        &self,
-        count: usize,
-        item: impl Fn(Step, &mut u32) -> Result<T, Malformed>,
-    ) -> Result<Lists<T>, Malformed> {
-        let mut lists = Lists::default();
-        for (steps, block) in self.lists(count)?.zip(0..) {
-            lists.try_push(steps.iter().map(|&step| item(step, &mut { block })))?;
-        }
-        Ok(lists)
-    }
-}
-
-const UNEVEN: &str = "a table's columns differ in length";
-
-impl Columns {
+impl Graph {
     fn new(table: &Table) -> Self {
         let mut columns = Self { files: table.files.clone(), ..Self::default() };
         let (mut end, mut line) = (ElfAddress(0), 0);
@@ -129,10 +75,10 @@ impl Columns {
             columns.gaps.push(block.start - std::mem::replace(&mut end, block.end()));
             columns.sizes.push(block.size);
             columns.lasts.push(block.last);
-            columns.entrances.push(block.entrance);
+            columns.entrances.push(block.entrance.into());
             columns.exits.push(match block.exit {
                 Exit::Next => ExitKind::Next,
-                Exit::Branch(test) => ExitKind::Branch(test),
+                Exit::Branch(test) => ExitKind::Branch(test.into()),
                 Exit::Switch => ExitKind::Switch,
                 Exit::Call(Some(callee)) => {
                     columns.callees.push(callee.0);
@@ -220,7 +166,7 @@ impl Columns {
             require(fits, "a block has an impossible size")?;
             let (exit, ways) = match exits[index] {
                 ExitKind::Next => (Exit::Next, 1..=1),
-                ExitKind::Branch(test) => (Exit::Branch(test), 2..=2),
+                ExitKind::Branch(test) => (Exit::Branch(test.into()), 2..=2),
                 ExitKind::Switch => (Exit::Switch, 0..=usize::MAX),
                 ExitKind::KnownCall => {
                     let callee = callees.next().ok_or(Malformed::Invalid("a callee is missing"))?;
@@ -237,7 +183,7 @@ impl Columns {
                 start: ElfAddress(start),
                 size,
                 last: lasts[index],
-                entrance: entrances[index],
+                entrance: entrances[index].into(),
                 exit,
                 function: FunctionId(0),
                 line: block_lines[index].optional(&mut line, lines)?.map(LineId),

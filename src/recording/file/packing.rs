@@ -1,9 +1,7 @@
 //! Values to compressed bytes and back: postcard inside zstd.
 
-use std::sync::Arc;
-
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Serialize, Serializer};
 
 const LEVEL: i32 = 3;
 
@@ -14,7 +12,11 @@ pub enum Malformed {
     Invalid(&'static str),
     #[error("it unpacks to more than the limit")]
     TooLarge,
+    #[error("it cannot be understood without its section {0:?}")]
+    Unknown(String),
 }
+
+pub const CUT_SHORT: Malformed = Malformed::Invalid("it is cut short");
 
 pub fn require(holds: bool, problem: &'static str) -> Result<(), Malformed> {
     if holds { Ok(()) } else { Err(Malformed::Invalid(problem)) }
@@ -39,22 +41,18 @@ pub fn unpack<T: DeserializeOwned>(bytes: &[u8], room: &mut u64) -> Result<T, Ma
     postcard::from_bytes(&plain).map_err(|_| Malformed::Invalid("a part of it does not decode"))
 }
 
-/// Writes a hashed set or map in order, so that equal values give equal bytes, and fewer of them.
-pub fn in_order<T: Ord + Serialize, S: Serializer>(
-    items: impl IntoIterator<Item = T>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    let mut items = Vec::from_iter(items);
-    items.sort_unstable();
-    items.serialize(serializer)
+/// Appends the bytes after their length.
+pub fn put_part(out: &mut Vec<u8>, part: &[u8]) {
+    out.extend((part.len() as u32).to_le_bytes());
+    out.extend_from_slice(part);
 }
 
-pub fn shared_in_order<'a, C, S: Serializer>(
-    items: &'a Arc<C>,
-    serializer: S,
-) -> Result<S::Ok, S::Error>
-where
-    &'a C: IntoIterator<Item: Ord + Serialize>,
-{
-    in_order(&**items, serializer)
+/// Takes what `put_part` appended from the front of `bytes`.
+pub fn take_part<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8], Malformed> {
+    let size = take_u32(bytes).ok_or(CUT_SHORT)?;
+    bytes.split_off(..size as usize).ok_or(CUT_SHORT)
+}
+
+pub fn take_u32(bytes: &mut &[u8]) -> Option<u32> {
+    Some(u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?))
 }
