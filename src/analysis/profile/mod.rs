@@ -3,6 +3,7 @@
 //! Shares are by time, since samples may stand for different lengths of it. Each grouping and
 //! tree is worked out when first asked for.
 
+mod graph;
 mod hotspots;
 mod sites;
 mod stacks;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+pub use graph::CallEdge;
 pub use hotspots::{Grouping, Hotspot, Neighbours};
 pub use tree::{Call, CallTree};
 

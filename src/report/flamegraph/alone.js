@@ -6,6 +6,7 @@ const hint = statusLine.textContent;
 const flame = flameGraph(graph, (text) => (statusLine.textContent = text || hint));
 graph.addEventListener("mouseleave", () => (statusLine.textContent = hint));
 document.addEventListener("keydown", (event) => {
+  if (event.key === "n") flame.nextMatch();
   if (event.key !== "/") return;
   event.preventDefault();
   flame.search(prompt("Highlight the functions whose name holds:") ?? "");

@@ -9,6 +9,7 @@
  * @property {string} title
  * @property {string} name In lower case, for searching.
  * @property {string} label
+ * @property {number} functionId The same in all frames of one function. The root has none.
  * @property {number} first Its index. Its descendants follow, up to `last`.
  * @property {number} [last]
  * @property {Frame} [parent]
@@ -16,12 +17,13 @@
  */
 
 /**
- * Makes a flame graph zoom, by pointer and by keyboard. `say` shows a line of status.
- * Call `draw` once the graph is in the page.
+ * Makes a flame graph zoom, by pointer and by keyboard. `say` shows a line of status, and
+ * `onChoose` hears the function of each frame that is chosen. Call `draw` once the graph is in the page.
  * @param {SVGSVGElement} graph
  * @param {(text: string) => void} say
+ * @param {(functionId: number) => void} [onChoose]
  */
-function flameGraph(graph, say) {
+function flameGraph(graph, say, onChoose) {
   /** @type {Frame[]} */
   const path = [];
   const frames = Array.from(graph.querySelectorAll("svg"), (node, index) => {
@@ -30,8 +32,9 @@ function flameGraph(graph, say) {
     const title = node.firstChild.textContent;
     const name = title.slice(0, title.lastIndexOf(" (")).toLowerCase();
     const label = node.lastChild.textContent;
+    const functionId = Number(node.dataset.function);
     /** @type {Frame} */
-    const frame = { node, x, y, width, title, name, label, first: index, parent: path.at(-1), children: [] };
+    const frame = { node, x, y, width, title, name, label, functionId, first: index, parent: path.at(-1), children: [] };
     frame.parent?.children.push(frame);
     path.push(frame);
     for (const open of path) open.last = index;
@@ -43,6 +46,9 @@ function flameGraph(graph, say) {
   const holds = (outer, inner) => outer.first <= inner.first && inner.first <= outer.last;
   let zoomed = frames[0];
   let chosen = frames[0];
+  /** The outermost frames that were searched for, widest first. @type {Frame[]} */
+  let matches = [];
+  let visited = -1;
 
   // Outer namespaces go first, as the end of a name tells most.
   /** @type {(label: string, pixels: number) => string} */
@@ -79,18 +85,42 @@ function flameGraph(graph, say) {
     chosen = frame;
     chosen.node.classList.add("chosen");
     say(frame.title);
+    onChoose?.(frame.functionId);
   }
 
-  /** @param {string} text */
-  function search(text) {
-    let [share, countedTo] = [0, -1];
+  /**
+   * Marks the frames whose name holds the text, or only those of one function. Says if there are any.
+   * @param {string} text
+   * @param {number} [functionId]
+   */
+  function search(text, functionId) {
+    /** @param {Frame} frame */
+    const isMatch = (frame) =>
+      functionId === undefined ? text !== "" && frame.name.includes(text.toLowerCase()) : frame.functionId === functionId;
+    [matches, visited] = [[], -1];
     for (const frame of frames) {
-      const match = text !== "" && frame.name.includes(text.toLowerCase());
-      frame.node.classList.toggle("match", match);
-      if (match && frame.first > countedTo) [share, countedTo] = [share + frame.width, frame.last];
+      const isMarked = frame.node.classList.toggle("match", isMatch(frame));
+      if (isMarked && !(matches.length && holds(matches.at(-1), frame))) matches.push(frame);
     }
-    say(text ? `${share.toFixed(1)}% of the time is in or under "${text}"` : "");
+    matches.sort((a, b) => b.width - a.width);
+    const share = matches.reduce((sum, frame) => sum + frame.width, 0);
+    const found = `${share < 0.05 ? "<0.1" : share.toFixed(1)}% of the time is in or under “${text}”`;
+    const none = functionId === undefined ? `No frame matches “${text}”.` : `The frames of “${text}” are too narrow to be drawn.`;
+    say(text && (matches.length ? found : none));
+    return matches.length > 0;
   }
+
+  // Zooms in, as a match may be under a pixel wide.
+  function nextMatch() {
+    if (!matches.length) return;
+    visited = (visited + 1) % matches.length;
+    zoom(matches[visited]);
+    choose(matches[visited]);
+    say(`Match ${visited + 1} of ${matches.length}: ${chosen.title}`);
+    revealChosen();
+  }
+
+  const revealChosen = () => chosen.node.querySelector("rect").scrollIntoView({ block: "nearest" });
 
   /** @param {number} step */
   const sibling = (step) => chosen.parent?.children[chosen.parent.children.indexOf(chosen) + step];
@@ -107,7 +137,7 @@ function flameGraph(graph, say) {
     if (!chosen || !keys[event.key]) return;
     event.preventDefault();
     keys[event.key]();
-    chosen.node.querySelector("rect").scrollIntoView({ block: "nearest" });
+    revealChosen();
   });
   /** @param {Event} event */
   const frameAt = ({ target }) => byNode.get(/** @type {Node} */ (target).parentNode);
@@ -121,5 +151,5 @@ function flameGraph(graph, say) {
   const draw = () => graph.isConnected && zoom(zoomed);
   addEventListener("resize", draw);
   chosen?.node.classList.add("chosen");
-  return { draw, search, reset: keys.Escape };
+  return { draw, search, nextMatch, reset: keys.Escape };
 }

@@ -85,9 +85,12 @@ fn graph(
         let (name, share) = (report.profile.name(call), report.profile.share(call.total));
         let (x, y, width) = (100.0 * left, call.depth * ROW, 100.0 * share);
         // An inner `svg` clips its label, so no text need be measured.
-        write!(out, r#"<svg x="{x:.5}%" y="{y}" width="{width:.5}%" height="{}">"#, ROW - 1)?;
+        write!(out, r#"<svg x="{x:.5}%" y="{y}" width="{width:.5}%" height="{}""#, ROW - 1)?;
+        if let Some(function) = call.function {
+            write!(out, r#" data-function="{function}""#)?;
+        }
         let (share, samples) = (percent(share), counted(call.total.samples, "sample"));
-        write!(out, "<title>{}</title>", markup(&format!("{name} ({share}, {samples})")))?;
+        write!(out, "><title>{}</title>", markup(&format!("{name} ({share}, {samples})")))?;
         write!(out, r#"<rect width="100%" height="100%" fill="{}"/>"#, colour(report, call))?;
         writeln!(out, r#"<text x="4" y="13">{}</text></svg>"#, markup(&shorten(name, 60)))?;
     }

@@ -34,10 +34,11 @@ function fileTree() {
 
 function filesView() {
   const roots = fileTree();
-  const search = searchBox("Search files", { oninput: () => shown.draw() });
+  const search = searchBox("Search files", () => shown.draw());
+  // A line that is searched for is where its file opens.
+  const wanted = () => parsePlace(search.value.trim());
   /** @type {(node: FileRow) => boolean} */
-  const matches = (node) =>
-    node.file ? node.file.path.toLowerCase().includes(search.value.toLowerCase()) : node.children.some(matches);
+  const matches = (node) => (node.file ? matcher(wanted().path)(node.file) : node.children.some(matches));
   /** @type {(nodes: FileRow[], depth: number, compare: Compare<FileRow>) => FileRow[]} */
   const rows = (nodes, depth, compare) =>
     nodes.filter(matches).sort(compare).flatMap((node) => {
@@ -47,8 +48,8 @@ function filesView() {
 
   /** @param {FileRow} node */
   function name(node) {
-    const style = `margin-left:${1.1 * node.depth}rem`;
-    if (node.file) return html("a.file", { href: sourceLink(node.file.path), style, title: node.file.path }, node.name);
+    const style = `--depth:${node.depth}`;
+    if (node.file) return html("a.file", { href: sourceLink(node.file.path, wanted().line), style, title: node.file.path }, node.name);
     const toggle = () => {
       node.open = !node.open;
       shown.draw();
@@ -64,21 +65,21 @@ function filesView() {
   /** @param {FileRow} node */
   const lines = (node) => node.lines.total
     ? html("span.meter", {}, html("span", {}, percent(coveredShare(node.lines))), coverageBar(node.lines))
-    : html("span.muted", {}, "not in scope");
-  /** @type {(title: string, kind: (typeof FILE_KINDS)[number]) => Column<FileRow>} */
-  const counted = (title, kind) => ({
-    title, figure: true, width: 8.5,
+    : html("span.muted", { title: "Shown for its time, but not in scope" }, "not counted");
+  /** @type {(title: string, kind: (typeof FILE_KINDS)[number], drop?: number) => Column<FileRow>} */
+  const counted = (title, kind, drop) => ({
+    title, figure: true, width: 8.5, drop,
     key: (node) => coveredShare(node[kind]),
     cell: (node) => node[kind].total > 0 && fraction(node[kind]),
   });
   const shown = table([
     { title: "File", key: (node) => node.name, cell: name },
-    { ...counted("Covered", "lines"), width: 11, cell: lines },
-    { ...counted("Lines", "lines"), key: (node) => node.lines.total },
-    { title: "Not seen", figure: true, width: 6, key: unseen, cell: (node) => node.lines.total > 0 && grouped(unseen(node)) },
-    counted("Branches", "branches"),
-    counted("Functions", "functions"),
-    { title: "Time", figure: true, width: 8, key: (node) => node.self, cell: (node) => node.self > 0 && heatBar(node.self) },
-  ], (compare) => rows(roots, 0, compare), { sorted: 0, page: 1000 });
+    { ...counted("Covered", "lines"), width: 10, bar: true, cell: lines },
+    { ...counted("Lines", "lines", 3), key: (node) => node.lines.total },
+    { title: "Not seen", figure: true, width: 6, drop: 5, key: unseen, cell: (node) => node.lines.total > 0 && grouped(unseen(node)) },
+    counted("Branches", "branches", 1),
+    counted("Functions", "functions", 2),
+    { title: "Time", figure: true, width: 8, bar: true, drop: 4, key: (node) => node.self, cell: (node) => node.self > 0 && heatBar(node.self) },
+  ], (compare) => rows(roots, 0, compare), { sorted: 0, page: 1000, empty: () => noMatch("files", search.value) });
   return { node: card("Files", html("div.tools", {}, search), shown.node) };
 }

@@ -1,57 +1,81 @@
 // Where the time went: the table of hotspots, and the flame graph.
 
-const shortNames = new Map(report.short_names);
+const SELF = { title: "Self", hint: "Share of time in this code itself", figure: true };
+const TOTAL = { title: "Total", hint: "Share of time in this code and all that it calls", figure: true };
 
-/** @type {(hottest?: number) => Column<Hotspot>[]} */
+/** @type {(grouping: Grouping) => NamedHotspot[]} */
+const hotspotsBy = (grouping) => report.hotspots[grouping].map((spot) =>
+  ({ ...spot, name: spot.function, short: shortNames.get(spot.function), path: spot.file ?? spot.module }));
+
+/** @type {(hottest?: number) => Column<NamedHotspot>[]} */
 function hotspotColumns(hottest) {
-  /** @param {Hotspot} spot */
-  const place = (spot) => (spot.file ? `${baseName(spot.file)}:${spot.line}` : baseName(spot.module ?? ""));
-  /** @param {Hotspot} spot */
-  const link = (spot) => {
-    if (!fileIndexes.has(spot.file)) return html("span.muted", { title: spot.file ?? spot.module }, place(spot));
-    return html("a", { href: sourceLink(spot.file, spot.line), title: spot.file }, place(spot));
-  };
-  /** @param {Hotspot} spot */
-  const short = (spot) => shortNames.get(spot.function) ?? spot.function;
-  /** @param {Hotspot} spot */
-  const name = (spot) =>
-    html("code", { title: spot.function }, spot.address && html("span.muted", {}, `${spot.address} `), short(spot));
   return [
-    { title: "Self", figure: true, width: 9, key: (spot) => spot.self, cell: (spot) => heatBar(spot.self, hottest) },
-    { title: "Total", figure: true, width: 5, key: (spot) => spot.total, cell: (spot) => percent(spot.total) },
-    { title: "Function", key: (spot) => spot.function, cell: name },
-    { title: "Where", width: 16, key: place, cell: link },
-    { title: "Samples", figure: true, width: 6, key: (spot) => spot.self_samples, cell: (spot) => grouped(spot.self_samples) },
+    { ...SELF, width: 9, bar: true, key: (spot) => spot.self, cell: (spot) => heatBar(spot.self, hottest) },
+    { ...TOTAL, width: 5, drop: 2, key: (spot) => spot.total, cell: (spot) => percent(spot.total) },
+    { title: "Function", key: (spot) => spot.name, cell: nameLabel },
+    { title: "Where", width: 12, drop: 3, key: placeOrder, cell: placeLabel },
+    { title: "Samples", figure: true, width: 6, drop: 1, key: (spot) => spot.self_samples, cell: (spot) => grouped(spot.self_samples) },
   ];
 }
 
+// A line or a block is known by its place, so that column stays at any width.
+/** @type {(grouping: Grouping, hottest?: number) => Column<NamedHotspot>[]} */
+function columnsFor(grouping, hottest) {
+  const [own, total, name, place, samples] = hotspotColumns(hottest);
+  if (grouping === "function") return [own, total, name, place, samples];
+  /** @type {Column<NamedHotspot>} */
+  const address = { title: "Address", width: 7, drop: 3, key: (spot) => Number(spot.address ?? 0), cell: (spot) => spot.address };
+  return [own, total, name, { ...place, width: 9.5, drop: null }, grouping === "block" && address, samples].filter(Boolean);
+}
+
+/** @returns {View} */
 function hotspotsView() {
   const holder = html("div");
   /** @type {Table} */
   let shown;
-  const search = searchBox("Search hotspots", { oninput: () => shown.draw() });
+  const search = searchBox("Search hotspots", () => shown.draw());
   const kinds = choice(["function", "line", "block"], (kind) => {
-    const spots = report.hotspots[kind];
-    /** @param {Hotspot} spot */
-    const matches = (spot) =>
-      `${spot.function}\n${spot.file ?? spot.module ?? ""}`.toLowerCase().includes(search.value.toLowerCase());
-    shown = table(hotspotColumns(spots[0]?.self), (compare) => spots.filter(matches).sort(compare), { sorted: 0 });
+    const spots = hotspotsBy(kind);
+    function found() {
+      const matches = matcher(search.value);
+      // A line that is searched for finds its function too.
+      const lines = kind === "function" && parsePlace(search.value.trim()).line ? hotspotsBy("line") : [];
+      const owners = new Set(lines.filter(matches).map((line) => line.name));
+      return spots.filter((spot) => matches(spot) || owners.has(spot.name) || spot.address === search.value.trim());
+    }
+    const empty = () => noMatch("hotspots", search.value);
+    shown = table(columnsFor(kind, spots[0]?.self), (compare) => found().sort(compare), { sorted: 0, empty });
     holder.replaceChildren(shown.node);
   });
-  return { node: card("Hotspots", html("div.tools", {}, kinds, search), holder) };
+  const hint = "Self is time in the code itself, and total adds what it calls. A name leads to callers and callees.";
+  return { node: card("Hotspots", html("div.tools", {}, kinds, search), html("p.muted.small", {}, hint), holder) };
 }
 
+/** Its argument names a function, whose frames it marks. @returns {View} */
 function flameView() {
   const template = /** @type {HTMLTemplateElement} */ (document.getElementById("flame-graph"));
   const graph = document.importNode(/** @type {SVGSVGElement} */ (template.content.firstElementChild), true);
   const hint = "Click a frame to zoom. Code in scope is orange, and other code is blue.";
   const status = html("p.muted.status", { "aria-live": "polite" }, hint);
-  const flame = flameGraph(graph, (text) => (status.textContent = text || hint));
-  const search = searchBox("Highlight functions", { oninput: () => flame.search(search.value) });
-  const tools = html("div.tools", {}, html("button", { onclick: flame.reset }, "Reset zoom"), search);
-  const show = () => {
+  const chosen = html("div.tools.chosen-function");
+  /** @param {number} id */
+  function offerLinks(id) {
+    const own = functionData().functions[id];
+    refill(chosen, own && [nameLabel(own), html("a.button", { href: functionLink(own) }, "Callers and callees"), functionLinks(own)]);
+  }
+  const flame = flameGraph(graph, (text) => (status.textContent = text || hint), offerLinks);
+  const next = html("button", { onclick: flame.nextMatch, title: "n", disabled: true }, "Next match");
+  const search = searchBox("Highlight functions", () => next.toggleAttribute("disabled", !flame.search(search.value)), flame.nextMatch);
+  const tools = html("div.tools", {}, html("button", { onclick: flame.reset }, "Reset zoom"), next, search);
+  /** @param {string} argument */
+  function show(argument) {
     flame.draw();
     graph.focus({ preventScroll: true });
-  };
-  return { node: card("Flame graph", tools, status, graph), show };
+    if (!argument) return;
+    const own = findFunction(argument);
+    search.value = own.name;
+    next.toggleAttribute("disabled", !flame.search(own.name, own.id));
+    flame.nextMatch();
+  }
+  return { node: card("Flame graph", tools, html("div.flame-bar", {}, chosen, status), graph), keys: { n: flame.nextMatch }, show };
 }

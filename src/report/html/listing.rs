@@ -12,7 +12,7 @@ use crate::source::{Listing, Token};
 use crate::text::clean;
 
 #[derive(Default, Serialize)]
-pub struct Annotated<'a> {
+pub struct Annotated {
     warning: Option<String>,
     /// The lines, joined by newlines.
     text: Option<String>,
@@ -23,20 +23,18 @@ pub struct Annotated<'a> {
     statuses: String,
     /// The line of each decision, and a letter for each of its outcomes.
     decisions: Vec<(u32, String)>,
-    /// The line, name and status of each function.
-    functions: Vec<(u32, &'a str, char)>,
     /// A line, with its own and its total share of time.
     heat: Vec<(u32, f32, f32)>,
 }
 
-pub fn annotate<'a>(report: &Report<'a>, file: &Shown) -> Annotated<'a> {
+pub fn annotate(report: &Report, file: &Shown) -> Annotated {
     let source = report.paths.sources.read(file.path, &report.recording[file.module]);
     let mut annotated = Annotated { warning: source.warning(), ..Annotated::default() };
     if let Some(listing) = source.listing() {
         annotated.add_text(listing);
     }
     if let Some(coverage) = report.coverage.file(file.path) {
-        annotated.add_coverage(report, coverage);
+        annotated.add_coverage(coverage);
     }
     annotated.heat.extend(file.heat.iter().filter_map(|hotspot| {
         let [own, total] = [hotspot.own, hotspot.total].map(|time| report.profile.share(time));
@@ -45,7 +43,7 @@ pub fn annotate<'a>(report: &Report<'a>, file: &Shown) -> Annotated<'a> {
     annotated
 }
 
-impl<'a> Annotated<'a> {
+impl Annotated {
     fn add_text(&mut self, listing: &Listing) {
         let text = self.text.insert(String::new());
         for number in 1..=listing.line_count() {
@@ -62,19 +60,16 @@ impl<'a> Annotated<'a> {
         }
     }
 
-    fn add_coverage(&mut self, report: &Report<'a>, file: &FileCoverage) {
+    fn add_coverage(&mut self, file: &FileCoverage) {
         (self.lines, self.statuses) =
             file.lines.iter().map(|line| (line.number, letter(line.status))).unzip();
         self.decisions.extend(file.decisions.iter().map(|decision| {
             (decision.line, file.outcomes(decision).iter().copied().map(letter).collect())
         }));
-        self.functions.extend(report.coverage.functions_in(file).filter_map(|function| {
-            Some((function.place?.1, report.coverage.name(function), letter(function.status)))
-        }));
     }
 }
 
-fn letter(status: Status) -> char {
+pub fn letter(status: Status) -> char {
     match status {
         Status::Observed => 'o',
         Status::Inferred => 'i',

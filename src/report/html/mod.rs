@@ -1,5 +1,6 @@
 //! One page that works offline: the data as JSON, and a script that draws it.
 
+mod functions;
 mod listing;
 
 use std::collections::BTreeMap;
@@ -17,13 +18,19 @@ use crate::text::shorten;
 
 const BODY: &str = include_str!("body.html");
 const STYLE: &str = include_str!("page.css");
-const SCRIPTS: [&str; 7] = [
+const SCRIPTS: &[&str] = &[
     flamegraph::SCRIPT,
     include_str!("widgets.js"),
+    include_str!("names.js"),
+    include_str!("table.js"),
     include_str!("summary.js"),
     include_str!("hotspots.js"),
     include_str!("files.js"),
+    include_str!("functions.js"),
+    include_str!("listing.js"),
+    include_str!("pane.js"),
     include_str!("source.js"),
+    include_str!("router.js"),
     include_str!("main.js"),
 ];
 /// Nothing may be fetched, whatever a name or a source file holds.
@@ -56,6 +63,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     flamegraph::write_inline(report, out)?;
     writeln!(out, "</template>")?;
     out.write_all(embed("report", &overview(report, &files))?.as_bytes())?;
+    out.write_all(embed("function-list", &functions::list(report))?.as_bytes())?;
     // Each file is an element of its own, so that only those that are opened are parsed.
     let listings = (files.par_iter().enumerate())
         .map(|(index, file)| embed(&format!("file-{index}"), &listing::annotate(report, file)));
@@ -102,7 +110,6 @@ fn overview(report: &Report, files: &[Shown]) -> Value {
     let watches =
         summary::watches(report).map(|(run, watch)| summary::describe(report, run, watch));
     let names = profile.functions().iter().map(|function| &function.name);
-    let long = names.filter(|name| name.len() > NAME_WIDTH);
     let longest = recording.runs.iter().max_by_key(|run| run.duration);
     let threads = profile.threads().iter().take(HOTSPOT_LIMIT);
     json!({
@@ -113,7 +120,6 @@ fn overview(report: &Report, files: &[Shown]) -> Value {
         "caveats": caveats(recording),
         "totals": coverage.totals,
         "outlook": summary::no_coverage(report).map_or(coverage.outlook.to_string(), String::from),
-        "legend": summary::LEGEND,
         "health": summary::health(recording),
         "findings": findings(recording),
         "watches": Vec::from_iter(watches),
@@ -123,9 +129,13 @@ fn overview(report: &Report, files: &[Shown]) -> Value {
             "line": hotspots(Grouping::Line),
             "block": hotspots(Grouping::Block),
         },
-        "short_names": Vec::from_iter(long.map(|name| (name, shorten(name, NAME_WIDTH)))),
+        "short_names": Vec::from_iter(names.filter_map(|name| Some((name, short_name(name)?)))),
         "files": Value::from_iter(files),
     })
+}
+
+fn short_name(name: &str) -> Option<String> {
+    (name.len() > NAME_WIDTH).then(|| shorten(name, NAME_WIDTH))
 }
 
 /// JSON in an element. Without a `<` in it, nothing can end the element early.

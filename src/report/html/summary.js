@@ -3,23 +3,42 @@
 const KINDS = /** @type {Kind[]} */ (["lines", "blocks", "branches", "functions"])
   .filter((kind) => report.totals[kind].total);
 
+/** @type {Partial<Record<Kind, string>>} */
+const KIND_HINTS = {
+  blocks: "Stretches of machine code with no jump into or out of their middle",
+  branches: "The outcomes of conditional jumps and switches",
+};
+/** Where to find what was not seen. @type {Partial<Record<Kind, string>>} */
+const UNSEEN_LINKS = { lines: "#files", functions: "#functions/not seen" };
+
+/** @type {(key: string, label: Child, value: Child) => HTMLElement} */
+const keyed = (key, label, value) => html(`div.${key}`, {}, html("dt", {}, html(`span.key.${key}`), label), html("dd", {}, value));
+
+// Three parts add up to the whole. The estimate is a part of the last.
 /** @param {Kind} kind */
 function gauge(kind) {
   const counts = report.totals[kind];
+  /** @param {number} estimate */
+  const unproven = (estimate) => grouped(beyondProof(estimate, counts));
   const { value, low, high } = counts.estimate ?? {};
-  /** @type {(key: string, label: string, figure: Child) => Child} */
-  const row = (key, label, figure) => [html("dt", {}, html(`span.key.${key}`), label), html("dd", {}, figure)];
-  const estimate = counts.estimate
-    ? [grouped(value), html("span.muted", { title: "95% interval" }, ` (${grouped(low)}–${grouped(high)})`)]
-    : html("span.muted", {}, "none");
+  const interval = counts.estimate && html("span.muted", { title: "95% interval" }, ` (${unproven(low)}–${unproven(high)})`);
+  const unseen = UNSEEN_LINKS[kind] ? html("a", { href: UNSEEN_LINKS[kind] }, "not seen") : "not seen";
   return html("section.card.gauge", {},
-    html("h2", {}, kind),
+    html("h2", { title: KIND_HINTS[kind] }, `${kind} covered`),
     html("p", {}, html("strong", {}, percent(coveredShare(counts))), html("span.muted", {}, fraction(counts))),
     coverageBar(counts),
     html("dl", {},
-      row("observed", "observed", grouped(counts.observed)),
-      row("inferred", "inferred", grouped(counts.inferred)),
-      row("estimated", "estimate", estimate)));
+      keyed("observed", "observed", grouped(counts.observed)),
+      keyed("inferred", "inferred", grouped(counts.inferred)),
+      keyed("unseen", unseen, grouped(counts.total - covered(counts))),
+      counts.estimate && keyed("estimated", "of which likely ran", [`≈ ${unproven(value)}`, interval])));
+}
+
+function glossary() {
+  const estimate = "An estimate, with its 95% interval. It never counts as covered.";
+  return html("dl.glossary.small", {},
+    Object.values(EVIDENCE).map(({ name, label, meaning }) => keyed(name, label, meaning)),
+    KINDS.some((kind) => report.totals[kind].estimate) && keyed("estimated", "likely ran", estimate));
 }
 
 // Steps of 1, 2 or 5 times a power of ten, from 0 to at least `top`.
@@ -74,7 +93,8 @@ function historyCard() {
   const holder = html("div");
   const kinds = choice(KINDS, (kind) => holder.replaceChildren(historyChart(kind)));
   const notes = [
-    progress().at(-1).totals.blocks.estimate && "Dashed: the estimate, with its 95% interval.",
+    "Filled: observed and inferred code.",
+    progress().at(-1).totals.blocks.estimate && "Dashed: the estimate of all that ran, with its 95% interval.",
     report.runs > 1 && `This is the longest of ${grouped(report.runs)} runs.`,
     !inSameScope() && "Counted in the scope of that run.",
   ];
@@ -84,11 +104,12 @@ function historyCard() {
 function hottestCard() {
   const holder = html("div");
   const kinds = choice(["function", "line"], (kind) => {
-    const hottest = report.hotspots[kind].filter((spot) => spot.self > 0).slice(0, 8);
-    /** @type {(column: Column<Hotspot>) => Column<Hotspot>} */
+    const hottest = hotspotsBy(kind).filter((spot) => spot.self > 0).slice(0, 8);
+    /** @type {(column: Column<NamedHotspot>) => Column<NamedHotspot>} */
     const unsorted = (column) => ({ ...column, key: null });
-    const [own, , name, place] = hotspotColumns(hottest[0]?.self).map(unsorted);
-    holder.replaceChildren(table([own, name, { ...place, width: 11 }], () => hottest).node);
+    const [own, , name, place] = columnsFor(kind, hottest[0]?.self).map(unsorted);
+    const columns = [{ ...own, width: 7.5 }, name, { ...place, width: 9.5 }];
+    holder.replaceChildren(table(columns, () => hottest, { empty: () => "There are no samples." }).node);
   });
   return card("Hottest code", kinds, holder, html("a.small", { href: "#hotspots" }, "All hotspots"));
 }
@@ -96,9 +117,9 @@ function hottestCard() {
 function threadsCard() {
   /** @type {Column<Thread>[]} */
   const columns = [
-    { title: "Share", figure: true, width: 9, cell: (thread) => heatBar(thread.share) },
+    { title: "Share", figure: true, width: 9, bar: true, cell: (thread) => heatBar(thread.share) },
     { title: "Name", cell: (thread) => thread.name },
-    { title: "Thread id", figure: true, width: 7, cell: (thread) => String(thread.tid || "many") },
+    { title: "Thread id", figure: true, width: 6, cell: (thread) => String(thread.tid || "many") },
   ];
   return card("Threads", null, table(columns, () => report.threads, { page: 6 }).node);
 }
@@ -110,8 +131,8 @@ function summaryView() {
   const finding = ({ problem, remedy }) => html("p.warning", {}, problem, html("span.muted", {}, `Fix: ${remedy}`));
   const node = html("div.stack", {},
     report.caveats.map((caveat) => html("p.warning", {}, caveat)),
-    KINDS.length > 0 && html("div.gauges", {}, KINDS.map(gauge)),
-    html("p", {}, html("strong", {}, report.outlook), " ", html("span.muted", {}, report.legend)),
+    KINDS.length > 0 && [html("div.gauges", {}, KINDS.map(gauge)), glossary()],
+    html("p", {}, html("strong", {}, report.outlook)),
     report.watches.length > 0 && card("Watches", null, report.watches.map(watch)),
     html("div.halves", {},
       historyCard(),

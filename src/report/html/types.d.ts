@@ -1,6 +1,6 @@
 // Types for checking the scripts. This file is no part of the page.
 
-// The data that mod.rs and listing.rs embed, as far as the scripts read it.
+// The data that the Rust files beside this one embed, as far as the scripts read it.
 
 type Kind = "lines" | "blocks" | "branches" | "functions";
 type Totals = Record<Kind, Counts>;
@@ -44,7 +44,6 @@ interface Overview {
   caveats: string[];
   totals: Totals;
   outlook: string;
-  legend: string;
   health: string;
   findings: { problem: string; remedy: string }[];
   watches: [sentence: string, details: string[]][];
@@ -61,8 +60,13 @@ interface Annotated {
   lines: number[];
   statuses: string;
   decisions: [line: number, outcomes: string][];
-  functions: [line: number, name: string, status: string][];
   heat: [line: number, own: number, total: number][];
+}
+
+interface EmbeddedFunctions {
+  list: (Omit<Func, "id" | "path" | "self" | "total"> & { path: number | null })[];
+  paths: string[];
+  calls: [caller: number, callee: number, share: number][];
 }
 
 // What the scripts pass to each other.
@@ -73,13 +77,56 @@ type Compare<Row> = (a: Row, b: Row) => number;
 type Listener = (event: KeyboardEvent & { target: HTMLInputElement }) => void;
 type Attributes = Record<string, string | number | boolean | null | undefined | Listener>;
 
+/** A source file and a line, or a module. */
+interface Place {
+  path?: string | null;
+  line?: number | null;
+}
+
+interface Named extends Place {
+  name: string;
+  /** Only if the name is long. */
+  short?: string;
+}
+
+type NamedHotspot = Hotspot & Named;
+
+interface Func extends Named {
+  id: number;
+  self: number;
+  total: number;
+  hottest_line?: number | null;
+  /** Only if it counts for coverage, as do `lines`. */
+  status?: string;
+  lines?: [covered: number, total: number];
+}
+
+interface Neighbour {
+  other: Func;
+  share: number;
+}
+
+interface Evidence {
+  /** Its class in the style sheet. */
+  name: string;
+  glyph: string;
+  label: string;
+  meaning: string;
+  isCovered: boolean;
+}
+
 interface Column<Row> {
   title: string;
+  hint?: string;
   cell: (row: Row) => Child;
   key?: ((row: Row) => string | number) | null;
   figure?: boolean;
   /** In rem. */
   width?: number;
+  /** It has a bar, which a narrow table leaves out. */
+  bar?: boolean;
+  /** If set, the column goes when room is short, the lowest number first. */
+  drop?: number | null;
 }
 
 interface Table {
@@ -90,7 +137,16 @@ interface Table {
 interface View {
   node: HTMLElement;
   keys?: Keys;
-  show?: (line: number) => void;
+  /** Called once it is in the page, with what follows its name in the address. */
+  show?: (argument: string) => void;
+  /** Gives a function that returns to the reader's present place. */
+  bookmark?: () => () => void;
+}
+
+interface Route {
+  view: View;
+  tab?: string;
+  argument?: string;
 }
 
 /** A file or a directory. Its children are a map while the tree is built, and a list after. */

@@ -6,6 +6,25 @@ const embedded = (id) => JSON.parse(document.getElementById(id).textContent);
 const report = embedded("report");
 const fileIndexes = new Map(report.files.map((file, index) => [file.path, index]));
 
+/** What is known of a piece of code, by the letter that the data has for it. @type {Record<string, Evidence>} */
+const EVIDENCE = {
+  o: { name: "observed", glyph: "●", label: "observed", isCovered: true, meaning: "Proven to have run: a sample, a stack or a probe was in it." },
+  i: { name: "inferred", glyph: "◐", label: "inferred", isCovered: true, meaning: "Proven too: observed code cannot have run without it." },
+  n: { name: "unseen", glyph: "○", label: "not seen", isCovered: false, meaning: "No proof either way. It may have run." },
+};
+
+/** @type {<Value>(compute: () => Value) => () => Value} */
+function once(compute) {
+  /** @type {ReturnType<typeof compute>} */
+  let value;
+  return () => (value ??= compute());
+}
+
+/** @param {string} link */
+function navigate(link) {
+  location.hash = link;
+}
+
 /**
  * An attribute that starts with "on" is a listener; one that is null or false is left out.
  * @template {Element} Filled
@@ -21,6 +40,12 @@ function fill(node, attributes, children) {
   const flat = /** @type {(Node | string)[]} */ (/** @type {unknown[]} */ (children).flat(Infinity));
   for (const child of flat) if (child) node.append(child);
   return node;
+}
+
+/** @type {(node: Element, content: Child) => void} */
+function refill(node, content) {
+  node.replaceChildren();
+  fill(node, {}, [content]);
 }
 
 /**
@@ -63,11 +88,11 @@ function percent(share) {
   return `${(100 * (share < 1 ? Math.min(share, 0.999) : share)).toFixed(1)}%`;
 }
 
-/** @type {(path: string, line?: number) => string} */
-function sourceLink(path, line) {
-  const escaped = encodeURIComponent(path).replaceAll("%2F", "/");
-  return `#source/${escaped}${line ? `:${line}` : ""}`;
-}
+/** @param {string} status */
+const glyphOf = (status) => html(`span.glyph.${EVIDENCE[status].name}`, {}, EVIDENCE[status].glyph);
+
+/** Short statements in a row. @param {...Child} items */
+const facts = (...items) => html("p.facts", {}, items.filter(Boolean).map((item) => html("span", {}, item)));
 
 /**
  * @param {string} title
@@ -78,9 +103,26 @@ function card(title, extra, ...content) {
   return html("section.card", {}, html("div.card-head", {}, html("h2", {}, title), extra), content);
 }
 
-/** @type {(label: string, listeners: Record<string, Listener>) => HTMLInputElement} */
-function searchBox(label, listeners) {
-  const box = html("input", { type: "search", placeholder: `${label}  ( / )`, "aria-label": label, ...listeners });
+// Moves the focus from a search box to what it searches.
+function leaveSearch() {
+  /** @type {HTMLElement} */
+  const content = document.querySelector("main :is([tabindex='0'], tbody a, .nothing a)") ?? document.querySelector("main th button");
+  content?.focus({ preventScroll: true });
+}
+
+/** Esc clears it, which `changed` hears of as of any edit. @type {(label: string, changed: () => void, entered?: () => void) => HTMLInputElement} */
+function searchBox(label, changed, entered = leaveSearch) {
+  /** @type {Listener} */
+  const onkeydown = (event) => {
+    if (event.key !== "Enter" && event.key !== "Escape") return;
+    event.preventDefault();
+    event.stopPropagation();
+    if (event.key === "Enter") return entered();
+    event.target.value = "";
+    changed();
+    leaveSearch();
+  };
+  const box = html("input", { type: "search", placeholder: `${label}  ( / )`, "aria-label": label, oninput: changed, onkeydown });
   return /** @type {HTMLInputElement} */ (box);
 }
 
@@ -98,15 +140,17 @@ function choice(labels, pick) {
   };
   const buttons = labels.map((label) => html("button", { onclick: () => press(label) }, label));
   if (labels.length) press(labels[0]);
-  return html("div.choice", {}, buttons);
+  return Object.assign(html("div.choice", {}, buttons), { press });
 }
 
-// Observed, inferred and estimated code, side by side.
+/** How much of an estimate lies beyond what is proven. @type {(estimate: number, counts: Counts) => number} */
+const beyondProof = (estimate, counts) => Math.max(estimate - covered(counts), 0);
+
+// Observed and inferred code, then the part of the rest that probably ran.
 /** @param {Counts} counts */
 function coverageBar(counts) {
-  const unseen = counts.estimate ? counts.estimate.value - covered(counts) : 0;
-  const parts = { observed: counts.observed, inferred: counts.inferred, estimated: unseen };
-  const title = Object.entries(parts).map(([kind, count]) => `${grouped(count)} ${kind}`).join(", ");
+  const parts = { observed: counts.observed, inferred: counts.inferred, estimated: beyondProof(counts.estimate?.value ?? 0, counts) };
+  const title = `${grouped(counts.observed)} observed, ${grouped(counts.inferred)} inferred, ${grouped(counts.total - covered(counts))} not seen`;
   /** @param {[string, number]} part */
   const part = ([kind, count]) => html(`span.${kind}`, { style: `width:${(100 * count) / (counts.total || 1)}%` });
   return html("span.bar", { title, role: "img", "aria-label": title }, Object.entries(parts).map(part));
@@ -116,49 +160,4 @@ function coverageBar(counts) {
 function heatBar(share, of = 1) {
   const bar = html("span.bar", {}, html("span.heat", { style: `width:${(100 * share) / (of || 1)}%` }));
   return html("span.meter", {}, html("span", {}, percent(share)), bar);
-}
-
-/**
- * A table that sorts by any column with a `key`, and shows a page of rows at a time.
- * `rows(compare)` gives the rows in order.
- * @template Row
- * @param {Column<Row>[]} columns
- * @param {(compare: Compare<Row>) => Row[]} rows
- * @param {{ sorted?: number | null, page?: number }} options
- * @returns {Table}
- */
-function table(columns, rows, { sorted = null, page = 300 } = {}) {
-  let [column, descending, limit] = [columns[sorted], columns[sorted]?.figure, page];
-  const body = html("tbody");
-  const more = html("button.more", { onclick: () => ((limit += 5 * page), draw()) });
-  const headings = columns.map((own) => {
-    const sort = () => {
-      [column, descending] = [own, own === column ? !descending : own.figure];
-      draw();
-    };
-    const title = own.key ? html("button", { onclick: sort }, own.title) : own.title;
-    return html("th", { scope: "col", class: own.figure && "figure", style: own.width && `width:${own.width}rem` }, title);
-  });
-
-  /** @type {Compare<Row>} */
-  function compare(a, b) {
-    const [x, y] = [column?.key(a), column?.key(b)];
-    return (Number(x > y) - Number(x < y)) * (descending ? -1 : 1);
-  }
-
-  function draw() {
-    const all = rows(compare);
-    /** @param {Row} row */
-    const cells = (row) => columns.map((own) => html("td", { class: own.figure && "figure" }, own.cell(row)));
-    body.replaceChildren(...all.slice(0, limit).map((row) => html("tr", {}, cells(row))));
-    if (!all.length) body.append(html("tr", {}, html("td.muted", { colspan: columns.length }, "Nothing to show.")));
-    more.hidden = all.length <= limit;
-    more.textContent = `Show more (${grouped(all.length - limit)} left)`;
-    const order = descending ? "descending" : "ascending";
-    headings.forEach((heading, at) => heading.setAttribute("aria-sort", columns[at] === column ? order : "none"));
-  }
-
-  draw();
-  const node = html("div.table", {}, html("table", {}, html("thead", {}, html("tr", {}, headings)), body), more);
-  return { node, draw };
 }

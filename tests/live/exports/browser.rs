@@ -68,6 +68,44 @@ impl Browser {
         text.as_str().unwrap().into()
     }
 
+    /// The text of every element that matches the selector.
+    #[track_caller]
+    pub fn texts(&mut self, selector: &str) -> Vec<String> {
+        let all = format!("[...document.querySelectorAll({})]", json!(selector));
+        serde_json::from_value(self.eval(&format!("{all}.map(it => it.textContent)"))).unwrap()
+    }
+
+    /// Runs a script, and waits for the page to act on what it did.
+    #[track_caller]
+    pub fn act(&mut self, script: &str) {
+        self.eval(script);
+        self.settle();
+    }
+
+    /// Goes back one step within the page.
+    pub fn back(&mut self) {
+        self.act(
+            "new Promise(done => {
+                addEventListener('hashchange', () => done(), { once: true });
+                history.back();
+            })",
+        );
+    }
+
+    /// Types over what the search box holds.
+    pub fn search(&mut self, text: &str) {
+        self.eval("{ const box = document.querySelector('input'); box.focus(); box.select() }");
+        self.call("Input.insertText", json!({ "text": text }));
+        self.settle();
+    }
+
+    pub fn resize(&mut self, width: u32) {
+        let size =
+            json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false });
+        self.call("Emulation.setDeviceMetricsOverride", size);
+        self.settle();
+    }
+
     /// Clicks with the pointer on the first match of the selector whose text holds `text`.
     #[track_caller]
     pub fn click(&mut self, selector: &str, text: &str) {
@@ -118,7 +156,15 @@ impl Browser {
 
     /// Waits for the page to act on an input and draw the result.
     fn settle(&mut self) {
-        self.eval("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))");
+        // A change of address is announced in a task, which frames may overtake. The page gives
+        // each step of the history a state once it has drawn it.
+        self.eval(
+            "(async () => {
+                const frame = () => new Promise(requestAnimationFrame);
+                do await frame(); while (document.querySelector('main') && history.state === null);
+                await frame();
+            })()",
+        );
     }
 
     fn call(&mut self, method: &str, parameters: Value) -> Value {

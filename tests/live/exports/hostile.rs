@@ -90,13 +90,19 @@ fn in_html_svg_and_xml() {
     let mut browser = Browser::start(&sandbox);
     browser.open(&export(&sandbox, fixture(&sandbox), Format::Html), "");
     assert_eq!(browser.text("h1"), format!("{SHOWN} (pid 4242)"));
-    for view in ["1", "2", "3", "4"] {
+    for view in ["1", "2", "3", "5", "4"] {
         browser.press(&[view]);
         assert!(browser.text("main").contains("<script>alert(1)"), "view {view}");
         assert_eq!(browser.eval("document.querySelectorAll('img, main script').length"), 0);
     }
     browser.click("tbody a", "script");
     assert_eq!(browser.text(".line.observed code"), CODE);
+    browser.click(".listing .observed code", "script");
+    browser.click(".context .name", "script");
+    assert!(browser.text("main h2").contains("<script>alert(1)"));
+    browser.click("a.button", "Flame graph");
+    assert!(browser.text(".status").starts_with("Match 1 of 1"));
+    assert_eq!(browser.eval("document.querySelectorAll('img, main script').length"), 0);
 
     // A share can hold markup too.
     let tiny = fixture(&sandbox).samples("other", &[(NAME, 1)], 9_900).samples(

@@ -4,6 +4,7 @@ mod browser;
 mod hostile;
 mod page;
 mod readers;
+mod reading;
 
 use std::fs::File;
 use std::path::PathBuf;

@@ -4,7 +4,6 @@ use std::fs;
 
 use sampcov::recording::fixture::{Code, Fixture};
 use sampcov::report::Format;
-use serde_json::json;
 
 use super::browser::Browser;
 use super::{export, have};
@@ -61,9 +60,7 @@ fn a_reader_gets_from_the_summary_to_a_line_and_zooms_the_flame_graph() {
     assert_eq!(browser.text(".current .number"), line);
 
     browser.press(&["2", "/", "k", "s", "u", "m"]);
-    let names =
-        browser.eval("[...document.querySelectorAll('tbody code')].map(it => it.textContent)");
-    assert_eq!(names, json!(["checksum"]));
+    assert_eq!(browser.texts("tbody code"), ["checksum"]);
     browser.click("nav a", "Flame graph");
     zooms(&mut browser, "checksum");
     browser.open(&sandbox.path("out.svg"), "");

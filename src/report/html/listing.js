@@ -1,0 +1,66 @@
+// One file's text, with heat, evidence and branches, as rows.
+
+class Listing {
+  /** @param {SourceFile} file */
+  constructor(file) {
+    /** @type {Annotated} */
+    const data = embedded(`file-${fileIndexes.get(file.path)}`);
+    this.path = file.path;
+    this.warning = data.warning;
+    this.functions = functionData().functions.filter((own) => own.path === file.path && own.line);
+    this.text = data.text?.split("\n") ?? [];
+    this.tokens = data.tokens.split(",");
+    /** @type {Map<number, string>} */
+    this.status = new Map();
+    data.lines.forEach((line, at) => this.status.set(line, data.statuses[at]));
+    this.heat = new Map(data.heat.map(([line, own, total]) => [line, { own, total }]));
+    this.hottest = data.heat[0]?.[0];
+    this.mostHeat = data.heat[0]?.[1];
+    this.decisions = Map.groupBy(data.decisions, ([line]) => line);
+    this.unseen = data.lines.filter((_, at) => data.statuses[at] === "n" && data.statuses[at - 1] !== "n");
+    // Lines that the text lacks are shown only if something is known of them.
+    const beyond = new Set(data.lines.concat([...this.heat.keys()]).filter((line) => line > this.text.length));
+    this.numbers = this.text.map((_, at) => at + 1).concat([...beyond].sort((a, b) => a - b));
+  }
+
+  // Closures nest, and only starts are known, so a function's hottest line is asked for first.
+  /** @param {number} line */
+  functionAt(line) {
+    const [nearest] = functionsAt(this.functions, line);
+    return nearest?.line === line ? nearest : (this.functions.find((own) => own.hottest_line === line) ?? nearest);
+  }
+
+  /** @param {number} line */
+  row(line) {
+    const evidence = EVIDENCE[this.status.get(line)];
+    const heat = this.heat.get(line);
+    const warmth = heat?.own && `--warmth:${Math.round(10 + 42 * Math.sqrt(heat.own / this.mostHeat))}%`;
+    return html("div.line", { class: evidence?.name, "data-line": line },
+      html("span.own", { style: warmth || null }, heat?.own > 0 && percent(heat.own)),
+      html("span.total", {}, heat && percent(heat.total)),
+      html("a.number", { href: sourceLink(this.path, line), tabindex: -1 }, String(line)),
+      html("span.mark", { title: evidence && `${evidence.label}: ${evidence.meaning}` }, evidence?.glyph),
+      html("code", {}, this.code(line)),
+      this.branches(line));
+  }
+
+  /** @param {number} line */
+  code(line) {
+    let end = 0;
+    return Array.from((this.tokens[line - 1] ?? "").matchAll(/(\D)(\d+)/g), ([, kind, length]) => {
+      const piece = this.text[line - 1].slice(end, (end += Number(length)));
+      return kind === "p" ? piece : html(`span.token-${kind}`, {}, piece);
+    });
+  }
+
+  // A chip for each decision, with a mark for each way out of it; or a count, if there are many.
+  /** @param {number} line */
+  branches(line) {
+    const decisions = this.decisions.get(line)?.map(([, outcomes]) => [...outcomes]) ?? [];
+    return (decisions.length > 6 ? [decisions.flat()] : decisions).map((ways) => {
+      const taken = ways.filter((way) => EVIDENCE[way].isCovered).length;
+      const title = `${taken} of ${ways.length} branch outcomes covered`;
+      return html("span.decision", { title }, ways.length > 8 ? `${taken}/${ways.length}` : ways.map(glyphOf));
+    });
+  }
+}
