@@ -17,7 +17,10 @@ class Listing {
     this.hottest = data.heat[0]?.[0];
     this.mostHeat = data.heat[0]?.[1];
     this.decisions = Map.groupBy(data.decisions, ([line]) => line);
-    this.unseen = data.lines.filter((_, at) => data.statuses[at] === "n" && data.statuses[at - 1] !== "n");
+    this.unseen = data.lines.filter((_, at) => data.statuses[at] === "n");
+    // A stretch of lines that were not seen ends at covered code, and at the next function.
+    const starts = new Set(this.functions.map((own) => own.line));
+    this.stretches = data.lines.filter((line, at) => data.statuses[at] === "n" && (data.statuses[at - 1] !== "n" || starts.has(line)));
     // Lines that the text lacks are shown only if something is known of them.
     const beyond = new Set(data.lines.concat([...this.heat.keys()]).filter((line) => line > this.text.length));
     this.numbers = this.text.map((_, at) => at + 1).concat([...beyond].sort((a, b) => a - b));

@@ -4,7 +4,7 @@
 function sourceView(file) {
   const listing = new Listing(file);
   const pane = new Pane(listing);
-  const { numbers, unseen } = listing;
+  const { numbers, unseen, stretches } = listing;
   const notice = html("span.notice", { role: "status" });
   const context = html("span.context");
   const currentFunction = () => listing.functionAt(Math.ceil(pane.position()));
@@ -72,8 +72,8 @@ function sourceView(file) {
   const keys = {
     H: hottestOfFunction,
     F: () => jump(listing.hottest),
-    n: () => go(following(unseen)),
-    N: () => go(preceding(unseen)),
+    n: () => go(following(pane.shows(pane.current) ? stretches : unseen)),
+    N: () => go(preceding(stretches)),
     j: () => go(following(numbers)),
     k: () => go(preceding(numbers)),
   };
