@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sampcov::analysis::Analysis;
 use sampcov::analysis::diff::{Diff, FileChange, FunctionChange, Pair};
 use sampcov::binary::DebugSearch;
-use sampcov::recording::{Choice, Counts, Recording};
+use sampcov::recording::{Choice, Counts, Criterion, Recording, Totals};
 use sampcov::scope::Scope;
 use sampcov::text::{clean, shorten};
 
@@ -46,12 +46,12 @@ pub fn diff(args: args::Diff) -> Result<(), Error> {
 fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     let Pair { old, new } = diff.totals;
     writeln!(out, "{:<12}{:>20}{:>20}{:>9}", "Covered", "old", "new", "change")?;
-    for (unit, old, new) in [
-        ("lines", old.lines, new.lines),
-        ("blocks", old.blocks, new.blocks),
-        ("branches", old.branches, new.branches),
-        ("functions", old.functions, new.functions),
-    ] {
+    for &criterion in Criterion::ALL {
+        let is_shown = |totals: &Totals| totals.iter().any(|(shown, _)| shown == criterion);
+        if !is_shown(&old) && !is_shown(&new) {
+            continue;
+        }
+        let (unit, old, new) = (criterion.name(), old[criterion], new[criterion]);
         let change = i64::from(new.covered()) - i64::from(old.covered());
         writeln!(out, "  {unit:<10}{:>20}{:>20}{change:>+9}", part(Some(old)), part(Some(new)))?;
     }

@@ -1,5 +1,6 @@
 //! Raw evidence about a program. All that is inferred from it is derived, never stored.
 
+mod criteria;
 mod error;
 mod file;
 #[doc(hidden)]
@@ -15,14 +16,15 @@ mod trial;
 
 use rustc_hash::FxBuildHasher;
 
+pub use criteria::{Counts, Criterion, Estimate, PerCriterion, Shown, Totals};
 pub use error::Error;
 pub use health::{Health, Percentiles};
 pub use module::{Fact, Module};
 pub use output::Output;
 pub use places::Places;
 pub use run::{
-    Backend, Clock, Counts, Discovery, Estimate, Progress, Run, SampleKey, Samples, Thread,
-    ThreadId, ThreadState, Totals, Watch, WatchHit, Weight,
+    Backend, Clock, Discovery, Progress, Run, SampleKey, Samples, Thread, ThreadId, ThreadState,
+    Watch, WatchHit, Weight,
 };
 pub use stacks::{Frame, FrameId, ModuleIndex, StackId, Stacks};
 pub use trial::{BranchCondition, Features, Goal, Origin, Shape, Trial};

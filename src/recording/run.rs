@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::{Health, ModuleIndex, StackId};
+use super::{Health, ModuleIndex, StackId, Totals};
 use crate::cfg::BlockId;
 
 #[derive(Clone, Debug)]
@@ -123,37 +123,6 @@ impl AddAssign for Weight {
 pub struct Progress {
     pub elapsed: Duration,
     pub totals: Totals,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Totals {
-    pub blocks: Counts,
-    pub lines: Counts,
-    pub branches: Counts,
-    pub functions: Counts,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Counts {
-    pub total: u32,
-    pub observed: u32,
-    pub inferred: u32,
-    /// `None` while there is too little evidence.
-    pub estimate: Option<Estimate>,
-}
-
-impl Counts {
-    pub fn covered(&self) -> u32 {
-        self.observed.saturating_add(self.inferred)
-    }
-}
-
-/// Covered code plus what ran unseen during the recording, with a 95% interval.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Estimate {
-    pub value: u32,
-    pub low: u32,
-    pub high: u32,
 }
 
 #[derive(Clone, Copy, Debug)]

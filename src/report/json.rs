@@ -136,17 +136,17 @@ fn module(report: &Report, covered: &ModuleCoverage) -> Value {
         ModuleId::Build(id) => (Some(id), None),
         ModuleId::Content(hash) => (None, Some(hash)),
     };
-    let Totals { blocks, lines, branches, functions } = covered.totals;
-    json!({
+    let mut fields = json!({
         "path": module.path,
+        "architecture": module.architecture,
         "build_id": build_id,
         "content_hash": content_hash,
         "has_lines": module.has_lines,
-        "blocks": blocks,
-        "lines": lines,
-        "branches": branches,
-        "functions": functions,
-    })
+    });
+    for (criterion, counts) in covered.totals.iter() {
+        fields[criterion.name()] = json!(counts);
+    }
+    fields
 }
 
 pub fn thread(report: &Report, time: &ThreadTime) -> Value {

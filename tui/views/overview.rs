@@ -8,7 +8,7 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
 use sampcov::analysis::profile::{Grouping, Spot};
 use sampcov::cfg::LineId;
-use sampcov::recording::{Counts, Discovery, Run, Watch};
+use sampcov::recording::{Counts, Criterion, Discovery, Run, Watch};
 use sampcov::text::figures::grouped;
 use sampcov::text::{file_name, keep_start, shorten, shorten_path};
 
@@ -35,7 +35,8 @@ impl View for Overview {
     fn draw(&mut self, &Context { picture, .. }: &Context, area: Rect, buffer: &mut Buffer) {
         let watches = picture.run().map_or(0, |run| run.watches.len().min(WATCHES)) as u16;
         let gap = u16::from(area.height > 24);
-        let rows = [Length(6), Fill(1), Length(watches + watches.min(1))];
+        let gauges = picture.coverage.totals.iter().count() as u16;
+        let rows = [Length(gauges + 2), Fill(1), Length(watches + watches.min(1))];
         let [gauges, middle, bottom] = Layout::vertical(rows).spacing(gap).areas(area);
         let [left, right] = Layout::horizontal([Fill(6), Fill(5)]).spacing(1).areas(middle);
         let [over_time, new] = Layout::vertical([Fill(6), Fill(5)]).spacing(gap).areas(right);
@@ -140,28 +141,23 @@ fn draw_gauges(picture: &Picture, area: Rect, buffer: &mut Buffer) {
     if totals.blocks.total == 0 {
         return remark(buffer, area, picture.why_no_coverage());
     }
-    let gauges = [
-        ("Lines", totals.lines),
-        ("Blocks", totals.blocks),
-        ("Branches", totals.branches),
-        ("Functions", totals.functions),
-    ];
-    let counted =
-        gauges.map(|(_, all)| format!("{} / {}", grouped(all.covered()), grouped(all.total)));
-    let estimates = gauges.map(|(_, counts)| estimate(counts));
+    let gauges = Vec::from_iter(totals.iter());
+    let counted = |all: Counts| format!("{} / {}", grouped(all.covered()), grouped(all.total));
+    let counted = Vec::from_iter(gauges.iter().map(|&(_, counts)| counted(counts)));
+    let estimates = Vec::from_iter(gauges.iter().map(|&(_, counts)| estimate(counts)));
     let widest = |texts: &[String]| texts.iter().map(|text| text.chars().count() as u16).max();
     let [counts, estimate] = [&counted, &estimates].map(|texts| widest(texts).unwrap_or(0) + 1);
     let columns = [Text("", 9), Name(""), Number("", 5), Number("", counts), Text("", estimate)];
-    let [rows, verdict] = Layout::vertical([Length(4), Length(1)]).areas(area);
+    let [rows, verdict] = Layout::vertical([Length(gauges.len() as u16), Length(1)]).areas(area);
     let grid = Grid::new(buffer, rows, columns);
     grid.draw(buffer, (&mut Cursor::<()>::default(), false), gauges.len(), |row| {
-        let (name, counts) = gauges[row];
+        let (criterion, counts) = gauges[row];
         let bar = match counts.total {
-            0 if row == 0 => faint("no debug info").into(),
+            0 if criterion == Criterion::Lines => faint("no debug info").into(),
             _ => figures::coverage_bar(counts, grid.widths()[1]),
         };
         [
-            name.into(),
+            criterion.title().into(),
             bar,
             Line::styled(fraction(counts.covered(), counts.total), theme::STRONG),
             faint(counted[row].as_str()).into(),

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use crate::cfg::{BlockId, FunctionId, LineId, Table};
 use crate::coverage::estimate::{Odds, Unseen};
 use crate::coverage::inference::{Proof, Status};
-use crate::recording::{Counts, Totals};
+use crate::recording::{Counts, Criterion, PerCriterion, Totals};
 use crate::scope::Selection;
 
 /// What is known of one block, line, branch or function.
@@ -21,13 +21,7 @@ pub struct Tally {
     unseen: Unseen,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tallies {
-    pub blocks: Tally,
-    pub lines: Tally,
-    pub branches: Tally,
-    pub functions: Tally,
-}
+pub type Tallies = PerCriterion<Tally>;
 
 #[derive(Clone, Copy)]
 pub struct Judge<'a> {
@@ -109,33 +103,23 @@ impl AddAssign<Verdict> for Tally {
 
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
-        self.counts.total += other.counts.total;
-        self.counts.observed += other.counts.observed;
-        self.counts.inferred += other.counts.inferred;
+        self.counts = self.counts + other.counts;
         self.unseen += other.unseen;
     }
 }
 
 impl AddAssign for Tallies {
     fn add_assign(&mut self, other: Self) {
-        self.blocks += other.blocks;
-        self.lines += other.lines;
-        self.branches += other.branches;
-        self.functions += other.functions;
+        Criterion::ALL.iter().for_each(|&criterion| self[criterion] += other[criterion]);
     }
 }
 
 impl Tallies {
     pub fn totals(&self, estimated: bool) -> Totals {
-        let counts = |&Tally { counts, unseen }| Counts {
-            estimate: estimated.then(|| unseen.estimate(counts.covered(), counts.total)),
-            ..counts
-        };
-        Totals {
-            blocks: counts(&self.blocks),
-            lines: counts(&self.lines),
-            branches: counts(&self.branches),
-            functions: counts(&self.functions),
-        }
+        Totals::from_fn(|criterion| {
+            let Tally { counts, unseen } = self[criterion];
+            let estimate = estimated.then(|| unseen.estimate(counts.covered(), counts.total));
+            Counts { estimate, ..counts }
+        })
     }
 }

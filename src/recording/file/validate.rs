@@ -70,9 +70,11 @@ fn run(recording: &Recording, run: &Run) -> Result<(), Malformed> {
         table.is_some_and(|table| found.block.index() < table.blocks.len())
     });
     require(discoveries, "a discovery is in a missing block")?;
-    let history = run.history.iter().map(|progress| progress.totals);
-    let mut counts = history.flat_map(|all| [all.blocks, all.lines, all.branches, all.functions]);
-    require(counts.all(adds_up), "its history has counts that do not add up")?;
+    let mut history = run.history.iter().map(|progress| progress.totals);
+    require(
+        history.all(|totals| totals.iter().all(|(_, counts)| adds_up(counts))),
+        "its history has counts that do not add up",
+    )?;
     require(run.history.is_sorted_by_key(|at| at.elapsed), "its history is out of order")?;
     require(run.frequency > 0, "a run has no frequency")?;
     require(run.started < UNIX_EPOCH + Duration::from_secs(LATEST_START), "a run has no real date")

@@ -81,17 +81,14 @@ pub fn threads(report: &Report, limit: usize) -> Grid {
 }
 
 pub fn coverage(report: &Report) -> Grid {
-    let Totals { lines, blocks, branches, functions } = report.coverage.totals;
-    let kinds =
-        [("lines", lines), ("blocks", blocks), ("branches", branches), ("functions", functions)];
-    let kinds: Vec<_> = kinds.into_iter().filter(|(_, counts)| counts.total > 0).collect();
-    let rows = kinds.into_iter().map(|(kind, counts)| {
+    let counted = report.coverage.totals.iter().filter(|(_, counts)| counts.total > 0);
+    let rows = Vec::from_iter(counted).into_iter().map(|(criterion, counts)| {
         let estimate = counts.estimate.map_or("-".into(), |estimate| {
             let [value, low, high] = [estimate.value, estimate.low, estimate.high].map(grouped);
             format!("{value} ({low} to {high})")
         });
         let [observed, inferred] = [counts.observed, counts.inferred].map(grouped);
-        vec![kind.into(), share(counts), fraction(counts), observed, inferred, estimate]
+        vec![criterion.name().into(), share(counts), fraction(counts), observed, inferred, estimate]
     });
     let headings =
         ["", ">covered", ">of total", ">observed", ">inferred", ">estimate (95% interval)"];

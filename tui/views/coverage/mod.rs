@@ -8,7 +8,7 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
 use rustc_hash::FxHashMap;
 use sampcov::analysis::profile::Spot;
-use sampcov::recording::Counts;
+use sampcov::recording::{Counts, Criterion};
 use sampcov::text::figures::grouped;
 use sampcov::text::{shorten, shorten_path};
 
@@ -56,7 +56,9 @@ impl View for Coverage {
             }
             _ => "Coverage".into(),
         };
-        let [list, details] = Layout::vertical([Fill(1), Length(4)]).areas(area);
+        let criteria = context.picture.coverage.totals.iter().count() as u16;
+        let [list, details] =
+            Layout::vertical([Fill(1), Length(criteria.div_ceil(2) + 2)]).areas(area);
         let list = panel(buffer, list, &title, choices("", &ORDERS, order));
         let Some(tree) = tree else { return remark(buffer, list, WORKING) };
         self.rows = self.visible(&tree);
@@ -242,24 +244,20 @@ fn draw_details(context: &Context, tree: &Tree, node: &Node, area: Rect, buffer:
         spot.source = None;
     }
     let area = spot_panel(context.picture, &spot, area, buffer);
-    let totals = node.totals;
-    let tally = |name: &str, counts: Counts| {
+    let tally = |(criterion, counts): (Criterion, Counts)| {
         let estimate = counts.estimate.filter(|estimate| estimate.high > counts.covered());
         let estimate = estimate.map(|it| format!(" est. {}–{}", grouped(it.low), grouped(it.high)));
         Line::from(vec![
-            faint(format!("{name:<10}")),
+            faint(format!("{:<10}", criterion.name())),
             format!("{} / {}", grouped(counts.covered()), grouped(counts.total)).into(),
             Span::styled(estimate.unwrap_or_default(), theme::ESTIMATED),
         ])
     };
-    let [counts, legend] = Layout::vertical([Length(2), Length(1)]).areas(area);
+    let rows = node.totals.iter().count().div_ceil(2);
+    let [counts, legend] = Layout::vertical([Length(rows as u16), Length(1)]).areas(area);
     let [left, right] =
         Layout::horizontal([Length(area.width.min(100) / 2), Fill(1)]).areas(counts);
-    lines(buffer, left, [tally("lines", totals.lines), tally("blocks", totals.blocks)]);
-    lines(
-        buffer,
-        right,
-        [tally("branches", totals.branches), tally("functions", totals.functions)],
-    );
+    lines(buffer, left, node.totals.iter().take(rows).map(tally));
+    lines(buffer, right, node.totals.iter().skip(rows).map(tally));
     lines(buffer, legend, [coverage_legend()]);
 }

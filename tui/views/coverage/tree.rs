@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
+use std::ops::Add;
 use std::sync::Arc;
 
 use rustc_hash::FxBuildHasher;
@@ -66,7 +67,8 @@ impl Tree {
             if children.is_empty() || unplaced.is_empty() {
                 children.extend(unplaced);
             } else {
-                let totals = unplaced.iter().map(|it| it.0.totals).fold(Totals::default(), sum);
+                let totals =
+                    unplaced.iter().map(|it| it.0.totals).fold(Totals::default(), Add::add);
                 children
                     .push(Branch(node(Kind::Unplaced, index, "[no source]", 0, totals), unplaced));
             }
@@ -146,7 +148,7 @@ fn entries(
         let shared = first.path.bytes().zip(last.path.bytes()).take_while(|(a, b)| a == b);
         let end = shared.enumerate().filter(|(_, (byte, _))| *byte == b'/').last();
         let end = end.map_or(start, |(slash, _)| slash + 1);
-        let totals = group.iter().map(|(_, file)| file.totals).fold(Totals::default(), sum);
+        let totals = group.iter().map(|(_, file)| file.totals).fold(Totals::default(), Add::add);
         let directory = node(Kind::Directory, module, &first.path[..end], start, totals);
         Branch(directory, entries(coverage, module, group, end))
     };
@@ -165,20 +167,4 @@ fn node(kind: Kind, module: ModuleIndex, path: &str, start: usize, totals: Total
     let (id, label) =
         (FxBuildHasher.hash_one((module, path, kind == Kind::Module)), path[start..].to_owned());
     Node { kind, module, id, label, totals, depth: 0, parent: None, end: 0 }
-}
-
-/// Intervals do not add up, so the sum has no estimate.
-fn sum(a: Totals, b: Totals) -> Totals {
-    let add = |a: Counts, b: Counts| Counts {
-        total: a.total + b.total,
-        observed: a.observed + b.observed,
-        inferred: a.inferred + b.inferred,
-        estimate: None,
-    };
-    Totals {
-        blocks: add(a.blocks, b.blocks),
-        lines: add(a.lines, b.lines),
-        branches: add(a.branches, b.branches),
-        functions: add(a.functions, b.functions),
-    }
 }

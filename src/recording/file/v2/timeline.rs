@@ -87,9 +87,9 @@ impl Section for History {
             live::Counts { total, observed, inferred, estimate }
         };
         for Progress { elapsed, blocks, lines, branches, functions } in self.0 {
-            let [blocks, lines, branches, functions] =
+            let mut totals = Totals::default();
+            [totals.blocks, totals.lines, totals.branches, totals.functions] =
                 [blocks, lines, branches, functions].map(counts);
-            let totals = Totals { blocks, lines, branches, functions };
             run.history.push(live::Progress { elapsed, totals });
         }
         Ok(())
