@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::contents::Failure;
 use super::dwarf::{self, Inlined, Rows, Units};
 use super::search::{DebugFile, DebugSearch, Finder};
 use super::{Binary, Location, ModuleId, Symbols, frames};
@@ -47,15 +48,19 @@ impl DebugInfo {
         for (path, contents) in
             [(self.binary.path(), &self.binary.contents), (&self.file.path, &self.file.contents)]
         {
-            if contents.was_found_changed() {
-                notices.insert(Notice::new(
-                    format!(
-                        "{} changed while in use, so results for it are incomplete",
-                        path.display()
-                    ),
+            let (event, remedy) = match contents.failure() {
+                None => continue,
+                Some(Failure::Changed) => (
+                    "changed",
                     "record again, and replace files by renaming, not by writing over them",
-                ));
-            }
+                ),
+                Some(Failure::Gone) => {
+                    ("was deleted or unmounted", "keep it in place until the recording ends")
+                }
+            };
+            let path = path.display();
+            let problem = format!("{path} {event} while in use, so results for it are incomplete");
+            notices.insert(Notice::new(problem, remedy));
         }
         notices.into_iter().collect()
     }
@@ -116,7 +121,7 @@ impl DebugInfo {
     pub(super) fn note_damage(&self, loss: &str) {
         // A file that changed has a notice of its own.
         if let (false, Ok(mut notices)) =
-            (self.file.contents.was_found_changed(), self.notices.lock())
+            (self.file.contents.failure().is_some(), self.notices.lock())
         {
             notices.insert(Notice::new(
                 format!("the debug info in {} is damaged: {loss}", self.file.path.display()),

@@ -7,7 +7,9 @@ mod frames;
 mod id;
 mod location;
 mod names;
+mod role;
 mod search;
+mod segments;
 mod stubs;
 mod symbols;
 
@@ -18,7 +20,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{Architecture, FileKind, LittleEndian as LE, Object, ReadRef, elf};
+use object::{FileKind, LittleEndian as LE, Object, ReadRef, elf};
 
 pub use contents::Contents;
 pub use debug::DebugInfo;
@@ -28,11 +30,14 @@ pub use id::ModuleId;
 use id::{build_id, content_id};
 pub use location::Location;
 pub use names::demangle;
+pub use role::Role;
 pub use search::DebugSearch;
+use segments::Segment;
 pub use symbols::{Symbol, Symbols};
 
-use crate::arch::address::{ElfAddress, FileOffset};
-use crate::os::regular;
+use crate::arch;
+use crate::arch::address::ElfAddress;
+use crate::os::{path_text, regular};
 
 pub type Elf<'a> = ElfFile64<'a, LE, &'a Contents>;
 pub type Result<T> = std::result::Result<T, Error>;
@@ -43,7 +48,7 @@ pub enum Error {
     Read { path: PathBuf, cause: io::Error },
     #[error("{path} is not an ELF file")]
     NotElf { path: PathBuf },
-    #[error("{path} is not built for 64-bit x86, the only architecture that sampcov supports")]
+    #[error("{path} is not built for {}, the only architecture that sampcov supports", arch::NAME)]
     Architecture { path: PathBuf },
     #[error("{path} is damaged ({cause}); reinstall or rebuild it")]
     Damaged { path: PathBuf, cause: String },
@@ -60,13 +65,6 @@ pub struct Binary {
     stubs: OnceLock<Vec<stubs::Stub>>,
 }
 
-/// A `PT_LOAD` segment.
-struct Segment {
-    memory: Range<ElfAddress>,
-    file: Range<FileOffset>,
-    executable: bool,
-}
-
 impl Binary {
     /// `path` only names the file. All reads go through `file`, so it may be deleted or replaced.
     pub fn open(file: File, path: &Path) -> Result<Self> {
@@ -74,9 +72,12 @@ impl Binary {
         Self::new(contents.map_err(|cause| Error::Read { path: path.into(), cause })?, path)
     }
 
-    /// Whatever build is at that path now.
+    /// Whatever build is at that path now. The path may be as `path_text` wrote it.
     pub fn at(path: &Path) -> Option<Self> {
-        Self::open(regular::open(path).ok()?.0, path).ok()
+        let path = path.to_str().map_or_else(|| path.into(), path_text::decode);
+        let binary = Self::open(regular::open(&path).ok()?.0, &path).ok()?;
+        binary.release_file(vec![path]);
+        Some(binary)
     }
 
     pub fn from_bytes(bytes: Vec<u8>, path: &Path) -> Result<Self> {
@@ -99,7 +100,11 @@ impl Binary {
             None => content_id(&contents, &segments)
                 .map_err(|cause| Error::Read { path: path.into(), cause })?,
         };
-        Ok(Self {
+        Ok(Self::assemble(path, id, contents, segments))
+    }
+
+    fn assemble(path: &Path, id: ModuleId, contents: Contents, segments: Vec<Segment>) -> Self {
+        Self {
             path: path.into(),
             id,
             contents: Arc::new(contents),
@@ -107,7 +112,7 @@ impl Binary {
             symbols: OnceLock::new(),
             frames: OnceLock::new(),
             stubs: OnceLock::new(),
-        })
+        }
     }
 
     pub fn id(&self) -> &ModuleId {
@@ -123,69 +128,30 @@ impl Binary {
         self.contents.modified()
     }
 
-    /// False once the file has been written over. Reads fail from then on, and a process that has
-    /// it mapped may be running other code. Costs a system call.
+    /// False once the file has been written over, since a process that has it mapped may be
+    /// running other code, or once a read has failed. Costs a few system calls.
     pub fn is_intact(&self) -> bool {
         self.contents.is_intact()
     }
 
-    /// From the first `PT_LOAD` address to the end of the last.
-    pub fn image(&self) -> Range<ElfAddress> {
-        let end = self.segments.iter().map(|segment| segment.memory.end).max();
-        self.segments[0].memory.start..end.unwrap_or_default()
+    /// Stops holding the file in any way that could keep it from being deleted or unmounted.
+    /// `names` are paths that may lead to it again; each call adds to them.
+    pub fn release_file(&self, names: Vec<PathBuf>) {
+        self.contents.release_file(names);
     }
 
-    /// The address of a position in the file. Segments are mapped by whole pages and may share one,
-    /// so executable segments come first, from the start of their first page.
-    pub fn address_of(&self, offset: FileOffset) -> Option<ElfAddress> {
-        const PAGE: u64 = 4096;
-        let holds = |segment: &&Segment, slack: u64| {
-            let start = segment.file.start;
-            (start - start.0 % slack..segment.file.end).contains(&offset)
-        };
-        let executable = || self.segments.iter().filter(|segment| segment.executable);
-        let segment = executable()
-            .find(|segment| holds(segment, 1))
-            .or_else(|| executable().find(|segment| holds(segment, PAGE)))
-            .or_else(|| self.segments.iter().find(|segment| holds(segment, 1)))?;
-        Some(segment.memory.start + (offset - segment.file.start))
+    /// Notes that the kernel executed the file, so that nobody can write to it while it runs.
+    pub fn mark_executed(&self) {
+        self.contents.mark_write_protected();
     }
 
-    /// The position in the file of what is loaded at an address.
-    pub fn offset_of(&self, address: ElfAddress) -> Option<FileOffset> {
-        let segment = self.segment_at(address)?;
-        Some(segment.file.start + (address - segment.memory.start))
-    }
-
-    /// The bytes from the address to the end of its segment, or none. The first call for a segment
-    /// reads all of it, and keeps it.
-    pub fn bytes_at(&self, address: ElfAddress) -> &[u8] {
-        let bytes = self.segment_at(address).and_then(|Segment { memory, file, .. }| {
-            let bytes = self.contents.read_bytes_at(file.start.0, file.end - file.start).ok()?;
-            bytes.get((address - memory.start) as usize..)
-        });
-        bytes.unwrap_or_default()
-    }
-
-    /// A copy of a few bytes of one segment, for callers that have no use for the rest of it.
-    pub fn copy(&self, range: Range<ElfAddress>) -> Option<Vec<u8>> {
-        let Segment { memory, file, .. } = self.segment_at(range.start)?;
-        let start = file.start + (range.start - memory.start);
-        let size = range.end - range.start;
-        (size <= file.end - start).then(|| self.contents.copy(start.0, size).ok())?
-    }
-
-    /// Whether the range is not empty and lies in one executable segment. Linkers leave what
-    /// describes dropped code at 0, where a segment can only hold the ELF header, or at -1 or -2.
-    pub fn is_code(&self, range: &Range<ElfAddress>) -> bool {
-        let holds = |segment: &Segment| segment.executable && range.end <= segment.memory.end;
-        range.start.0 != 0 && !range.is_empty() && self.segment_at(range.start).is_some_and(holds)
-    }
-
-    fn segment_at(&self, address: ElfAddress) -> Option<&Segment> {
-        self.segments
-            .iter()
-            .find(|Segment { memory, file, .. }| address - memory.start < file.end - file.start)
+    /// The same binary without what has been read of it, which is read again if needed. `None` if
+    /// it has no file to read from.
+    pub fn unread(&self) -> Option<Self> {
+        let contents = self.contents.unread()?;
+        // `elf` relies on the headers being in memory.
+        parse(&contents, &self.path).ok()?;
+        Some(Self::assemble(&self.path, self.id.clone(), contents, self.segments.clone()))
     }
 
     pub fn elf(&self) -> Elf<'_> {
@@ -227,25 +193,12 @@ impl Binary {
     }
 }
 
-impl Segment {
-    fn new(header: &elf::ProgramHeader64<LE>, contents: &Contents) -> Option<Self> {
-        let (address, offset) = (header.p_vaddr(LE), header.p_offset(LE));
-        let (in_file, in_memory) = (header.p_filesz(LE), header.p_memsz(LE));
-        let end = offset.checked_add(in_file).filter(|&end| in_file == 0 || end <= contents.size());
-        Some(Self {
-            memory: ElfAddress(address)..ElfAddress(address.checked_add(in_memory.max(in_file))?),
-            file: FileOffset(offset)..FileOffset(end?),
-            executable: header.p_flags(LE).contains(elf::PF_X),
-        })
-    }
-}
-
 fn parse<'a>(contents: &'a Contents, path: &Path) -> Result<Elf<'a>> {
     let path = path.to_owned();
     let is_little_endian = contents.read_bytes_at(5, 1) == Ok(&[1]);
     match FileKind::parse(contents) {
         Ok(FileKind::Elf64) if is_little_endian => match Elf::parse(contents) {
-            Ok(elf) if elf.architecture() == Architecture::X86_64 => Ok(elf),
+            Ok(elf) if elf.architecture() == arch::ELF_ARCHITECTURE => Ok(elf),
             Ok(_) => Err(Error::Architecture { path }),
             Err(cause) => Err(Error::Damaged { path, cause: cause.to_string() }),
         },

@@ -25,7 +25,7 @@ pub fn read(binary: &Binary) -> Vec<Stub> {
     let mut by_slot = FxHashMap::default();
     for name in [".plt", ".plt.sec", ".plt.got", ".iplt"] {
         let Some(section) = elf.section_by_name(name) else { continue };
-        let size = if section.elf_section_header().sh_entsize(LE) == 8 { 8 } else { 16 };
+        let size = arch::stub_size(section.elf_section_header().sh_entsize(LE));
         let mut start = ElfAddress(section.address());
         for code in section.data().unwrap_or_default().chunks(size) {
             let end = start + code.len() as u64;

@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod destination;
+pub mod path_text;
 pub mod process;
 pub(crate) mod regular;
 pub mod watchdog;

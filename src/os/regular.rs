@@ -4,7 +4,7 @@
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
@@ -18,7 +18,8 @@ pub fn open(path: &Path) -> io::Result<(File, Metadata)> {
 }
 
 /// Like `open`, as if `root` were the root directory.
-pub fn open_in(root: &OwnedFd, path: &Path) -> io::Result<(File, Metadata)> {
+pub fn open_in(root: &Path, path: &Path) -> io::Result<(File, Metadata)> {
+    let root = &handle(root)?;
     let how = OpenHow::new().flags(ONLY_PATH).resolve(ResolveFlag::RESOLVE_IN_ROOT);
     reopen(match fcntl::openat2(root, path, how) {
         // Old kernels and seccomp filters lack the call. Only absolute symlinks need it.
@@ -34,11 +35,20 @@ pub fn handle(path: &Path) -> io::Result<OwnedFd> {
     Ok(fcntl::open(path, ONLY_PATH, Mode::empty())?)
 }
 
+/// The path of an open file, without symbolic links.
+pub fn real_path(file: &File) -> io::Result<PathBuf> {
+    std::fs::read_link(link_to(file))
+}
+
+fn link_to(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
 fn reopen(handle: OwnedFd) -> io::Result<(File, Metadata)> {
     let handle = File::from(handle);
     let metadata = handle.metadata()?;
     if !metadata.is_file() {
         return Err(io::ErrorKind::InvalidInput.into());
     }
-    Ok((File::open(format!("/proc/self/fd/{}", handle.as_raw_fd()))?, metadata))
+    Ok((File::open(link_to(&handle))?, metadata))
 }

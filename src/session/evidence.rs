@@ -64,7 +64,7 @@ impl Evidence {
         }
         let with_table = |address: RuntimeAddress| -> Option<(ModuleIndex, ElfAddress)> {
             spaces
-                .resolve(sample.task.pid, address)
+                .resolve_at(sample.task.pid, address, sample.time)
                 .filter(|(module, _)| modules[module.index()].table.is_some())
         };
         let code = |address| {

@@ -1,8 +1,9 @@
 //! Finds the very file that a process mapped, whatever has its name now.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,38 +15,52 @@ use crate::os::regular;
 
 /// With `xino`, overlayfs puts the number of the layer above these bits of an inode number.
 const LAYER_INODE: u64 = (1 << 48) - 1;
+/// How many of a process's descriptors are searched for a file that has no name.
+const MOST_DESCRIPTORS: usize = 256;
 
-/// The root of another mount namespace or of a chroot. Held open, it outlives the process.
+/// The root of another mount namespace or of a chroot. It is only named, and never held open,
+/// since that would keep it from being unmounted.
 pub struct Root {
-    directory: OwnedFd,
+    pub path: PathBuf,
     identity: RootIdentity,
 }
 
-/// The mount namespace, and the device and inode of the root directory.
-type RootIdentity = (u64, u64, u64);
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct RootIdentity {
+    namespace: u64,
+    directory: (u64, u64),
+}
 
 impl Root {
     /// Sets `root` to that of the task in this `/proc` directory. Fails if the task is gone.
     pub fn update(root: &mut Option<Arc<Self>>, task: &Path) -> io::Result<()> {
-        let identity = Self::identify(task)?;
-        if identity == Self::identify(Path::new("/proc/self"))? {
+        let (identity, own) = (Self::identify(task)?, Self::identify(Path::new("/proc/self"))?);
+        let leads_there = |path: &Path| device_and_inode(path).ok() == Some(identity.directory);
+        // The name that a parent gave is kept, since a parent mostly outlives its children.
+        let is_known = |known: &Arc<Self>| known.identity == identity && leads_there(&known.path);
+        if identity == own {
             *root = None;
-        } else if root.as_ref().is_none_or(|known| known.identity != identity) {
-            let directory = regular::handle(&task.join("root"))?;
-            *root = Some(Arc::new(Self { directory, identity }));
+        } else if !root.as_ref().is_some_and(is_known) {
+            let link = task.join("root");
+            // A plain chroot has a path of its own, which outlasts the process.
+            let plain = fs::read_link(&link).ok();
+            let plain =
+                plain.filter(|path| identity.namespace == own.namespace && leads_there(path));
+            *root = Some(Arc::new(Self { path: plain.unwrap_or(link), identity }));
         }
         Ok(())
     }
 
     fn identify(task: &Path) -> io::Result<RootIdentity> {
-        let root = fs::metadata(task.join("root"))?;
-        Ok((fs::metadata(task.join("ns/mnt"))?.ino(), root.dev(), root.ino()))
+        Ok(RootIdentity {
+            namespace: fs::metadata(task.join("ns/mnt"))?.ino(),
+            directory: device_and_inode(&task.join("root"))?,
+        })
     }
+}
 
-    /// Valid for as long as `self` is kept.
-    pub fn path(&self) -> PathBuf {
-        format!("/proc/self/fd/{}", self.directory.as_raw_fd()).into()
-    }
+fn device_and_inode(path: &Path) -> io::Result<(u64, u64)> {
+    fs::metadata(path).map(|file| (file.dev(), file.ino()))
 }
 
 /// The ways to a process's files.
@@ -55,31 +70,62 @@ pub struct View {
     pub root: Option<Arc<Root>>,
 }
 
+/// A file that a process has mapped.
+pub struct Mapped {
+    pub file: File,
+    pub metadata: Metadata,
+    /// Paths that may lead to it again.
+    pub names: Vec<PathBuf>,
+}
+
 impl View {
-    /// Files that may be the mapped one: by the kernel's own links first, then by name.
-    pub fn candidates(&self, mapping: &Mapping) -> impl Iterator<Item = (File, Metadata)> {
+    /// Paths that may lead to the mapped file: its names first, then the kernel's own links.
+    pub fn names(&self, mapping: &Mapping) -> Vec<PathBuf> {
         let path = plain_path(mapping);
         let link = format!("map_files/{:x}-{:x}", mapping.range.start.0, mapping.range.end.0);
-        let links = self.live.iter().flat_map(move |task| [task.join(&link), task.join("exe")]);
+        let links = self.live.iter().flat_map(|task| [task.join(&link), task.join("exe")]);
         let inside = self.root.as_ref().zip(path.strip_prefix("/").ok());
-        let inside = inside.map(|(root, path)| root.path().join(path));
-        links.chain(inside).chain([path]).filter_map(|path| regular::open(&path).ok())
+        let inside = inside.map(|(root, path)| root.path.join(path));
+        inside.into_iter().chain([path.clone()]).chain(links).collect()
     }
 
-    /// Whether this is the process's main executable, unless it is too late to tell.
+    /// Opens the file that has the mapping's device and inode.
+    pub fn open(&self, mapping: &Mapping) -> Option<Mapped> {
+        let open = |name: &PathBuf| {
+            regular::open(name).ok().filter(|(file, metadata)| is_mapped(file, metadata, mapping))
+        };
+        let mut names = self.names(mapping);
+        let (file, metadata) = names.iter().rev().find_map(open).or_else(|| {
+            names.push(self.descriptor(mapping)?);
+            open(names.last()?)
+        })?;
+        Some(Mapped { file, metadata, names })
+    }
+
+    /// The process's own descriptor for the file. An ordinary user has no other way to a memfd.
+    fn descriptor(&self, mapping: &Mapping) -> Option<PathBuf> {
+        let descriptors = fs::read_dir(self.live.as_ref()?.join("fd")).ok()?;
+        let mut links = descriptors.flatten().take(MOST_DESCRIPTORS).map(|entry| entry.path());
+        links.find(|link| {
+            fs::read_link(link).is_ok_and(|target| target == mapping.path)
+                && device_and_inode(link).ok() == Some((mapping.device, mapping.inode))
+        })
+    }
+
+    /// Whether this is the file that the process executed, unless it is too late to tell.
     pub fn runs(&self, file: &Metadata) -> Option<bool> {
-        let program = fs::metadata(self.live.as_ref()?.join("exe")).ok()?;
-        Some((program.dev(), program.ino()) == (file.dev(), file.ino()))
+        let program = device_and_inode(&self.live.as_ref()?.join("exe")).ok()?;
+        Some(program == (file.dev(), file.ino()))
     }
 }
 
 /// The mapping's path without the kernel's remark on a file that is gone.
 pub fn plain_path(mapping: &Mapping) -> PathBuf {
-    let deleted = mapping.path.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
-    deleted.map_or_else(|| mapping.path.clone(), PathBuf::from)
+    let path = mapping.path.as_os_str().as_bytes();
+    OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into()
 }
 
-pub fn is_mapped(file: &File, metadata: &Metadata, mapping: &Mapping) -> bool {
+fn is_mapped(file: &File, metadata: &Metadata, mapping: &Mapping) -> bool {
     if (metadata.dev(), metadata.ino()) == (mapping.device, mapping.inode) {
         return true;
     }

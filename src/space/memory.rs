@@ -11,10 +11,10 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use procfs::FromRead;
 use procfs::process::{MMapPath, MemoryMaps};
 
+use crate::arch::PAGE_SIZE;
 use crate::os::process::Mapping;
 
 const LARGEST_IMAGE: u64 = 1 << 30;
-const HEADER_PAGE: usize = 4096;
 
 /// The kernel gives every 64-bit process the same vDSO, so sampcov's own will do.
 pub fn vdso() -> Option<Vec<u8>> {
@@ -62,7 +62,7 @@ impl Image {
 }
 
 fn read_head(memory: &File, start: u64) -> Option<Vec<u8>> {
-    let mut head = vec![0; HEADER_PAGE];
+    let mut head = vec![0; PAGE_SIZE as usize];
     memory.read_exact_at(&mut head, start).ok().map(|()| head)
 }
 

@@ -3,14 +3,16 @@
 mod files;
 mod jit;
 mod memory;
+mod moved;
 mod pool;
+mod settled;
 #[cfg(test)]
 mod tests;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rangemap::RangeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -18,7 +20,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::files::{Root, View};
 use self::jit::JitNames;
 pub use self::pool::Loaded;
-use self::pool::Pool;
+use self::pool::{Found, Pool};
 use crate::arch::address::{ElfAddress, FileOffset, RuntimeAddress};
 use crate::capture::Event;
 use crate::os::process::{Mapping, Task};
@@ -34,6 +36,8 @@ pub struct Spaces {
     processes: FxHashMap<i32, Process>,
     exited: VecDeque<i32>,
     pool: Pool,
+    /// The first module for which `resolve_at` had to refuse an address.
+    doubted: OnceLock<ModuleIndex>,
 }
 
 #[derive(Default)]
@@ -47,6 +51,8 @@ struct Process {
     root: Option<Arc<Root>>,
     /// It has replaced its program and mapped no file since.
     just_executed: bool,
+    /// The `moved::candidates` that are still to be looked at. Listed when first needed.
+    beside_files: Option<Vec<RuntimeAddress>>,
     jit: JitNames,
 }
 
@@ -56,6 +62,8 @@ enum Region {
     Module {
         module: ModuleIndex,
         origin: RuntimeAddress,
+        /// See `Found::since`.
+        since: u64,
     },
     Outside,
 }
@@ -87,9 +95,38 @@ impl Spaces {
         self.pool.get(module)
     }
 
+    /// The code that is at an address now. For the address in a sample, use `resolve_at`.
     pub fn resolve(&self, pid: i32, address: RuntimeAddress) -> Option<(ModuleIndex, ElfAddress)> {
-        let Region::Module { module, origin } = self.region(pid, address)? else { return None };
+        self.resolve_at(pid, address, u64::MAX)
+    }
+
+    /// The code that was at an address at the time of a sample, unless that is in doubt.
+    pub fn resolve_at(
+        &self,
+        pid: i32,
+        address: RuntimeAddress,
+        time: u64,
+    ) -> Option<(ModuleIndex, ElfAddress)> {
+        let Region::Module { module, origin, since } = self.region(pid, address)? else {
+            return None;
+        };
+        if time < since {
+            self.doubted.get_or_init(|| module);
+            return None;
+        }
         Some((module, self.module(module).binary.address_of(FileOffset(address - origin))?))
+    }
+
+    /// Frees what has been read of each binary that no running process has mapped and that nobody
+    /// else holds. It is read again if it is needed. Returns all modules that are not mapped, so
+    /// that their other holders can let go too.
+    pub fn release_unused(&mut self) -> Vec<ModuleIndex> {
+        let running = self.processes.values().filter(|process| !process.threads.is_empty());
+        let used: FxHashSet<_> = running.flat_map(|process| process.latest.keys()).collect();
+        let all = (0..self.pool.next_index().0).map(ModuleIndex);
+        let unused: Vec<_> = all.filter(|module| !used.contains(module)).collect();
+        unused.iter().for_each(|&module| self.pool.release(module));
+        unused
     }
 
     /// Whether any of these addresses holds a module's code.
@@ -117,7 +154,7 @@ impl Spaces {
         let FileOffset(offset) = self.module(module).binary.offset_of(address)?;
         let process = self.processes.get(&pid)?;
         let loads = process.regions.iter().filter_map(|(range, region)| match *region {
-            Region::Module { module: mapped, origin }
+            Region::Module { module: mapped, origin, .. }
                 if mapped == module && range.contains(&(origin + offset)) =>
             {
                 Some(origin)
@@ -137,7 +174,17 @@ impl Spaces {
     }
 
     pub fn notices(&self) -> Vec<Notice> {
-        self.pool.notices.iter().cloned().collect()
+        let doubt = self.doubted.get().map(|&module| {
+            let path = &self.module(module).path;
+            Notice::new(
+                format!(
+                    "some samples are shown as [unknown] and prove nothing: files such as {path} \
+                     were written or replaced within moments of them, so they may be of another build"
+                ),
+                "give each build a path of its own, and write it at least 20 ms before it runs",
+            )
+        });
+        self.pool.notices.iter().cloned().chain(doubt).collect()
     }
 
     fn region(&self, pid: i32, address: RuntimeAddress) -> Option<Region> {
@@ -150,7 +197,7 @@ impl Spaces {
         }
         let process = self.processes.entry(pid).or_default();
         let unseen = self.pool.next_index();
-        let module = if mapping.path == Path::new("[vdso]") {
+        let found = if mapping.path == Path::new("[vdso]") {
             self.pool.vdso(mapping)
         } else if mapping.inode != 0 {
             let view = process.view(pid);
@@ -158,11 +205,16 @@ impl Spaces {
         } else {
             None
         };
-        let origin = mapping.range.start - mapping.offset.0;
-        let region = module.map_or(Region::Outside, |module| Region::Module { module, origin });
-        Arc::make_mut(&mut process.latest).extend(module.map(|module| (module, origin)));
-        Arc::make_mut(&mut process.regions).insert(mapping.range.clone(), region);
-        module.filter(|&module| module == unseen)
+        match found {
+            Some(found) => {
+                process.insert(mapping.range.clone(), found, mapping.range.start - mapping.offset.0)
+            }
+            None => {
+                Arc::make_mut(&mut process.regions).insert(mapping.range.clone(), Region::Outside);
+                process.find_moved_code(pid, &mapping.range, &mut self.pool);
+            }
+        }
+        (self.pool.next_index() != unseen).then_some(unseen)
     }
 
     fn fork(&mut self, parent: i32, child: Task) {
@@ -194,6 +246,34 @@ impl Spaces {
 }
 
 impl Process {
+    fn insert(&mut self, range: Range<RuntimeAddress>, found: Found, origin: RuntimeAddress) {
+        let Found { module, since } = found;
+        Arc::make_mut(&mut self.latest).insert(module, origin);
+        Arc::make_mut(&mut self.regions).insert(range, Region::Module { module, origin, since });
+    }
+
+    /// Looks whether memory without an ELF file holds a module's code. A JIT compiler maps such
+    /// memory all the time, so this is done only where a module was, or may have been unseen.
+    fn find_moved_code(&mut self, pid: i32, range: &Range<RuntimeAddress>, pool: &mut Pool) {
+        let beside_files = self.beside_files.get_or_insert_with(|| moved::candidates(pid));
+        let was_module = |(&module, &origin): (&ModuleIndex, &RuntimeAddress)| {
+            pool.get(module).binary.code_segments().any(|(code, offset)| {
+                let start = origin + offset.0;
+                start < range.end && range.start < start + (code.end - code.start)
+            })
+        };
+        let is_candidate = beside_files.extract_if(.., |start| range.contains(start)).count() > 0;
+        if !is_candidate && !self.latest.iter().any(was_module) {
+            return;
+        }
+        let (view, layout) = (self.view(pid), Mapping::all(pid));
+        if let Some(code) = moved::find(&view, &layout, range)
+            && let Some(found) = pool.load(&view, code.neighbour, false)
+        {
+            self.insert(code.range, found, code.origin);
+        }
+    }
+
     /// Looks through any thread that is alive, since the main one may have exited.
     fn view(&mut self, pid: i32) -> View {
         let tasks = std::iter::once(&pid).chain(&self.threads);

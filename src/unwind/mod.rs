@@ -65,7 +65,8 @@ impl Unwinder {
         if self.sites.len() > MOST_SITES {
             self.sites.clear();
         }
-        let mut code = ProcessCode { unwinder: self, spaces, pid: sample.task.pid };
+        let mut code =
+            ProcessCode { unwinder: self, spaces, pid: sample.task.pid, time: sample.time };
         walk::walk(&mut code, sample.registers, &sample.stack, steps)
     }
 }
@@ -74,14 +75,15 @@ struct ProcessCode<'a> {
     unwinder: &'a mut Unwinder,
     spaces: &'a Spaces,
     pid: i32,
+    time: u64,
 }
 
 impl walk::Code for ProcessCode<'_> {
     fn site(&mut self, address: RuntimeAddress, returning: bool) -> Option<&Site> {
-        let Self { unwinder: Unwinder { tables, sites, outside }, spaces, pid } = self;
+        let Self { unwinder: Unwinder { tables, sites, outside }, spaces, pid, time } = self;
         // A call can be the last instruction of a segment.
         let back = u64::from(returning);
-        let Some((module, inside)) = spaces.resolve(*pid, address - back) else {
+        let Some((module, inside)) = spaces.resolve_at(*pid, address - back, *time) else {
             return spaces.is_executable(*pid, address).then_some(outside);
         };
         let address = inside + back;

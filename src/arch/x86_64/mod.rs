@@ -13,6 +13,6 @@ pub use decode::{Effect, Mark, Scan, Target, Test, is_relative, padding, scan};
 pub use dispatch::{JumpTable, Listing, Source};
 pub use lookahead::{Lookahead, Transfer};
 pub use registers::Registers;
-pub use stub::stub_slot;
+pub use stub::{is_indirect_thunk, stub_size, stub_slot};
 pub use text::{Disassembled, disassemble};
 pub use thread::*;

@@ -10,3 +10,13 @@ pub fn stub_slot(code: &[u8], start: ElfAddress) -> Option<ElfAddress> {
     let jump = instructions.find(|instruction| instruction.is_jmp_near_indirect())?;
     jump.is_ip_rel_memory_operand().then(|| ElfAddress(jump.ip_rel_memory_address()))
 }
+
+/// The size of each stub in a section whose header states this size, which linkers often leave 0.
+pub fn stub_size(stated: u64) -> usize {
+    if stated == 8 { 8 } else { 16 }
+}
+
+/// Whether the symbol is a retpoline: a jump through a pointer, disguised as a direct one.
+pub fn is_indirect_thunk(symbol: &str) -> bool {
+    symbol.starts_with("__x86_indirect_thunk") || symbol.starts_with("__llvm_retpoline")
+}

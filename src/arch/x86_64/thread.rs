@@ -4,6 +4,9 @@ use crate::arch::address::RuntimeAddress;
 
 pub const NAME: &str = "x86-64";
 pub const ELF_MACHINE: u16 = libc::EM_X86_64;
+pub const ELF_ARCHITECTURE: object::Architecture = object::Architecture::X86_64;
+pub const PAGE_SIZE: u64 = 4096;
+pub const HUGE_PAGE_SIZE: u64 = 2 << 20;
 pub const SYSCALL_INSTRUCTION: [u8; 2] = [0x0f, 0x05];
 /// Where `PTRACE_POKEUSER` finds the result of a system call.
 pub const SYSCALL_RESULT_OFFSET: usize = std::mem::offset_of!(libc::user_regs_struct, rax);

@@ -158,7 +158,7 @@ impl gimli::Reader for Reader {
     }
 
     fn to_string_lossy(&self) -> Result<Cow<'_, str>> {
-        Ok(String::from_utf8_lossy(&self.to_slice()?).into_owned().into())
+        Ok(crate::os::path_text::encode(&self.to_slice()?).into())
     }
 
     #[inline]

@@ -10,10 +10,13 @@ use gimli::{EndianSlice, LittleEndian, Reader};
 use object::{Object, ObjectSection};
 
 use crate::binary::{Binary, Contents, Elf, build_id, parse};
+use crate::os::regular;
 
 #[derive(Clone)]
 pub struct DebugFile {
     pub path: PathBuf,
+    /// Without symbolic links, as the kernel names it.
+    pub real_path: PathBuf,
     pub contents: Arc<Contents>,
 }
 
@@ -26,13 +29,15 @@ pub struct SupplementLink {
 
 impl DebugFile {
     pub fn open(file: File, path: &Path) -> Option<Self> {
+        let real_path = regular::real_path(&file).unwrap_or_else(|_| path.into());
         let contents = Contents::of_file(file).ok()?;
         parse(&contents, path).ok()?;
-        Some(Self { path: path.into(), contents: Arc::new(contents) })
+        Some(Self { path: path.into(), real_path, contents: Arc::new(contents) })
     }
 
     pub fn of_binary(binary: &Binary) -> Self {
-        Self { path: binary.path.clone(), contents: binary.contents.clone() }
+        let path = binary.path.clone();
+        Self { real_path: path.clone(), path, contents: binary.contents.clone() }
     }
 
     pub fn elf(&self) -> Elf<'_> {
@@ -42,6 +47,11 @@ impl DebugFile {
     pub fn has_section(&self, name: &str) -> bool {
         let range = self.elf().section_by_name(name).and_then(|section| section.file_range());
         range.is_some_and(|(_, size)| size > 0)
+    }
+
+    /// The address and size of the main code section, which a debug file states too.
+    pub fn text(&self) -> Option<(u64, u64)> {
+        self.elf().section_by_name(".text").map(|section| (section.address(), section.size()))
     }
 
     pub fn has_lines(&self) -> bool {

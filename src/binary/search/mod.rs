@@ -5,7 +5,6 @@ mod debuginfod;
 mod file;
 
 use std::collections::BTreeSet;
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -45,8 +44,8 @@ impl DebugSearch {
 /// Looks for the files of one binary.
 pub struct Finder {
     binary: PathBuf,
-    /// The target's root directory, held open so that it outlasts the target.
-    root: Option<OwnedFd>,
+    /// The target's root directory. It is not held open, which would keep it from being unmounted.
+    root: Option<PathBuf>,
     dirs: Vec<PathBuf>,
     debuginfod: Option<Arc<Debuginfod>>,
     notices: BTreeSet<Notice>,
@@ -54,7 +53,7 @@ pub struct Finder {
 
 impl Finder {
     pub fn new(binary: &Path, root: Option<&Path>, search: &DebugSearch) -> Self {
-        let root = root.and_then(|root| regular::handle(root).ok());
+        let root = root.map(Path::to_owned);
         let dirs = search.dirs.iter().cloned().chain([SYSTEM_DIR.into()]).collect();
         let debuginfod = search.debuginfod.clone();
         Self { binary: binary.into(), root, dirs, debuginfod, notices: BTreeSet::new() }
@@ -84,8 +83,10 @@ impl Finder {
                 (Some(wanted), Some(found)) => *wanted == found,
                 _ => link.is_some_and(|(_, crc)| file.has_lines() && file.crc() == Some(crc)),
             };
+            // A build id can be fixed, or outlast a tool that moves the code.
+            let belongs = belongs && own.text().zip(file.text()).is_none_or(|(a, b)| a == b);
             match (belongs, file.has_lines()) {
-                (true, true) => return file,
+                (true, true) => return self.release(file),
                 (true, false) if file.has_section(".symtab") => {
                     _ = with_symbols.get_or_insert(file)
                 }
@@ -94,7 +95,7 @@ impl Finder {
             }
         }
         if let Some(file) = id.and_then(|id| self.download(&id)) {
-            return file;
+            return self.release(file);
         }
         self.notices.extend(stranger.map(|path| {
             let (path, binary) = (path.display(), self.binary.display());
@@ -103,7 +104,7 @@ impl Finder {
                 "pass --debug-dir with the debug file of that build",
             )
         }));
-        with_symbols.unwrap_or(own)
+        with_symbols.map_or(own, |file| self.release(file))
     }
 
     /// The file in which `dwz` put what `file` shares with others.
@@ -131,14 +132,14 @@ impl Finder {
                 "install the whole debug package, or pass --debug-dir",
             ));
         }
-        found
+        found.map(|file| self.release(file))
     }
 
     /// Files that may be the binary's `.dwp`. Each unit in one has an id to check.
     pub fn packages(&self, file: &DebugFile) -> impl Iterator<Item = DebugFile> {
         let mut paths: Vec<_> = self.by_name(&self.name_with(".dwp")).collect();
         paths.extend([file.path.with_added_extension("dwp"), file.path.with_extension("dwp")]);
-        self.open_each(paths)
+        self.open_each(paths).map(|file| self.release(file))
     }
 
     /// Files that may be the `.dwo` that the compiler wrote as `name` while in `directory`.
@@ -147,6 +148,14 @@ impl Finder {
         paths.extend(self.by_name(name));
         paths.extend(self.by_name(Path::new(name.file_name().unwrap_or_default())));
         self.open_each(paths)
+    }
+
+    /// For a file that is kept: it must not be held open where that could do harm.
+    fn release(&self, file: DebugFile) -> DebugFile {
+        let inside = self.root.as_ref().zip(file.real_path.strip_prefix("/").ok());
+        let inside = inside.map(|(root, path)| root.join(path));
+        file.contents.release_file(inside.into_iter().chain([file.real_path.clone()]).collect());
+        file
     }
 
     fn download(&mut self, id: &str) -> Option<DebugFile> {
@@ -167,7 +176,9 @@ impl Finder {
     /// Beside the binary, then in each debug directory: at its top, and under the binary's path.
     fn by_name(&self, name: &Path) -> impl Iterator<Item = PathBuf> {
         let home = self.binary.parent().unwrap_or(Path::new(""));
-        let mirrored = home.strip_prefix("/").unwrap_or(home);
+        // The path of a binary in a chroot may be given as it is seen from outside.
+        let in_root = self.root.as_ref().and_then(|root| home.strip_prefix(root).ok());
+        let mirrored = in_root.unwrap_or_else(|| home.strip_prefix("/").unwrap_or(home));
         let dirs = self.dirs.iter().flat_map(move |dir| [dir.clone(), dir.join(mirrored)]);
         [home.into(), home.join(".debug")].into_iter().chain(dirs).map(move |dir| dir.join(name))
     }

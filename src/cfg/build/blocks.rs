@@ -248,10 +248,8 @@ impl<'a> Cutter<'a> {
                     cut.has_pointer_jump |= target == Target::Computed;
                     return Exit::Indirect;
                 }
-                // A retpoline is a jump through a pointer in disguise.
-                let callee = to.and_then(|to| self.program.part_at(to)?.symbol).unwrap_or_default();
-                cut.has_pointer_jump |= callee.starts_with("__x86_indirect_thunk")
-                    || callee.starts_with("__llvm_retpoline");
+                let callee = to.and_then(|to| self.program.part_at(to)?.symbol);
+                cut.has_pointer_jump |= callee.is_some_and(arch::is_indirect_thunk);
                 successors.push(to);
                 Exit::Next
             }

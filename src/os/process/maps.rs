@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use super::{live_thread, thread};
 use crate::arch::address::{FileOffset, RuntimeAddress};
 
-/// A stretch of executable memory.
+/// A stretch of memory. It is executable, unless it comes from `Mapping::all`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mapping {
     pub range: Range<RuntimeAddress>,
@@ -20,18 +20,30 @@ pub struct Mapping {
     pub inode: u64,
 }
 
-/// In order of address. Empty once the process is gone.
-pub fn mappings(pid: i32) -> Vec<Mapping> {
-    let maps = live_thread(pid).and_then(|task| fs::read(thread::path(task, "maps")).ok());
-    maps.unwrap_or_default().split(|&byte| byte == b'\n').filter_map(parse).collect()
+impl Mapping {
+    /// All the memory of a process, executable or not, in order of address.
+    pub fn all(pid: i32) -> Vec<Self> {
+        read(pid, false)
+    }
 }
 
-fn parse(line: &[u8]) -> Option<Mapping> {
+/// The executable memory, in order of address. Empty once the process is gone.
+pub fn mappings(pid: i32) -> Vec<Mapping> {
+    read(pid, true)
+}
+
+fn read(pid: i32, only_code: bool) -> Vec<Mapping> {
+    let maps = live_thread(pid).and_then(|task| fs::read(thread::path(task, "maps")).ok());
+    let maps = maps.unwrap_or_default();
+    maps.split(|&byte| byte == b'\n').filter_map(|line| parse(line, only_code)).collect()
+}
+
+fn parse(line: &[u8], only_code: bool) -> Option<Mapping> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
     let hex = |digits| u64::from_str_radix(digits, 16).ok();
     let range = text()?;
-    if !text()?.contains('x') {
+    if !text()?.contains('x') && only_code {
         return None;
     }
     let (start, end) = range.split_once('-')?;
@@ -58,7 +70,8 @@ mod tests {
 
     #[test]
     fn paths_keep_their_spaces_and_bytes() {
-        let mapping = parse(b"1000-3000 r-xp 00002000 fe:01 77       /a b/caf\xe9.so").unwrap();
+        let mapping =
+            parse(b"1000-3000 r-xp 00002000 fe:01 77       /a b/caf\xe9.so", true).unwrap();
         assert_eq!(mapping.path.as_os_str().as_bytes(), b"/a b/caf\xe9.so");
         assert_eq!(mapping.range, RuntimeAddress(0x1000)..RuntimeAddress(0x3000));
         assert_eq!((mapping.offset.0, mapping.device, mapping.inode), (0x2000, 0xfe01, 77));
@@ -66,9 +79,9 @@ mod tests {
 
     #[test]
     fn only_code_counts_and_anonymous_code_has_no_path() {
-        assert_eq!(parse(b"1000-3000 rw-p 00000000 fe:01 77 /a"), None);
+        assert_eq!(parse(b"1000-3000 rw-p 00000000 fe:01 77 /a", true), None);
         for line in ["1000-3000 rwxp 00000000 00:00 0 ", "1000-3000 rwxp 00000000 00:00 0 [heap]"] {
-            assert_eq!(parse(line.as_bytes()).unwrap().path, PathBuf::new());
+            assert_eq!(parse(line.as_bytes(), true).unwrap().path, PathBuf::new());
         }
     }
 }

@@ -42,22 +42,30 @@ fn a_file_that_is_truncated_or_overwritten_gives_no_wrong_answer() {
     let (address, _) = statements(&debug_info(&program.path), &program)[0];
     let keeping_size_and_date = "touch -r bin/app date; tr a b < bin/app > new; cat new > bin/app
                                  touch -r date bin/app";
-    for (form, change) in [
-        ("", "truncate -s 0 bin/app"),
-        ("", "printf x | dd of=bin/app bs=1 seek=30000 conv=notrunc"),
-        ("", keeping_size_and_date),
-        ("detach bin/app.debug", "truncate -s 5000 bin/app.debug"),
-        ("detach bin/app.debug --compress-debug-sections", "truncate -s 5000 bin/app.debug"),
+    for change in [
+        "truncate -s 0 bin/app",
+        "printf x | dd of=bin/app bs=1 seek=30000 conv=notrunc",
+        keeping_size_and_date,
     ] {
-        let sandbox = deploy(&program, form);
+        let sandbox = deploy(&program, "");
         let debug = find_deployed(&sandbox);
         assert!(debug.has_lines());
         shell(&sandbox, change);
         assert_eq!(debug.rows().rows, [], "{change}");
         assert_eq!(Locator::new(debug.clone()).locate(address)[0].source, None);
-        assert_eq!(debug.binary().bytes_at(address).is_empty(), form.is_empty());
-        assert_eq!(debug.binary().is_intact(), !form.is_empty());
+        assert!(debug.binary().bytes_at(address).is_empty() && !debug.binary().is_intact());
         let notices = debug.notices();
         assert!(notices.len() == 1 && notices[0].problem.contains("changed"), "{notices:?}");
+    }
+}
+
+#[test]
+fn a_new_debug_file_stays_readable_whatever_becomes_of_it() {
+    let program = Build::new("shapes.cpp").finish();
+    for change in ["truncate -s 5000 bin/app.debug", "rm bin/app.debug"] {
+        let sandbox = deploy(&program, "detach bin/app.debug");
+        let debug = find_deployed(&sandbox);
+        shell(&sandbox, change);
+        assert_eq!(debug.rows(), debug_info(&program.path).rows(), "{change}");
     }
 }

@@ -1,45 +1,48 @@
-//! The bytes of a file that may be truncated or overwritten while it is in use.
-//!
-//! A mapping would raise SIGBUS or change under its reader. So bytes are copied, and a copy counts
-//! only if the file is unchanged afterwards: a read gives the file as it was opened, or fails.
+//! The bytes of a file that may be truncated, overwritten, deleted or unmounted while in use.
 
-use std::fs::{File, Metadata};
+mod backing;
+mod release;
+
+use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use object::ReadRef;
 
-/// The start of a file, which holds its headers and build id.
-const HEAD: u64 = 4096;
+pub(super) use self::backing::Failure;
+use self::backing::{Backing, HEAD};
 
 pub struct Contents {
-    file: Option<(File, Metadata)>,
+    /// Absent for an image that never had a file.
+    file: Option<Arc<Backing>>,
     size: u64,
     /// The parts that have been lent out, with their offsets. The first starts at 0.
     kept: boxcar::Vec<(u64, Vec<u8>)>,
     /// Held while a part is added, so that two threads do not both read it.
     keeping: Mutex<()>,
-    changed: AtomicBool,
 }
 
 impl Contents {
     pub(super) fn of_file(file: File) -> io::Result<Self> {
-        let metadata = file.metadata()?;
-        let head = read(&file, 0, metadata.len().min(HEAD))?;
-        Ok(Self { size: metadata.len(), file: Some((file, metadata)), ..Self::of_bytes(head) })
+        Ok(Self::of_backing(Arc::new(Backing::new(file)?)))
+    }
+
+    fn of_backing(file: Arc<Backing>) -> Self {
+        let head = Self::of_bytes(file.head().to_vec());
+        Self { size: file.opened().len(), file: Some(file), ..head }
     }
 
     pub(super) fn of_bytes(bytes: Vec<u8>) -> Self {
-        Self {
-            file: None,
-            size: bytes.len() as u64,
-            kept: boxcar::vec![(0, bytes)],
-            keeping: Mutex::default(),
-            changed: AtomicBool::new(false),
-        }
+        let size = bytes.len() as u64;
+        Self { file: None, size, kept: boxcar::vec![(0, bytes)], keeping: Mutex::default() }
+    }
+
+    /// The same file, with none of its parts in memory.
+    pub(super) fn unread(&self) -> Option<Self> {
+        self.file.clone().map(Self::of_backing)
     }
 
     pub(super) fn size(&self) -> u64 {
@@ -47,21 +50,35 @@ impl Contents {
     }
 
     pub(super) fn modified(&self) -> u64 {
-        self.file.as_ref().map_or(0, |(_, opened)| opened.mtime().max(0) as u64)
+        self.file.as_ref().map_or(0, |file| file.opened().mtime().max(0) as u64)
+    }
+
+    /// Stops holding the file in any way that its owner could notice. `names` may lead to it.
+    pub(super) fn release_file(&self, names: Vec<PathBuf>) {
+        if let Some(file) = &self.file {
+            let is_first_time = file.add_names(names);
+            if is_first_time {
+                release::release(file);
+            }
+        }
+    }
+
+    pub(super) fn mark_write_protected(&self) {
+        self.file.iter().for_each(|file| file.mark_write_protected());
     }
 
     /// Looks whether the file is still as it was opened. Once false, it stays false.
     pub(super) fn is_intact(&self) -> bool {
-        if let Some((file, opened)) = &self.file
-            && !self.is_unchanged(file, opened).unwrap_or(false)
-        {
-            self.changed.store(true, Relaxed);
-        }
-        !self.was_found_changed()
+        self.file.as_ref().is_none_or(|file| file.is_intact())
     }
 
-    pub(super) fn was_found_changed(&self) -> bool {
-        self.changed.load(Relaxed)
+    pub(super) fn is_readable(&self) -> bool {
+        self.file.as_ref().is_none_or(|file| file.is_readable())
+    }
+
+    /// What an earlier read or check has found wrong with the file.
+    pub(super) fn failure(&self) -> Option<Failure> {
+        self.file.as_ref()?.failure()
     }
 
     /// Reads bytes without keeping them.
@@ -70,14 +87,8 @@ impl Contents {
             return Ok(bytes.to_vec());
         }
         let in_bounds = offset.checked_add(size).is_some_and(|end| end <= self.size);
-        let Some((file, _)) = self.file.as_ref().filter(|_| in_bounds) else {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        };
-        let bytes = read(file, offset, size);
-        if bytes.is_err() {
-            self.changed.store(true, Relaxed);
-        }
-        if self.is_intact() { bytes } else { Err(io::Error::other("it changed while in use")) }
+        let file = self.file.as_ref().filter(|_| in_bounds);
+        file.ok_or(io::ErrorKind::UnexpectedEof)?.read(offset, size)
     }
 
     /// Passes a long range to `visit`, a part at a time.
@@ -89,27 +100,11 @@ impl Contents {
         Ok(())
     }
 
-    fn is_unchanged(&self, file: &File, opened: &Metadata) -> io::Result<bool> {
-        let now = file.metadata()?;
-        if now.len() != opened.len() || now.modified()? != opened.modified()? {
-            return Ok(false);
-        }
-        // Deleting or renaming the file moves this time, but so does a copy that keeps the date.
-        let moved = (now.ctime(), now.ctime_nsec()) != (opened.ctime(), opened.ctime_nsec());
-        Ok(!moved || read(file, 0, self.size.min(HEAD))? == self.kept[0].1)
-    }
-
     fn find_kept(&self, offset: u64, size: u64) -> Option<&[u8]> {
         self.kept.iter().find_map(|(_, (start, bytes))| {
             bytes.get(offset.checked_sub(*start)? as usize..)?.get(..size as usize)
         })
     }
-}
-
-fn read(file: &File, offset: u64, size: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; size as usize];
-    file.read_exact_at(&mut bytes, offset)?;
-    Ok(bytes)
 }
 
 impl<'a> ReadRef<'a> for &'a Contents {
