@@ -10,6 +10,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use object::elf::{ELFCLASS64, ELFMAG};
+use rustc_hash::FxHashSet;
 
 pub use maps::{Mapping, mapping_path, mappings};
 pub use thread::{Schedule, Stat, Task, thread_name};
@@ -103,6 +104,10 @@ pub fn identify(target: &str) -> Result<i32, Error> {
     if candidates.iter().any(|&pid| is_alive(pid)) {
         candidates.retain(|&pid| is_alive(pid));
     }
+    // A master stands for its workers, since a recording takes in all descendants.
+    let named = FxHashSet::from_iter(candidates.iter().copied());
+    let is_worker = |pid| Stat::read(Task::main(pid)).is_none_or(|it| named.contains(&it.parent));
+    candidates.retain(|&pid| !is_worker(pid));
     match candidates[..] {
         [] => Err(Error::NoSuchName(target.into())),
         [pid] => Ok(pid),
