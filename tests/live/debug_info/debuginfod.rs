@@ -106,6 +106,32 @@ fn a_debug_file_and_its_supplement_are_fetched_once() {
 }
 
 #[test]
+fn servers_and_caches_are_found_as_elfutils_finds_them() {
+    let program = shapes();
+    let sandbox = deploy(&program, "detach served.dbg");
+    let (id, file) = (build_id(&sandbox), fs::read(sandbox.path("served.dbg")).unwrap());
+    let folder = sandbox.path("my store/buildid").join(&id);
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("debuginfo"), &file).unwrap();
+    let (server, proxy) =
+        (Server::of_files(vec![(id.clone(), file)]), Server::of_files(Vec::new()));
+    let moved = server.url.clone();
+    let redirect = Server::start(move |path| {
+        response(&format!("302 Found\r\nLocation: {moved}{}", &path[1..]), b"")
+    });
+    let old_cache = sandbox.path("home/.debuginfod_client_cache").join(&id);
+    fs::create_dir_all(&old_cache).unwrap();
+    let store = format!("file://{}", sandbox.path("my%20store").display());
+    for url in [redirect.url.trim_start_matches("http://"), &store] {
+        assert_lines(&attach(&sandbox, url, &[("https_proxy", &proxy.url)]), &program, url);
+        fs::remove_file(old_cache.join("debuginfo")).expect("the old cache should be used");
+    }
+    assert!(proxy.requests.lock().unwrap().is_empty(), "that proxy is for HTTPS");
+    attach(&sandbox, &server.url, &[("http_proxy", &proxy.url)]);
+    assert!(!proxy.requests.lock().unwrap().is_empty(), "this one is for HTTP");
+}
+
+#[test]
 fn a_bad_answer_is_reported_and_not_cached() {
     let (program, other) = (shapes(), Build::new("split.c").finish());
     let [right, wrong] =

@@ -1,21 +1,24 @@
 //! Downloads debug files by build id, into the cache that gdb, perf and elfutils also use.
 
+mod proxy;
+mod transport;
+
 use std::io::{Read, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
 use tempfile::NamedTempFile;
-use ureq::tls::{RootCerts, TlsConfig};
 
 use super::DebugFile;
 use crate::text::notice::Notice;
+use transport::{Answer, Transport};
 
 const DEFAULT_SILENCE: Duration = Duration::from_secs(30);
 const DEFAULT_TIME: Duration = Duration::from_secs(600);
 const DEFAULT_SIZE: u64 = 8 << 30;
-const CONNECT_TIME: Duration = Duration::from_secs(5);
 /// How long downloads may keep a user waiting once the recording has ended.
 const GRACE: Duration = Duration::from_secs(10);
 
@@ -23,7 +26,7 @@ const GRACE: Duration = Duration::from_secs(10);
 pub struct Debuginfod {
     servers: Vec<Server>,
     cache: PathBuf,
-    agent: ureq::Agent,
+    transport: Transport,
     max_size: u64,
     hurried: OnceLock<Instant>,
 }
@@ -39,6 +42,8 @@ struct Server {
 enum Error {
     #[error("{0}")]
     Server(String),
+    #[error("it answered {0}")]
+    Refused(ureq::http::StatusCode),
     #[error("it sent a file of another build")]
     WrongFile,
     #[error("the file is larger than {0} bytes")]
@@ -52,36 +57,28 @@ enum Error {
 impl Debuginfod {
     /// `None` unless `DEBUGINFOD_URLS` names a server.
     pub fn from_env() -> Option<Self> {
-        let text = |name| env::var(name).ok().filter(|text| !text.trim().is_empty());
-        let number = |name| text(name)?.parse::<u64>().ok().filter(|&number| number > 0);
+        let number = |name| variable(name)?.trim().parse::<u64>().ok().filter(|&number| number > 0);
         let seconds = |name| Some(Duration::from_secs(number(name)?.min(u32::MAX.into())));
-        let path = |name| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
-
-        let urls = text("DEBUGINFOD_URLS")?;
-        let caches = path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-        let cache = path("DEBUGINFOD_CACHE_PATH");
-        let cache = cache.unwrap_or_else(|| caches.unwrap_or_default().join("debuginfod_client"));
-        let silence = seconds("DEBUGINFOD_TIMEOUT").unwrap_or(DEFAULT_SILENCE);
-        #[allow(deprecated, reason = "its successor takes minutes to build")]
-        let provider = rustls::crypto::ring::default_provider();
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(provider));
-        let config = ureq::Agent::config_builder()
-            .tls_config(tls.build())
-            .user_agent(concat!("sampcov/", env!("CARGO_PKG_VERSION")))
-            .timeout_resolve(Some(CONNECT_TIME.min(silence)))
-            .timeout_connect(Some(CONNECT_TIME.min(silence)))
-            .timeout_per_read(Some(silence))
-            .timeout_global(Some(seconds("DEBUGINFOD_MAXTIME").unwrap_or(DEFAULT_TIME)));
+        let mut servers: Vec<Server> = Vec::new();
         // The list may also hold settings for other clients, such as `ima:enforcing`.
-        let urls = urls.split_whitespace().filter(|url| !url.starts_with("ima:"));
-        let server =
-            |url: &str| Server { url: url.trim_end_matches('/').into(), down: OnceLock::new() };
+        for url in
+            variable("DEBUGINFOD_URLS")?.split_whitespace().filter(|it| !it.starts_with("ima:"))
+        {
+            let url = transport::normal_url(url);
+            if servers.iter().all(|server| server.url != url) {
+                servers.push(Server { url, down: OnceLock::new() });
+            }
+        }
+        let headers = path_in("DEBUGINFOD_HEADERS_FILE").and_then(|it| fs::read_to_string(it).ok());
+        let transport = Transport::new(
+            seconds("DEBUGINFOD_TIMEOUT").unwrap_or(DEFAULT_SILENCE),
+            seconds("DEBUGINFOD_MAXTIME").unwrap_or(DEFAULT_TIME),
+            &headers.unwrap_or_default(),
+        );
         Some(Self {
-            servers: urls.map(server).collect(),
-            cache,
-            agent: config.build().into(),
+            servers,
+            cache: cache_directory(),
+            transport,
             max_size: number("DEBUGINFOD_MAXSIZE").unwrap_or(DEFAULT_SIZE),
             hurried: OnceLock::new(),
         })
@@ -120,21 +117,18 @@ impl Debuginfod {
         }
         self.check_time()?;
         let down = |cause: String| Error::Server(server.down.get_or_init(|| cause).clone());
-        let body = match self.agent.get(format!("{}/buildid/{id}/debuginfo", server.url)).call() {
-            Ok(response) => response.into_body(),
-            Err(ureq::Error::StatusCode(404)) => return Ok(None),
-            Err(error @ ureq::Error::StatusCode(_)) => {
-                return Err(Error::Server(error.to_string()));
+        let url = format!("{}/buildid/{id}/debuginfo", server.url);
+        let mut body = match self.transport.open(&url).map_err(down)? {
+            Answer::NotFound => return Ok(None),
+            Answer::Refused(status) => return Err(Error::Refused(status)),
+            Answer::File { size: Some(size), .. } if size > self.max_size => {
+                return Err(Error::TooLarge(self.max_size));
             }
-            Err(error) => return Err(down(error.to_string())),
+            Answer::File { body, .. } => body,
         };
-        if body.content_length().is_some_and(|size| size > self.max_size) {
-            return Err(Error::TooLarge(self.max_size));
-        }
-        fs::create_dir_all(self.cache.join(id))?;
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(self.cache.join(id))?;
         let mut partial = NamedTempFile::new_in(self.cache.join(id))?;
-        let (mut body, mut buffer, mut room) =
-            (body.into_reader(), vec![0; 64 << 10], self.max_size);
+        let (mut buffer, mut room) = (vec![0; 64 << 10], self.max_size);
         while let size @ 1.. = body.read(&mut buffer).map_err(|error| down(error.to_string()))? {
             self.check_time()?;
             room = room.checked_sub(size as u64).ok_or(Error::TooLarge(self.max_size))?;
@@ -147,7 +141,14 @@ impl Debuginfod {
 
     fn notice(&self, server: &Server, error: &Error) -> Notice {
         let remedy = match error {
-            Error::Server(_) => "check DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT".into(),
+            Error::Server(cause) if cause.contains("timeout") => {
+                "check DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT and DEBUGINFOD_MAXTIME".into()
+            }
+            Error::Server(_) => "check DEBUGINFOD_URLS and the proxy variables".into(),
+            Error::Refused(status) if matches!(status.as_u16(), 401 | 403) => {
+                "give credentials in its URL or in DEBUGINFOD_HEADERS_FILE".into()
+            }
+            Error::Refused(_) => "try again later, or pass --debug-dir with the debug file".into(),
             Error::WrongFile => "pass --debug-dir with the right debug file".into(),
             Error::Late => "record for longer, or fill the cache with debuginfod-find".into(),
             Error::TooLarge(_) => "raise DEBUGINFOD_MAXSIZE".into(),
@@ -159,6 +160,23 @@ impl Debuginfod {
         let host = server.url.rsplit('@').next().unwrap_or_default();
         Notice::new(format!("no debug info came from the server {host}: {error}"), remedy)
     }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|text| !text.trim().is_empty())
+}
+
+fn path_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// Where elfutils keeps it: an old cache in the home directory goes on being used.
+fn cache_directory() -> PathBuf {
+    let home = env::home_dir().unwrap_or_else(|| "/".into());
+    let old = Some(home.join(".debuginfod_client_cache")).filter(|old| old.exists());
+    path_in("DEBUGINFOD_CACHE_PATH").or(old).unwrap_or_else(|| {
+        path_in("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache")).join("debuginfod_client")
+    })
 }
 
 fn verified(file: fs::File, path: &Path, id: &str) -> Option<DebugFile> {
