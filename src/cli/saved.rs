@@ -7,12 +7,14 @@ use sampcov::analysis::Analysis;
 use sampcov::binary::DebugSearch;
 use sampcov::recording::{Choice, Counts, Output, Recording};
 use sampcov::report::Format;
+use sampcov::scope::Error::PatchDisagrees;
 use sampcov::scope::Scope;
 use sampcov::session;
 use sampcov::source::Sources;
 use sampcov::text::figures::counted;
 
 use super::args::{Merge, Report, View};
+use super::error::last_of;
 use super::exports::Exports;
 use super::values::Export;
 use super::{Error, console, progress, scope, signals};
@@ -27,10 +29,11 @@ pub fn report(args: Report) -> Result<(), Error> {
     }
     let exports = Exports::check(exports, Some(&args.file), &args.paths)?;
     let search = DebugSearch::from_env(args.paths.search.debug_dir);
-    let (recording, scope) = open(&args.file, args.scope.choice()?, &search)?;
+    let sources = exports.options.sources.clone();
+    let (recording, scope) = open(&args.file, args.scope.choice()?, &search, sources)?;
     let analysis = progress::during("analysing", || Analysis::new(recording, &scope));
     let written = exports.write(&analysis);
-    let verdict = args.fail_under.map(|wanted| require(analysis.coverage.totals.lines, wanted));
+    let verdict = args.fail_under.map(|wanted| gate(&analysis, &scope, wanted));
     // Freeing a large analysis piece by piece would only delay the exit.
     std::mem::forget(analysis);
     written.and(verdict.unwrap_or(Ok(())))
@@ -38,11 +41,11 @@ pub fn report(args: Report) -> Result<(), Error> {
 
 pub fn view(args: View) -> Result<(), Error> {
     let search = DebugSearch::from_env(args.paths.debug_dir);
-    let (recording, scope) = open(&args.file, args.scope.choice()?, &search)?;
+    let sources = Sources::new(args.paths.source_map);
+    let (recording, scope) = open(&args.file, args.scope.choice()?, &search, sources.clone())?;
     if !console::has_screen() {
         return Err(Error::NoTerminal);
     }
-    let sources = Sources::new(args.paths.source_map);
     tui::run(tui::Input::Saved(recording), scope, sources, signals::quit_flag()?)
         .map_err(Error::Dashboard)
 }
@@ -62,10 +65,11 @@ fn open(
     path: &Path,
     given: Choice,
     search: &DebugSearch,
+    sources: Sources,
 ) -> Result<(Arc<Recording>, Scope), Error> {
     let mut recording = progress::during("opening", || Recording::open(path))?;
     let is_given = given != Choice::default();
-    let scope = Scope::new(&scope::replace(&recording.scope, given))?;
+    let scope = Scope::new(&scope::replace(&recording.scope, given))?.with_sources(sources);
     apply(&mut recording, &scope, search);
     if is_given {
         scope.check(&recording.modules)?;
@@ -79,6 +83,17 @@ pub fn apply(recording: &mut Recording, scope: &Scope, search: &DebugSearch) {
         progress::during("reading binaries", || session::complete(recording, scope, search));
     notices.iter().for_each(console::say);
     recording.scope = scope.choice().clone();
+}
+
+/// A patch passes only if all of it can be judged, and enough of that ran.
+fn gate(analysis: &Analysis, scope: &Scope, wanted: f64) -> Result<(), Error> {
+    let review = scope.review(&analysis.recording.modules).unwrap_or_default();
+    if let Some(why) = review.nothing_to_cover {
+        console::say(format_args!("--fail-under is met, as {why}"));
+        return Ok(());
+    }
+    let objections = review.objections.into_iter().map(|it| Err(PatchDisagrees(it).into()));
+    last_of(objections.chain([require(analysis.coverage.totals.lines, wanted)]))
 }
 
 fn require(lines: Counts, wanted: f64) -> Result<(), Error> {

@@ -14,15 +14,23 @@ impl ScopeArgs {
     pub fn choice(self) -> Result<Choice, Error> {
         let Self { module: modules, include, exclude, function: functions, patch } = self;
         let patch = patch.as_deref().map(read_patch).transpose()?;
-        Ok(Choice { modules, include, exclude, functions, patch })
+        let (patch, fingerprints) = patch.map(|it| (it.changed, it.fingerprints)).unzip();
+        let fingerprints = fingerprints.unwrap_or_default();
+        Ok(Choice { modules, include, exclude, functions, patch, fingerprints })
     }
 }
 
 /// Any option replaces the remembered scope. Its modules stay unless others are named, as the
-/// recording holds the code of no others.
+/// recording holds the code of no others. `--exclude` alone narrows a remembered patch, since that
+/// is how a gate is told to pass over a file.
 pub fn replace(remembered: &Choice, mut given: Choice) -> Choice {
     if given == Choice::default() {
         return remembered.clone();
+    }
+    let only_excludes = given == Choice { exclude: given.exclude.clone(), ..Choice::default() };
+    if only_excludes && remembered.patch.is_some() {
+        given.exclude.extend_from_slice(&remembered.exclude);
+        return Choice { exclude: given.exclude, ..remembered.clone() };
     }
     if given.modules.is_empty() {
         given.modules.clone_from(&remembered.modules);
@@ -30,7 +38,7 @@ pub fn replace(remembered: &Choice, mut given: Choice) -> Choice {
     given
 }
 
-fn read_patch(path: &Path) -> Result<Vec<(String, Vec<u32>)>, Error> {
+fn read_patch(path: &Path) -> Result<patch::Patch, Error> {
     let (name, read) = if path == "-" {
         ("standard input".into(), patch::read(io::stdin().lock()))
     } else {

@@ -14,6 +14,8 @@ mod run;
 mod stacks;
 mod trial;
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxBuildHasher;
 
 pub use criteria::{Counts, Criterion, Estimate, PerCriterion, Shown, Totals};
@@ -50,6 +52,8 @@ pub struct Choice {
     pub functions: Vec<String>,
     /// For each file of a patch, by its path in the patch, the lines that the patch adds or changes.
     pub patch: Option<Vec<(String, Vec<u32>)>>,
+    /// For the same files, the number of each line that the patch shows and a checksum of its text.
+    pub fingerprints: BTreeMap<String, Vec<(u32, u32)>>,
 }
 
 impl std::ops::Index<ModuleIndex> for Recording {

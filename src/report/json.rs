@@ -91,6 +91,8 @@ fn overview(report: &Report) -> Value {
         "truncated_stacks": vitals.truncated_stacks,
         "runs": Value::from_iter(recording.runs.iter().map(run)),
         "totals": coverage.totals,
+        "scope": coverage.scope,
+        "headline": if coverage.by_lines { "lines" } else { "blocks" },
         "outlook": coverage.outlook.to_string(),
         "caveats": caveats(recording),
         "modules": Value::from_iter(coverage.modules.iter().map(|one| module(report, one))),

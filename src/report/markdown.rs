@@ -16,8 +16,11 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     }
     table(&summary::coverage(report), out)?;
     match summary::no_coverage(report) {
-        Some(why) => writeln!(out, "\n{why}")?,
-        None => writeln!(out, "\n{} {}", report.coverage.outlook, summary::LEGEND)?,
+        Some(why) => writeln!(out, "\n{}", escape(&why))?,
+        None => {
+            writeln!(out, "\n{}", escape(&report.coverage.scope))?;
+            writeln!(out, "\n{} {}", report.coverage.outlook, summary::LEGEND)?;
+        }
     }
     table(&summary::modules(report, 20), out)?;
     table(&summary::files(report, Room { rows: 100, path_width: 100, ranges: 20 }), out)?;

@@ -37,10 +37,11 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
 fn coverage(report: &Report, out: &mut impl Write) -> io::Result<()> {
     if let Some(why) = summary::no_coverage(report) {
         writeln!(out, "\nCoverage")?;
-        return paragraph("  ", why, out);
+        return paragraph("  ", &why, out);
     }
     table(&summary::coverage(report), out)?;
     writeln!(out)?;
+    paragraph("  ", &report.coverage.scope, out)?;
     paragraph("  ", &report.coverage.outlook.to_string(), out)?;
     paragraph("  ", summary::LEGEND, out)?;
     table(&summary::modules(report, 10), out)?;

@@ -1,8 +1,9 @@
 //! Why a scope is of no use.
 
-use super::select::{Sources, files_named};
-use super::{Scope, defaults};
+use super::origin;
+use super::{Scope, Systems, list};
 use crate::recording::Module;
+use crate::text::notice::Notice;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -29,11 +30,8 @@ pub enum Error {
          '*name*', or name another module with --module"
     )]
     NoFunction { patterns: String, modules: String },
-    #[error(
-        "the patch touches no code in {modules}: none of its files ({files}) is a source of that \
-         build; if they belong to another module, name it with --module"
-    )]
-    PatchElsewhere { modules: String, files: String },
+    #[error("{0}")]
+    PatchDisagrees(Notice),
     #[error(
         "the patch touches no code in {modules}: the lines that it adds or changes compile to no \
          instruction; check that the binary was built with the patch applied"
@@ -50,7 +48,8 @@ pub fn explain(scope: &Scope, all: &[Module]) -> Error {
     let wanted: Vec<&Module> = wanted.map(|(module, _)| module).collect();
     if wanted.is_empty() && !choice.modules.is_empty() {
         let mut loaded: Vec<&Module> = all.iter().collect();
-        loaded.sort_by_key(|module| defaults::is_system_module(&module.path));
+        let systems = Systems::of(all);
+        loaded.sort_by_key(|module| systems.owns(module));
         let loaded = list(loaded.into_iter().map(Module::name));
         return Error::NoModule { patterns: list(&choice.modules), loaded };
     }
@@ -67,34 +66,18 @@ pub fn explain(scope: &Scope, all: &[Module]) -> Error {
     } else if files().next().is_none() && (choice.patch.is_some() || !choice.include.is_empty()) {
         let option = if choice.patch.is_some() { "--patch" } else { "--include" };
         Error::NoLines { option, modules }
-    } else if names_files && !files().any(|path| scope.wants_file(path, Sources::All)) {
-        let mut sources: Vec<&String> = files().collect();
-        sources.sort_by_key(|path| defaults::is_system_source(path));
-        Error::NoFile { modules, sources: list(sources) }
-    } else if let Some(patch) = choice.patch.as_ref().filter(|_| choice.functions.is_empty()) {
-        let is_source = |path| {
-            tables().any(|(_, table)| {
-                files_named(table, path)
-                    .iter()
-                    .any(|&id| scope.wants_file(&table[id], Sources::All))
-            })
-        };
-        if patch.is_empty() || patch.iter().any(|(path, _)| is_source(path)) {
-            return Error::PatchWithoutCode { modules };
-        }
-        Error::PatchElsewhere { modules, files: list(patch.iter().map(|(path, _)| path)) }
+    } else if let Some(objection) =
+        scope.review(all).and_then(|mut it| it.objections.drain(..).next())
+    {
+        Error::PatchDisagrees(objection)
+    } else if names_files && !files().any(|path| scope.names_file(path)) {
+        let sources = tables().flat_map(|(_, table)| origin::of_sources(table).zip(&table.files));
+        let mut sources: Vec<_> = sources.collect();
+        sources.sort_unstable();
+        Error::NoFile { modules, sources: list(sources.into_iter().map(|(_, path)| path)) }
+    } else if choice.patch.is_some() && choice.functions.is_empty() {
+        Error::PatchWithoutCode { modules }
     } else {
         Error::Nothing { modules }
-    }
-}
-
-fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
-    const SHOWN: usize = 6;
-    let mut items = items.into_iter();
-    let shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.as_ref().into()).collect();
-    match items.count() {
-        0 if shown.is_empty() => "the target".into(),
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
     }
 }

@@ -2,7 +2,9 @@
 
 use fixedbitset::FixedBitSet;
 
-use super::{Scope, defaults};
+use super::Scope;
+use super::origin::{self, Origin};
+use super::patch::Placement;
 use crate::cfg::{BlockId, FileId, Line, LineId, Table};
 use crate::recording::Module;
 
@@ -17,22 +19,51 @@ pub struct Selection {
     pub files: FixedBitSet,
 }
 
-/// The source files that count when the user names none.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sources {
-    Own,
-    All,
+impl Selection {
+    /// How many of its blocks have no line.
+    pub fn lineless(&self, table: &Table) -> usize {
+        self.blocks.ones().filter(|&block| is_lineless(table, block)).count()
+    }
+}
+
+pub(super) fn is_lineless(table: &Table, block: usize) -> bool {
+    table.blocks[block].line.is_none() && table.statements.get(block).is_empty()
+}
+
+/// What a selection takes from a module, where the user's options leave that open.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    /// The furthest sources that count.
+    pub origin: Origin,
+    /// Whether code that has no source file counts.
+    pub lineless: bool,
+}
+
+/// What the selections of all modules have in common.
+pub struct Context<'a> {
+    pub placement: Option<&'a Placement>,
+    /// For each `--include`, whether it also reaches the sources of packages and toolchains.
+    pub reaches_far: Vec<bool>,
 }
 
 impl Scope {
-    pub(super) fn select(&self, module: &Module, table: &Table, from: Sources) -> Selection {
-        let mut files = bits(table.files.iter().map(|path| self.wants_file(path, from)));
-        let lines = match &self.choice.patch {
-            Some(patch) => patched_lines(patch, table, &mut files),
-            None => bits(table.lines.iter().map(|line| files[line.file.index()])),
+    pub(super) fn select(
+        &self,
+        module: &Module,
+        table: &Table,
+        reach: Reach,
+        context: &Context,
+    ) -> Selection {
+        let (files, lines) = match context.placement {
+            Some(placement) => self.patched_lines(placement, table),
+            None => {
+                let files = self.wanted_files(table, reach.origin, context);
+                let lines = bits(table.lines.iter().map(|line| files[line.file.index()]));
+                (files, lines)
+            }
         };
         let wants = |line: &LineId| lines[line.index()];
-        let wants_lineless = self.wants_lineless(table, from);
+        let wants_lineless = self.wants_lineless(reach);
         let mut selection = Selection {
             blocks: FixedBitSet::with_capacity(table.blocks.len()),
             lines: FixedBitSet::with_capacity(table.lines.len()),
@@ -58,24 +89,61 @@ impl Scope {
         selection
     }
 
-    pub(super) fn wants_file(&self, path: &str, from: Sources) -> bool {
-        let included = if self.include.is_empty() {
-            // A patch's `src/lib.rs` is never meant for a package's.
-            from == Sources::All && self.choice.patch.is_none() || !defaults::is_system_source(path)
-        } else {
-            self.include.matches(path)
+    fn wanted_files(&self, table: &Table, furthest: Origin, context: &Context) -> FixedBitSet {
+        bits(table.files.iter().zip(origin::of_sources(table)).map(|(path, origin)| {
+            let included = if self.include.is_empty() {
+                origin <= furthest
+            } else {
+                let mut patterns = self.include.iter().zip(&context.reaches_far);
+                patterns
+                    .any(|(pattern, &far)| (far || origin == Origin::Own) && pattern.matches(path))
+            };
+            included && !self.exclude.matches(path)
+        }))
+    }
+
+    /// A relative pattern that matches some of the user's own sources is meant for those alone:
+    /// `src` is not the `src` of every package.
+    pub(super) fn includes_reaching_far(&self, modules: &[Module]) -> Vec<bool> {
+        let matches_own = |pattern: &super::Patterns| {
+            let tables = modules.iter().filter_map(|module| module.table.as_deref());
+            let mut files = tables.flat_map(|it| it.files.iter().zip(origin::of_sources(it)));
+            files.any(|(path, origin)| origin == Origin::Own && pattern.matches(path))
         };
+        let reaches_far = |(text, pattern): (&String, _)| {
+            text.starts_with('/') || text.trim_matches('*').is_empty() || !matches_own(pattern)
+        };
+        self.choice.include.iter().zip(&self.include).map(reaches_far).collect()
+    }
+
+    /// Whether `--include` and `--exclude` leave the file.
+    pub(super) fn names_file(&self, path: &str) -> bool {
+        let included = self.include.is_empty() || self.include.iter().any(|it| it.matches(path));
         included && !self.exclude.matches(path)
     }
 
-    /// Whether code that has no source file counts.
-    fn wants_lineless(&self, table: &Table, from: Sources) -> bool {
-        let included = if self.include.is_empty() {
-            from == Sources::All || table.lines.is_empty() || !self.functions.is_empty()
-        } else {
-            self.include.matches("")
-        };
-        included && self.choice.patch.is_none() && !self.exclude.matches("")
+    fn wants_lineless(&self, reach: Reach) -> bool {
+        let by_default = reach.lineless || !self.functions.is_empty();
+        (by_default || !self.include.is_empty())
+            && self.choice.patch.is_none()
+            && self.names_file("")
+    }
+
+    /// The files that the patch touches, and the lines that it adds or changes.
+    fn patched_lines(&self, placement: &Placement, table: &Table) -> (FixedBitSet, FixedBitSet) {
+        let mut files = FixedBitSet::with_capacity(table.files.len());
+        let mut lines = FixedBitSet::with_capacity(table.lines.len());
+        for (path, numbers) in self.choice.patch.iter().flatten() {
+            let placed = placement.files.get(path).filter(|it| self.names_file(&it.build_path));
+            let Some(Ok(index)) = placed.map(|it| table.files.binary_search(&it.build_path)) else {
+                continue;
+            };
+            files.insert(index);
+            let file = FileId(index as u32);
+            let find = |&number| table.lines.binary_search(&Line { file, number }).ok();
+            lines.extend(numbers.iter().filter_map(find));
+        }
+        (files, lines)
     }
 
     /// The blocks that `--function` leaves.
@@ -95,42 +163,6 @@ impl Scope {
         }
         blocks
     }
-}
-
-/// The lines that a patch adds or changes. Narrows `files` to those that it touches.
-fn patched_lines(
-    patch: &[(String, Vec<u32>)],
-    table: &Table,
-    files: &mut FixedBitSet,
-) -> FixedBitSet {
-    let mut lines = FixedBitSet::with_capacity(table.lines.len());
-    let mut touched = FixedBitSet::with_capacity(table.files.len());
-    for (path, numbers) in patch {
-        for file in files_named(table, path).into_iter().filter(|file| files[file.index()]) {
-            touched.insert(file.index());
-            let find = |&number| table.lines.binary_search(&Line { file, number }).ok();
-            lines.extend(numbers.iter().filter_map(find));
-        }
-    }
-    *files = touched;
-    lines
-}
-
-/// The sources that a path from a patch stands for: those where one path ends with the other.
-/// Of several, the one nearest the root, since `src/util.c` also ends `vendor/z/src/util.c`.
-pub(super) fn files_named(table: &Table, path: &str) -> Vec<FileId> {
-    let ends = |long: &str, short: &str| {
-        long.strip_suffix(short).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
-    };
-    let matching = (table.files.iter().zip(0..))
-        .filter(|(file, _)| ends(file, path) || ends(path, file.trim_start_matches("./")))
-        .map(|(file, id)| {
-            let extra = file.matches('/').count().abs_diff(path.matches('/').count());
-            ((defaults::is_system_source(file), extra), FileId(id))
-        });
-    let matching: Vec<_> = matching.collect();
-    let best = matching.iter().map(|&(rank, _)| rank).min();
-    matching.into_iter().filter(|&(rank, _)| Some(rank) == best).map(|(_, id)| id).collect()
 }
 
 fn bits(values: impl ExactSizeIterator<Item = bool>) -> FixedBitSet {

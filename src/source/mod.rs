@@ -116,6 +116,19 @@ impl Listing {
         Self { lines, spans: highlight::spans(path, text), text: text.to_owned() }
     }
 
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let (bytes, _) = read_regular(path.to_owned())?;
+        Ok(Self::new(&path.to_string_lossy(), &String::from_utf8_lossy(&bytes)))
+    }
+
+    pub fn is_comment_or_blank(&self, number: u32) -> bool {
+        self.tokens(number).all(|(token, text)| match token {
+            Token::Comment => true,
+            Token::Plain => text.trim().is_empty(),
+            _ => false,
+        })
+    }
+
     pub fn line_count(&self) -> u32 {
         self.lines.len() as u32
     }

@@ -14,6 +14,7 @@ mod probes;
 mod quiet;
 mod recordings;
 mod refusals;
+mod scope;
 mod shares;
 mod stacks;
 mod support;

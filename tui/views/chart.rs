@@ -19,7 +19,7 @@ use crate::tui::widgets::{faint, panel, remark};
 const AXIS: u16 = 6;
 
 pub fn draw(picture: &Picture, area: Rect, buffer: &mut Buffer) {
-    let by_lines = picture.coverage.totals.lines.total > 0;
+    let by_lines = picture.coverage.by_lines;
     let title = if by_lines { "Lines over time" } else { "Blocks over time" };
     let legend = vec![Span::styled("⡇⡇", theme::ESTIMATED), faint(" estimate")];
     let area = panel(buffer, area, title, legend.into());

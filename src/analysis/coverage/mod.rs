@@ -15,7 +15,7 @@ pub use outlook::Outlook;
 use crate::cfg::{FunctionId, Table};
 use crate::coverage::inference::{Proof, Status};
 use crate::recording::{ModuleIndex, Recording, Totals};
-use crate::scope::{Scope, Selection};
+use crate::scope::{Scope, Selection, is_measured_in_lines};
 
 #[derive(Debug, Default)]
 pub struct Coverage {
@@ -28,6 +28,10 @@ pub struct Coverage {
     /// In order of module and `FunctionId`.
     pub functions: Vec<FunctionCoverage>,
     pub outlook: Outlook,
+    /// What the scope is and why, in a few sentences.
+    pub scope: String,
+    /// Lines describe most of the scope, so headlines count them. Otherwise they count blocks.
+    pub by_lines: bool,
 }
 
 #[derive(Debug)]
@@ -55,13 +59,17 @@ pub struct FunctionCoverage {
 impl Coverage {
     pub fn new(recording: &Recording, scope: &Scope) -> Self {
         let mut builder = breakdown::Builder::default();
-        for (applied, index) in scope.apply(&recording.modules).into_iter().zip(0..) {
+        let applied = scope.apply(&recording.modules);
+        let description = scope.describe(&recording.modules, &applied);
+        let by_lines = is_measured_in_lines(&recording.modules, &applied);
+        for (applied, index) in applied.into_iter().zip(0..) {
             if let Some(selection) = applied.selection {
                 builder.add(recording, ModuleIndex(index), selection);
             }
         }
         let mut coverage = builder.finish();
-        coverage.outlook = Outlook::new(&coverage.totals, &recording.runs);
+        (coverage.scope, coverage.by_lines) = (description, by_lines);
+        coverage.outlook = Outlook::new(&coverage.totals, by_lines, &recording.runs);
         coverage
     }
 

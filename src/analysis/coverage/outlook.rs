@@ -18,7 +18,7 @@ pub enum Outlook {
     TooLittleEvidence,
     NoProbes,
     LittleLeft,
-    /// About this many lines, or blocks where there are no lines, ran unseen.
+    /// About this many lines, or blocks where most code has no lines, ran unseen.
     More {
         count: u32,
         unit: &'static str,
@@ -26,11 +26,9 @@ pub enum Outlook {
 }
 
 impl Outlook {
-    pub fn new(totals: &Totals, runs: &[Run]) -> Self {
-        let (counts, unit) = match totals.lines.total {
-            0 => (totals.blocks, "block"),
-            _ => (totals.lines, "line"),
-        };
+    pub fn new(totals: &Totals, by_lines: bool, runs: &[Run]) -> Self {
+        let (counts, unit) =
+            if by_lines { (totals.lines, "line") } else { (totals.blocks, "block") };
         let unprobed = |run: &Run| {
             run.health.probes == 0 && (run.backend == Backend::Ptrace || run.duration > FIRST_PROBE)
         };

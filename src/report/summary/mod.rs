@@ -71,8 +71,9 @@ pub fn started(run: &Run) -> Option<String> {
 }
 
 /// What stands in for the coverage tables when no code is in scope.
-pub fn no_coverage(report: &Report) -> Option<&'static str> {
+pub fn no_coverage(report: &Report) -> Option<String> {
     let why = "No code in scope was analysed. `sampcov report` with --module or --include can \
                widen the scope while the binaries are at hand.";
-    (report.coverage.totals.blocks.total == 0).then_some(why)
+    let why = if report.recording.scope.patch.is_some() { &report.coverage.scope } else { why };
+    (report.coverage.totals.blocks.total == 0).then(|| why.into())
 }

@@ -23,6 +23,7 @@ use section::{Codec, Entry, Importance, Loading, Section};
 /// In the order in which they are loaded: modules and runs come before what is said of each.
 const RECORDING_SECTIONS: &[Codec<Recording>] = &[
     Codec::of::<target::Scope>(),
+    Codec::of::<target::PatchText>(),
     Codec::of::<target::Stacks>(),
     Codec::of::<modules::Modules>(),
     Codec::for_each::<modules::Architecture>(),

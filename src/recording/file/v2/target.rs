@@ -1,5 +1,6 @@
 //! What all runs and modules share: the scope and the tree of stacks.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,10 @@ pub struct Scope {
     functions: Vec<String>,
     patch: Option<Vec<(String, Vec<u32>)>>,
 }
+
+/// For each file of the scope's patch, each line's number and the CRC-32 of its text.
+#[derive(Serialize, Deserialize)]
+pub struct PatchText(BTreeMap<String, Vec<(u32, u32)>>);
 
 #[derive(Serialize, Deserialize)]
 pub struct Stacks {
@@ -36,13 +41,29 @@ impl Section for Scope {
     const IMPORTANCE: Importance = Importance::Essential;
 
     fn save(recording: &Recording) -> Self {
-        let Choice { modules, include, exclude, functions, patch } = recording.scope.clone();
+        let Choice { modules, include, exclude, functions, patch, .. } = recording.scope.clone();
         Self { modules, include, exclude, functions, patch }
     }
 
     fn load(self, recording: &mut Recording) -> Result<(), Malformed> {
         let Self { modules, include, exclude, functions, patch } = self;
-        recording.scope = Choice { modules, include, exclude, functions, patch };
+        recording.scope =
+            Choice { modules, include, exclude, functions, patch, ..Choice::default() };
+        Ok(())
+    }
+}
+
+impl Section for PatchText {
+    type Owner = Recording;
+    const NAME: &str = "patch-text";
+    const IMPORTANCE: Importance = Importance::Notable;
+
+    fn save(recording: &Recording) -> Self {
+        Self(recording.scope.fingerprints.clone())
+    }
+
+    fn load(self, recording: &mut Recording) -> Result<(), Malformed> {
+        recording.scope.fingerprints = self.0;
         Ok(())
     }
 }

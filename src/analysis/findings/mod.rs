@@ -1,10 +1,12 @@
 //! What makes a recording's results poorer, each with its remedy, and why there may be few.
 
-use std::collections::BTreeSet;
+mod remedies;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::recording::{Clock, Module, Recording, Run};
-use crate::scope::is_system_module;
+use crate::recording::{Clock, Recording, Run};
+use crate::scope::Systems;
 use crate::text::figures::{counted, percent, seconds};
 use crate::text::notice::Notice;
 
@@ -12,9 +14,10 @@ use crate::text::notice::Notice;
 const FEW_SAMPLES: u64 = 100;
 /// A target that uses less of one CPU than this is idle.
 const IDLE: f64 = 0.05;
-/// Smaller shares of cut stacks and of unplaced time are counted, but call for no remedy.
+/// Smaller shares of cut stacks and of unplaced or unnamed time are counted, but call for no remedy.
 const MANY_CUT: f64 = 0.01;
 const MUCH_UNPLACED: f64 = 0.1;
+const MUCH_UNKNOWN: f64 = 0.05;
 /// The most modules that one finding names.
 const NAMED: usize = 6;
 
@@ -78,9 +81,12 @@ fn ratio(part: f64, whole: f64) -> f64 {
 pub fn findings(recording: &Recording) -> Vec<Notice> {
     let vitals = Vitals::new(recording);
     let reported: BTreeSet<_> = recording.runs.iter().flat_map(|run| &run.health.notices).collect();
-    let mut found: Vec<_> = without_lines(recording, false).into_iter().collect();
+    let mut found = without_lines(recording, false);
     found.extend(reported.into_iter().cloned());
-    found.extend([lost(&vitals), cut(&vitals), unplaced(&vitals)].into_iter().flatten());
+    found.extend(lost(&vitals));
+    found.extend(unknown(recording));
+    found.extend(cut(recording, &vitals));
+    found.extend(unplaced(recording, &vitals));
     found.extend(without_lines(recording, true));
     found
 }
@@ -92,13 +98,12 @@ pub fn caveats(recording: &Recording) -> Vec<String> {
     let few = vitals.samples < FEW_SAMPLES;
     let mut caveats = Vec::new();
     if vitals.load() < IDLE && vitals.duration > Duration::from_millis(250) {
-        let by_wall = recording.runs.iter().all(|run| run.clock == Clock::Wall);
         caveats.push(format!(
             "The target was {}idle: it used {} of CPU time in {duration}, and only running code \
              can be seen. Record it under load or for longer{}.",
             if vitals.cpu.is_zero() { "" } else { "mostly " },
             seconds(vitals.cpu),
-            if by_wall { "" } else { "; --clock wall shows where it waits" },
+            if is_by_wall(recording) { "" } else { "; --clock wall shows where it waits" },
         ));
     } else if few && recording.runs.iter().all(|run| run.target_exited) {
         caveats.push(format!(
@@ -124,55 +129,83 @@ fn lost(vitals: &Vitals) -> Option<Notice> {
     (lost > 0).then(|| Notice::new(problem, remedy))
 }
 
-fn cut(vitals: &Vitals) -> Option<Notice> {
+fn is_by_wall(recording: &Recording) -> bool {
+    recording.runs.iter().all(|run| run.clock == Clock::Wall)
+}
+
+fn cut(recording: &Recording, vitals: &Vitals) -> Option<Notice> {
     let share = ratio(vitals.truncated_stacks as f64, vitals.samples as f64);
     let problem = format!(
         "{} of stacks end before the thread's entry, so the total shares of callers are too low",
         percent(share.min(1.0))
     );
-    let remedy = "build with -fasynchronous-unwind-tables or -fno-omit-frame-pointer; a stack \
-                  deeper than the 64 KiB that the kernel copies may be cut even so";
-    (share >= MANY_CUT).then(|| Notice::new(problem, remedy))
+    (share >= MANY_CUT).then(|| Notice::new(problem, remedies::for_cut_stacks(recording)))
 }
 
-fn unplaced(vitals: &Vitals) -> Option<Notice> {
+fn unknown(recording: &Recording) -> Option<Notice> {
+    let (mut unknown, mut all) = (0.0, 0.0);
+    for (key, weight) in recording.runs.iter().flat_map(|run| &run.samples) {
+        let innermost = recording.stacks.walk(key.stack).next();
+        if innermost.is_some_and(|frame| remedies::is_unknown(recording.stacks.frame(frame))) {
+            unknown += weight.nanos as f64;
+        }
+        all += weight.nanos as f64;
+    }
+    let share = Some(ratio(unknown, all)).filter(|&share| share >= MUCH_UNKNOWN)?;
+    let (cause, remedy) = remedies::for_unknown_code(recording);
+    let problem =
+        format!("{} of the time is in code without a name, likely {cause}", percent(share));
+    Some(Notice::new(problem, remedy))
+}
+
+fn unplaced(recording: &Recording, vitals: &Vitals) -> Option<Notice> {
     let share = ratio(vitals.unplaced.as_secs_f64(), vitals.cpu.as_secs_f64());
     let problem = format!(
         "{} of CPU time was in the kernel, or in threads too brief to sample",
         percent(share)
     );
-    let remedy = "--clock wall shows the system calls that threads are in; a higher --frequency \
-                  catches briefer threads";
+    let remedy = if is_by_wall(recording) {
+        "a higher --frequency catches briefer threads"
+    } else {
+        "--clock wall shows the system calls that threads are in; a higher --frequency catches \
+         briefer threads"
+    };
     (share >= MUCH_UNPLACED && vitals.samples > 0).then(|| Notice::new(problem, remedy))
 }
 
-/// The system's libraries without line tables, or the other modules without them.
-fn without_lines(recording: &Recording, system: bool) -> Option<Notice> {
-    let is_system = |module: &Module| !module.is_program && is_system_module(&module.path);
-    let modules = (recording.modules.iter())
-        .filter(|module| module.has_lines == Some(false) && !module.path.starts_with('['))
-        .filter(|module| is_system(module) == system);
-    let names = Vec::from_iter(modules.map(Module::name).collect::<BTreeSet<_>>());
-    let more = match names.len() {
-        0 => return None,
-        1..=NAMED => String::new(),
-        count => format!(" and {} more", count - NAMED),
+/// The modules without line tables, one finding for each remedy: the libraries of the system, or
+/// the others.
+fn without_lines(recording: &Recording, system_libraries: bool) -> Vec<Notice> {
+    let systems = Systems::of(&recording.modules);
+    let mut by_remedy = BTreeMap::<&str, BTreeSet<&str>>::new();
+    for module in &recording.modules {
+        let is_system = systems.owns(module);
+        if module.has_lines == Some(false)
+            && !module.path.starts_with('[')
+            && (is_system && !module.is_program) == system_libraries
+        {
+            let remedy = remedies::for_missing_lines(module, is_system);
+            by_remedy.entry(remedy).or_default().insert(module.name());
+        }
+    }
+    let notice = |(remedy, names): (&str, BTreeSet<&str>)| {
+        let more = match names.len() {
+            ..=NAMED => String::new(),
+            count => format!(" and {} more", count - NAMED),
+        };
+        let names = Vec::from_iter(names.into_iter().take(NAMED)).join(", ");
+        Notice::new(format!("no debug info for {names}{more}, so no source lines there"), remedy)
     };
-    let names = names[..names.len().min(NAMED)].join(", ");
-    let problem = format!("no debug info for {names}{more}, so no source lines there");
-    let remedy = if system {
-        "install the debug package (such as libc6-dbg), or set DEBUGINFOD_URLS"
-    } else {
-        "build with -g (Rust: debug = true in the Cargo profile) and do not strip; for separate \
-         debug info, install its package, pass --debug-dir DIR or set DEBUGINFOD_URLS"
-    };
-    Some(Notice::new(problem, remedy))
+    by_remedy.into_iter().map(notice).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::arch::address::ElfAddress;
+    use crate::recording::fixture::Code::Do;
     use crate::recording::fixture::Fixture;
+    use crate::recording::{Frame, ModuleIndex, SampleKey, ThreadId, Weight};
 
     #[test]
     fn each_loss_gets_a_finding_of_its_own() {
@@ -190,6 +223,66 @@ mod tests {
         for (problem, start) in problems.iter().zip(starts) {
             assert!(problem.starts_with(start), "{problem}");
         }
+    }
+
+    /// A recording whose one stack is `[stack cut]`, then `frames`, innermost last.
+    fn cut_in(mut recording: Recording, frames: &[Frame]) -> Recording {
+        let mut stack = None;
+        for frame in [&Frame::Named("[stack cut]".into())].into_iter().chain(frames) {
+            let frame = recording.stacks.add_frame(frame.clone());
+            stack = Some(recording.stacks.add(stack, frame));
+        }
+        let key = SampleKey { stack: stack.unwrap(), thread: ThreadId(0), waiting: false };
+        let run = &mut recording.runs[0];
+        run.samples = [(key, Weight { samples: 100, nanos: 100 })].into_iter().collect();
+        run.health.truncated_stacks = 100;
+        recording
+    }
+
+    fn remedy(recording: &Recording, problem: &str) -> String {
+        findings(recording).into_iter().find(|it| it.problem.contains(problem)).unwrap().remedy
+    }
+
+    #[test]
+    fn the_remedy_fits_the_code_in_which_stacks_end() {
+        let code = [Frame::Code { module: ModuleIndex(0), address: ElfAddress(0x1000) }];
+        let program = |path, name| Fixture::new(path).function(name, "", &[Do(0)]).build();
+        let c = cut_in(program("/srv/app", "main"), &code);
+        assert!(remedy(&c, "stacks").contains("-fasynchronous-unwind-tables"));
+        let deep = cut_in(program("/srv/app", "main"), &vec![code[0].clone(); 300]);
+        assert!(
+            remedy(&deep, "stacks").contains("deeper") && !remedy(&deep, "stacks").contains("-f")
+        );
+        let go = cut_in(program("/srv/app", "runtime.goexit"), &code);
+        assert!(!remedy(&go, "stacks").contains(" -f"));
+        assert!(remedy(&go, "debug info").contains("-ldflags"));
+        let packaged = cut_in(program("/usr/sbin/nginx", "main"), &code);
+        assert!(remedy(&packaged, "debug info").starts_with("install"));
+    }
+
+    #[test]
+    fn unnamed_code_gets_the_flag_of_its_runtime_unless_that_is_on() {
+        let [unknown, named] = ["[unknown]", "JS:*main"].map(|name| Frame::Named(name.into()));
+        for (module, flag) in [
+            ("/usr/bin/node", "--perf-basic-prof"),
+            ("/usr/lib/jvm/lib/server/libjvm.so", "Compiler.perfmap"),
+            ("/usr/bin/python3.13", "-X perf"),
+        ] {
+            let recording = || Fixture::new("/srv/app").library(module).build();
+            let without = cut_in(recording(), std::slice::from_ref(&unknown));
+            assert!(remedy(&without, "without a name").contains(flag), "{module}");
+            let with = cut_in(recording(), &[named.clone(), unknown.clone()]);
+            assert_eq!(remedy(&with, "without a name").contains(flag), module.contains("jvm"));
+        }
+    }
+
+    #[test]
+    fn the_wall_clock_is_not_advised_under_it() {
+        let mut recording = Fixture::demo().build();
+        recording.runs[0].health.unplaced = Duration::from_secs(1);
+        assert!(remedy(&recording, "kernel").contains("--clock wall"));
+        recording.runs[0].clock = Clock::Wall;
+        assert!(!remedy(&recording, "kernel").contains("--clock wall"));
     }
 
     #[test]
