@@ -27,7 +27,9 @@ function fileTree() {
   const joined = (node) => {
     const children = [...node.children.values()].map(joined);
     const [only] = children;
-    return children.length === 1 && !only.file ? { ...only, name: node.name + only.name } : { ...node, children };
+    if (children.length === 1 && !only.file) return { ...only, name: node.name + only.name };
+    // Directories that are there only for their time start closed, or they would bury the code in scope.
+    return { ...node, children, open: node.lines.total > 0 || !report.totals.lines.total };
   };
   return [...root.children.values()].map(joined);
 }
@@ -56,7 +58,7 @@ function filesView() {
       node.button.focus();
     };
     const label = node.name.length > 40 ? `…${node.name.slice(-38).replace(/^[^/]*(?=\/.)/, "")}` : node.name;
-    node.button = html("button.folder", { style, title: node.name, "aria-expanded": String(node.open), onclick: toggle }, label);
+    node.button = html("button.folder", { style, title: node.name, "aria-expanded": String(node.open || search.value !== ""), onclick: toggle }, label);
     return node.button;
   }
 

@@ -34,14 +34,15 @@ function statusLabel({ status }) {
 
 /** @type {Record<string, (own: Func) => boolean>} */
 const FUNCTION_FILTERS = {
-  all: () => true,
+  "in scope": ({ status, path }) => Boolean(status || report.files[fileIndexes.get(path)]?.totals),
   covered: ({ status }) => EVIDENCE[status]?.isCovered,
   "not seen": ({ status }) => status === "n",
+  all: () => true,
 };
 
 /** Its argument is the name of a filter, or else a text to search for. @returns {View} */
 function functionsView() {
-  let filter = "all";
+  let filter = "in scope";
   const count = html("span.muted.small");
   const search = searchBox("Search functions", () => shown.draw());
   /** @param {Compare<Func>} compare */
@@ -62,7 +63,12 @@ function functionsView() {
     { ...TOTAL, width: 5, drop: 3, key: (own) => own.total, cell: (own) => own.total > 0 && percent(own.total) },
     { title: "Where", width: 13, drop: 4, key: placeOrder, cell: placeLabel },
   ];
-  const empty = () => noMatch(filter === "all" ? "functions" : `functions that are ${filter}`, search.value);
+  function empty() {
+    const others = filter === "all" ? 0 : functionData().functions.filter(matcher(search.value)).length;
+    if (!others) return noMatch("functions", search.value);
+    const button = html("button", { onclick: () => filters.press("all") }, `Show the others (${grouped(others)})`);
+    return [`Nothing is listed under “${filter}”. `, button];
+  }
   const shown = table(columns, rows, { sorted: 4, empty });
   const filters = choice(Object.keys(FUNCTION_FILTERS), (chosen) => {
     filter = chosen;
@@ -75,7 +81,16 @@ function functionsView() {
     search.value = isFilter ? "" : argument;
     filters.press(isFilter ? argument : "all");
   }
-  return { node: card("Functions", html("div.tools", {}, count, filters, search), shown.node), show };
+  // Links from other views change the filter and the search.
+  function bookmark() {
+    const [chosen, text] = [filter, search.value];
+    return () => {
+      if (chosen === filter && text === search.value) return;
+      search.value = text;
+      filters.press(chosen);
+    };
+  }
+  return { node: card("Functions", html("div.tools", {}, count, filters, search), shown.node), show, bookmark };
 }
 
 /** @type {(own: Func) => Child} */

@@ -7,25 +7,21 @@ const TOTAL = { title: "Total", hint: "Share of time in this code and all that i
 const hotspotsBy = (grouping) => report.hotspots[grouping].map((spot) =>
   ({ ...spot, name: spot.function, short: shortNames.get(spot.function), path: spot.file ?? spot.module }));
 
-/** @type {(hottest?: number) => Column<NamedHotspot>[]} */
-function hotspotColumns(hottest) {
-  return [
+/** @type {(grouping: Grouping, hottest?: number) => Column<NamedHotspot>[]} */
+function hotspotColumns(grouping, hottest) {
+  // When the next column is left out, the place goes under the name.
+  /** @param {NamedHotspot} spot */
+  const name = (spot) => [nameLabel(spot), html("span.folded", {}, placeLabel(spot))];
+  /** @type {Column<NamedHotspot>[]} */
+  const columns = [
     { ...SELF, width: 9, bar: true, key: (spot) => spot.self, cell: (spot) => heatBar(spot.self, hottest) },
     { ...TOTAL, width: 5, drop: 2, key: (spot) => spot.total, cell: (spot) => percent(spot.total) },
-    { title: "Function", key: (spot) => spot.name, cell: nameLabel },
-    { title: "Where", width: 12, drop: 3, key: placeOrder, cell: placeLabel },
+    { title: "Function", key: (spot) => spot.name, cell: name },
+    { title: "Where", width: 12, drop: 4, key: placeOrder, cell: placeLabel },
+    grouping === "block" && { title: "Address", width: 7, drop: 3, key: (spot) => Number(spot.address ?? 0), cell: (spot) => spot.address },
     { title: "Samples", figure: true, width: 6, drop: 1, key: (spot) => spot.self_samples, cell: (spot) => grouped(spot.self_samples) },
   ];
-}
-
-// A line or a block is known by its place, so that column stays at any width.
-/** @type {(grouping: Grouping, hottest?: number) => Column<NamedHotspot>[]} */
-function columnsFor(grouping, hottest) {
-  const [own, total, name, place, samples] = hotspotColumns(hottest);
-  if (grouping === "function") return [own, total, name, place, samples];
-  /** @type {Column<NamedHotspot>} */
-  const address = { title: "Address", width: 7, drop: 3, key: (spot) => Number(spot.address ?? 0), cell: (spot) => spot.address };
-  return [own, total, name, { ...place, width: 9.5, drop: null }, grouping === "block" && address, samples].filter(Boolean);
+  return columns.filter(Boolean);
 }
 
 /** @returns {View} */
@@ -44,7 +40,7 @@ function hotspotsView() {
       return spots.filter((spot) => matches(spot) || owners.has(spot.name) || spot.address === search.value.trim());
     }
     const empty = () => noMatch("hotspots", search.value);
-    shown = table(columnsFor(kind, spots[0]?.self), (compare) => found().sort(compare), { sorted: 0, empty });
+    shown = table(hotspotColumns(kind, spots[0]?.self), (compare) => found().sort(compare), { sorted: 0, empty });
     holder.replaceChildren(shown.node);
   });
   const hint = "Self is time in the code itself, and total adds what it calls. A name leads to callers and callees.";
@@ -55,18 +51,21 @@ function hotspotsView() {
 function flameView() {
   const template = /** @type {HTMLTemplateElement} */ (document.getElementById("flame-graph"));
   const graph = document.importNode(/** @type {SVGSVGElement} */ (template.content.firstElementChild), true);
-  const hint = "Click a frame to zoom. Code in scope is orange, and other code is blue.";
+  const hint = "Callers are above, and width is time. Code in scope is orange, and other code is blue.";
   const status = html("p.muted.status", { "aria-live": "polite" }, hint);
-  const chosen = html("div.tools.chosen-function");
+  const invitation = "Click a frame to zoom to it.";
+  const chosen = html("div.tools.chosen-function", {}, invitation);
   /** @param {number} id */
   function offerLinks(id) {
     const own = functionData().functions[id];
-    refill(chosen, own && [nameLabel(own), html("a.button", { href: functionLink(own) }, "Callers and callees"), functionLinks(own)]);
+    refill(chosen, own
+      ? [nameLabel(own), html("a.button", { href: functionLink(own) }, "Callers and callees"), functionLinks(own)]
+      : invitation);
   }
   const flame = flameGraph(graph, (text) => (status.textContent = text || hint), offerLinks);
   const next = html("button", { onclick: flame.nextMatch, title: "n", disabled: true }, "Next match");
   const search = searchBox("Highlight functions", () => next.toggleAttribute("disabled", !flame.search(search.value)), flame.nextMatch);
-  const tools = html("div.tools", {}, html("button", { onclick: flame.reset }, "Reset zoom"), next, search);
+  const tools = html("div.tools", {}, html("button", { onclick: flame.reset }, "Reset zoom"), next);
   /** @param {string} argument */
   function show(argument) {
     flame.draw();
@@ -77,5 +76,5 @@ function flameView() {
     next.toggleAttribute("disabled", !flame.search(own.name, own.id));
     flame.nextMatch();
   }
-  return { node: card("Flame graph", tools, html("div.flame-bar", {}, chosen, status), graph), keys: { n: flame.nextMatch }, show };
+  return { node: card("Flame graph", search, html("div.flame-bar", {}, chosen, tools, status), graph), keys: { n: flame.nextMatch }, show };
 }

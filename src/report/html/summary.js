@@ -107,7 +107,7 @@ function hottestCard() {
     const hottest = hotspotsBy(kind).filter((spot) => spot.self > 0).slice(0, 8);
     /** @type {(column: Column<NamedHotspot>) => Column<NamedHotspot>} */
     const unsorted = (column) => ({ ...column, key: null });
-    const [own, , name, place] = columnsFor(kind, hottest[0]?.self).map(unsorted);
+    const [own, , name, place] = hotspotColumns(kind, hottest[0]?.self).map(unsorted);
     const columns = [{ ...own, width: 7.5 }, name, { ...place, width: 9.5 }];
     holder.replaceChildren(table(columns, () => hottest, { empty: () => "There are no samples." }).node);
   });

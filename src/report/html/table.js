@@ -2,7 +2,7 @@
 
 // In rem: the least room for the column that has no width, and the room below which bars are left out.
 const NAME_ROOM = 16;
-const ROOM_FOR_BARS = 36;
+const ROOM_FOR_BARS = 32;
 const WIDTH_WITHOUT_BAR = 5.5;
 
 /**

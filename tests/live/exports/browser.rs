@@ -106,11 +106,12 @@ impl Browser {
         self.settle();
     }
 
-    /// Clicks with the pointer on the first match of the selector whose text holds `text`.
+    /// Clicks with the pointer on the first visible match of the selector whose text holds `text`.
     #[track_caller]
     pub fn click(&mut self, selector: &str, text: &str) {
         let middle = self.eval(&format!(
-            "{{ const node = [...document.querySelectorAll({})].find(it => it.textContent.includes({}));
+            "{{ const node = [...document.querySelectorAll({})]
+                    .find(it => it.textContent.includes({}) && it.checkVisibility());
                 const shape = node.querySelector(':scope > rect') ?? node;
                 shape.scrollIntoView({{ block: 'center' }});
                 const box = shape.getBoundingClientRect();

@@ -147,6 +147,12 @@ impl Reader {
         assert_eq!(browser.text(".current .number"), "1500");
         browser.click("a.button", "Functions");
         assert_eq!(browser.texts("tbody .name").len(), 6);
+        browser.back();
+        browser.back();
+        assert_eq!(browser.texts("tbody .name"), ["unused_late"]);
+        browser.search("execute");
+        browser.click(".nothing button", "Show the others (1)");
+        assert_eq!(browser.texts("tbody .name"), ["execute"]);
     }
 
     fn follows_callers(&mut self) {
@@ -223,6 +229,9 @@ impl Reader {
                 assert_eq!(seen, json!([true, true, true, true]), "tab {tab} at {width} px");
             }
         }
+        browser.press(&["2"]);
+        browser.click(".folded a", "vm.c:700");
+        assert_eq!(browser.text(".current .number"), "700");
     }
 }
 
