@@ -27,17 +27,23 @@ static IGNORED_AT_START: AtomicU64 = AtomicU64::new(0);
 static NOTE_IGNORED: extern "C" fn() = {
     extern "C" fn note_ignored() {
         for signal in SIGNALS {
-            // SAFETY: all zeros is a valid `sigaction`, and a null new action changes nothing.
-            let ignored = unsafe {
-                let mut action: libc::sigaction = mem::zeroed();
-                libc::sigaction(signal, ptr::null(), &mut action);
-                action.sa_sigaction == libc::SIG_IGN
-            };
+            let ignored = disposition(signal, None) == libc::SIG_IGN;
             IGNORED_AT_START.fetch_or(u64::from(ignored) << (signal - 1), Ordering::Relaxed);
         }
     }
     note_ignored
 };
+
+/// Returns what a signal was set to, and sets it to `SIG_IGN` or `SIG_DFL` if that is given.
+/// glibc's own calls refuse two signals, for which it installs handlers along with the first thread.
+fn disposition(signal: c_int, new: Option<libc::sighandler_t>) -> libc::sighandler_t {
+    // The kernel's `sigaction`: the handler, the flags, the restorer and the mask.
+    let (new, mut old) = (new.map(|handler| [handler, 0, 0, 0]), [libc::SIG_DFL; 4]);
+    let new = new.as_ref().map_or(ptr::null(), ptr::from_ref);
+    // SAFETY: both outlive the call, and no handler is installed.
+    unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, new, &raw mut old, size_of::<u64>()) };
+    old[0]
+}
 
 /// Whether sampcov was started with this signal ignored, as `nohup` does for SIGHUP.
 pub fn ignored_at_start(signal: c_int) -> bool {
@@ -64,8 +70,8 @@ impl Launch {
         let argv: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([ptr::null()]).collect();
         let (gate, childs_gate) = UnixStream::pair()?;
         if ignored_at_start(libc::SIGCHLD) {
-            // SAFETY: installs no handler. Ignoring SIGCHLD would discard the exit status.
-            unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+            // Ignoring SIGCHLD would discard the exit status.
+            disposition(libc::SIGCHLD, Some(libc::SIG_DFL));
         }
         // SAFETY: the child neither allocates nor takes a lock.
         match unsafe { fork() }? {
@@ -101,9 +107,9 @@ impl Launch {
 
 fn execute_when_released(mut gate: UnixStream, argv: &[*const c_char]) -> ! {
     for signal in SIGNALS {
-        let disposition = if ignored_at_start(signal) { libc::SIG_IGN } else { libc::SIG_DFL };
-        // SAFETY: installs no handler. Signals that cannot be changed only give an error.
-        unsafe { libc::signal(signal, disposition) };
+        // Signals that cannot be changed only give an error.
+        let original = if ignored_at_start(signal) { libc::SIG_IGN } else { libc::SIG_DFL };
+        disposition(signal, Some(original));
     }
     if gate.read_exact(&mut [0]).is_ok() {
         // SAFETY: `argv` is a null-terminated list of at least one C string, all still alive.

@@ -65,11 +65,15 @@ pub fn run(args: Run) -> Result<ExitCode, Error> {
     let plan = Plan::check(args.record, &name)?;
     let launch = Launch::prepare(&args.command)?;
     let (child, pid) = (launch.child(), launch.pid());
-    let forwarder = Forwarder::start(child)?;
+    let forwarder = Forwarder::start(pid)?;
+    if !args.tui {
+        forwarder.follow_job_control();
+    }
     let job = plan.start(Target::Launch(launch))?;
     let show = if args.tui { Show::Dashboard } else { Show::News };
     let recorded = job.complete(show, Arc::default(), false);
     let recorded = recorded.inspect_err(|error| console::say(error));
+    forwarder.follow_job_control();
     if process::is_alive(pid) {
         console::say(format_args!("waiting for {name} (pid {pid}), which is no longer recorded"));
     }

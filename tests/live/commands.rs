@@ -12,7 +12,8 @@ const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/v1.sampcov
 
 /// Starts `sampcov attach`, with its messages for output, and waits until it records.
 pub fn attach(sandbox: &Sandbox, target: &Running, options: &str) -> Running {
-    let script = format!("exec \"$0\" attach {} {options} 2>&1", target.pid());
+    // The tests themselves may run under `nohup`, which sampcov would honour.
+    let script = format!("exec env --default-signal \"$0\" attach {} {options} 2>&1", target.pid());
     let running = Running::start(sandbox.command("sh").args(["-c", &script, SAMPCOV]));
     let line = running.read_line();
     assert!(line.starts_with("sampcov: recording"), "{line}");

@@ -3,11 +3,11 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use sampcov::os::process;
 
-use crate::support::{Build, Outcome, Running, SAMPCOV, Sandbox, wait_until};
+use crate::support::{Build, Outcome, Pty, Running, SAMPCOV, Sandbox, skip, wait_until};
 
 const BACKENDS: [&str; 2] = ["perf", "ptrace"];
 
@@ -111,5 +111,102 @@ fn a_command_that_cannot_run_is_named() {
             !status.success() && stderr.contains(command) && stderr.contains(cause),
             "{stderr}"
         );
+    }
+}
+
+/// `signals.c` under a sampcov that leads a process group, and the pid of the former.
+fn run_signal_printer(sandbox: &Sandbox, backend: &str) -> (Running, i32) {
+    let mut command = sandbox.command("setsid");
+    command.args([SAMPCOV, "run", "--backend", backend, "-o", "/dev/null", "--"]);
+    command.arg(Build::new("signals.c").finish().path).stderr(Stdio::null());
+    let run = Running::start(&mut command);
+    let pid = run.read_line().strip_prefix("ready ").unwrap().parse().unwrap();
+    (run, pid)
+}
+
+fn is_stopped(pid: i32) -> bool {
+    process::status_field(pid, "State").is_some_and(|state| state.starts_with('T'))
+}
+
+#[test]
+fn a_signal_arrives_once_whether_it_is_sent_to_the_group_or_to_sampcov() {
+    let sandbox = Sandbox::new();
+    for backend in BACKENDS {
+        let (mut run, _) = run_signal_printer(&sandbox, backend);
+        let send = |signal: i32, target: i32| {
+            let script = format!("kill -n {signal} -- {target}");
+            Outcome::of(sandbox.command("bash").args(["-c", &script])).success();
+            assert_eq!(run.read_line().parse(), Ok(signal), "{backend}: {script}");
+        };
+        for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGUSR1, libc::SIGRTMIN()] {
+            for target in [-run.pid(), run.pid()] {
+                send(signal, target);
+                // Signals are passed on in order, so a second copy would come before this one.
+                send(libc::SIGRTMAX(), run.pid());
+            }
+        }
+        assert!(run.wait().success());
+    }
+}
+
+#[test]
+fn sampcov_is_stopped_for_as_long_as_the_command_is() {
+    let sandbox = Sandbox::new();
+    for backend in BACKENDS {
+        let (mut run, command) = run_signal_printer(&sandbox, backend);
+        let sampcov = run.pid();
+        for continued in [-sampcov, sampcov, command] {
+            run.send_line("stop");
+            wait_until("both have stopped", || is_stopped(sampcov) && is_stopped(command));
+            kill(Pid::from_raw(continued), Signal::SIGCONT).unwrap();
+            assert_eq!(run.read_line(), "continued");
+            wait_until("sampcov goes on", || !is_stopped(sampcov));
+        }
+        run.send_line("stop");
+        wait_until("sampcov has stopped", || is_stopped(sampcov));
+        kill(Pid::from_raw(command), Signal::SIGKILL).unwrap();
+        assert_eq!(run.wait().signal(), Some(libc::SIGKILL));
+        assert!(killpg(Pid::from_raw(sampcov), None).is_err(), "a helper process was left");
+    }
+}
+
+#[test]
+fn a_shell_gets_its_terminal_back_from_a_stopped_command() {
+    let (sandbox, program) = (Sandbox::new(), Build::new("signals.c").finish());
+    let mut shell = sandbox.command("env");
+    shell.args(["--default-signal", "HISTFILE=", "bash", "--norc", "-i"]);
+    let mut terminal = Pty::start(&shell, (200, 50));
+    terminal.press(&format!("'{SAMPCOV}' run -o /dev/null -- '{}'\n", program.path.display()));
+    terminal.wait_for("ready");
+    let wait_for_count = |terminal: &mut Pty, text: &str, count: usize| {
+        terminal.wait_until(text, |screen| screen.contents().matches(text).count() == count);
+    };
+    terminal.press("\n");
+    wait_for_count(&mut terminal, "Stopped", 1);
+    terminal.press("fg\n");
+    terminal.wait_for("continued");
+    terminal.press("\x1a");
+    wait_for_count(&mut terminal, "Stopped", 2);
+    terminal.press("echo status $?; kill -KILL %1\n");
+    terminal.wait_for(&format!("status {}", 128 + libc::SIGTSTP));
+}
+
+#[test]
+fn as_the_first_process_of_a_container_sampcov_reaps_orphans_and_gives_the_status() {
+    let sandbox = Sandbox::new();
+    let in_container = |command: &[&str]| {
+        let namespaces = ["--map-root-user", "--pid", "--kill-child", "--mount-proc"];
+        Outcome::of(sandbox.command("unshare").args(namespaces).args(command))
+    };
+    if !in_container(&["true"]).status.success() {
+        return skip("this user may not create a pid namespace");
+    }
+    // An orphan's directory stays for as long as it is a zombie.
+    let script = "orphan=$(sleep 100 >/dev/null & echo $!); kill $orphan
+        timeout 60 sh -c \"while [ -d /proc/$orphan ]; do sleep 0.01; done\" && kill -TERM $$";
+    for backend in BACKENDS {
+        let run = [SAMPCOV, "run", "--backend", backend, "-o", "/dev/null", "--"];
+        let outcome = in_container(&[&run[..], &["sh", "-c", script]].concat());
+        assert_eq!(outcome.status.code(), Some(128 + libc::SIGTERM), "{outcome:?}");
     }
 }
