@@ -22,7 +22,8 @@ pub fn perf(pid: Option<i32>) -> Verdict {
 pub fn ptrace(pid: Option<i32>) -> Verdict {
     match (ptrace::check(subject(pid).pid), access::yama().filter(|_| pid.is_none())) {
         (Err(refusal), _) => Verdict::Fails(refusal),
-        (Ok(()), Some(limit)) => Verdict::Limited(limit),
+        (Ok(()), Some(limit)) if access::yama_spares_children() => Verdict::Limited(limit),
+        (Ok(()), Some(limit)) => Verdict::Fails(limit),
         (Ok(()), None) => Verdict::Works("usable where perf is refused, without probes".into()),
     }
 }

@@ -1,15 +1,18 @@
 //! Why the kernel refuses access to a process, and the least drastic way to get it.
 
+use std::io::IoSliceMut;
 use std::{fs, io};
 
-use nix::unistd::{Uid, User, geteuid};
+use nix::errno::Errno;
+use nix::sys::ptrace;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::{Uid, User, geteuid, getpid};
 
 use super::{own_pid, status_field};
 use crate::text::notice::Notice;
 
 const CAP_SYS_PTRACE: u32 = 19;
 const CAP_SYS_ADMIN: u32 = 21;
-const CAP_PERFMON: u32 = 38;
 const PTRACE_CAPABILITY: &str =
     "give sampcov CAP_SYS_PTRACE (sudo, or `docker run --cap-add SYS_PTRACE`)";
 
@@ -21,6 +24,20 @@ pub fn sysctl(name: &str) -> Option<i64> {
 pub fn has_capability(number: u32) -> bool {
     let set = status_field(own_pid(), "CapEff").and_then(|set| u64::from_str_radix(&set, 16).ok());
     set.is_some_and(|set| set >> number & 1 == 1)
+}
+
+/// Root in a user namespace has every capability, but none that the kernel counts for perf.
+fn is_system_administrator() -> bool {
+    let is_whole_map = |map: String| map.split_whitespace().eq(["0", "0", "4294967295"]);
+    has_capability(CAP_SYS_ADMIN)
+        && fs::read_to_string("/proc/self/uid_map").ok().is_none_or(is_whole_map)
+}
+
+/// Whether a seccomp filter refuses the calls that look into a process, even into sampcov itself.
+pub fn is_ptrace_filtered() -> bool {
+    let remote = [RemoteIoVec { base: 0, len: 1 }];
+    let read = process_vm_readv(getpid(), &mut [IoSliceMut::new(&mut [0])], &remote);
+    read != Err(Errno::EFAULT) || ptrace::getsiginfo(getpid()).err() != Some(Errno::ESRCH)
 }
 
 fn has_seccomp_filter() -> bool {
@@ -65,8 +82,8 @@ pub fn out_of_reach() -> Notice {
 
 /// For an error from `perf_event_open`.
 pub fn perf_refusal(error: &io::Error) -> Notice {
-    let privileged = has_capability(CAP_PERFMON) || has_capability(CAP_SYS_ADMIN);
-    let paranoid = sysctl("perf_event_paranoid").filter(|_| !privileged);
+    // Levels above 2 come from Debian's and Ubuntu's kernels, whose check ignores CAP_PERFMON.
+    let paranoid = sysctl("perf_event_paranoid").filter(|_| !is_system_administrator());
     explain_perf(error, paranoid, has_seccomp_filter())
 }
 
@@ -74,8 +91,19 @@ fn explain_perf(error: &io::Error, paranoid: Option<i64>, seccomp: bool) -> Noti
     use libc::{EACCES, EMFILE, ENFILE, ENOSYS, EPERM};
     match (error.raw_os_error(), paranoid) {
         (Some(EACCES), Some(level @ 3..)) => Notice::new(
-            format!("kernel.perf_event_paranoid is {level}, which forbids perf_event_open"),
-            "run `sudo sysctl kernel.perf_event_paranoid=2`, or run sampcov with sudo",
+            format!(
+                "kernel.perf_event_paranoid is {level}, which forbids perf_event_open without \
+                 CAP_SYS_ADMIN (CAP_PERFMON is not enough)"
+            ),
+            "run `sudo sysctl kernel.perf_event_paranoid=2` on the host, or run sampcov with sudo \
+             (in Docker: `--cap-add SYS_ADMIN`)",
+        ),
+        (Some(EPERM | ENOSYS), Some(level @ 3..)) if seccomp => Notice::new(
+            format!(
+                "a seccomp filter refuses perf_event_open, and kernel.perf_event_paranoid is {level}"
+            ),
+            "run `sudo sysctl kernel.perf_event_paranoid=2` on the host and allow that call in the \
+             filter (in Docker: `--cap-add PERFMON`), or else use `--cap-add SYS_ADMIN`",
         ),
         (Some(EPERM | EACCES | ENOSYS), _) if seccomp => Notice::new(
             "a seccomp filter refuses perf_event_open",
@@ -98,26 +126,44 @@ fn explain_perf(error: &io::Error, paranoid: Option<i64>, seccomp: bool) -> Noti
 
 /// The limit that Yama puts on tracing other processes and reading their memory.
 pub fn yama() -> Option<Notice> {
-    let scope = sysctl("yama/ptrace_scope")?;
-    let remedy = match scope {
-        3.. => "boot with a lower value".into(),
-        _ if has_capability(CAP_SYS_PTRACE) => return None,
-        2 => PTRACE_CAPABILITY.into(),
-        1 => format!("start the target with `sampcov run`, or {PTRACE_CAPABILITY}"),
+    explain_yama(sysctl("yama/ptrace_scope")?, has_capability(CAP_SYS_PTRACE))
+}
+
+/// Whether that limit spares the processes that sampcov starts.
+pub fn yama_spares_children() -> bool {
+    sysctl("yama/ptrace_scope").is_none_or(|scope| scope <= 1) || yama().is_none()
+}
+
+fn explain_yama(scope: i64, is_capable: bool) -> Option<Notice> {
+    let lower = "run `sudo sysctl kernel.yama.ptrace_scope=0`";
+    let (effect, remedy) = match scope {
+        3.. => (
+            "forbids ptrace, even to root",
+            "lower it in /etc/sysctl.d and reboot, as a running kernel keeps that level".into(),
+        ),
+        _ if is_capable => return None,
+        2 => ("forbids ptrace without CAP_SYS_PTRACE", format!("{PTRACE_CAPABILITY}, or {lower}")),
+        1 => (
+            "limits ptrace to the processes that sampcov starts",
+            format!("start the target with `sampcov run`, or {PTRACE_CAPABILITY}, or {lower}"),
+        ),
         _ => return None,
     };
-    Some(Notice::new(format!("kernel.yama.ptrace_scope is {scope}, which limits ptrace"), remedy))
+    Some(Notice::new(format!("kernel.yama.ptrace_scope is {scope}, which {effect}"), remedy))
 }
 
 /// For a process that sampcov can see but may not trace or read.
 pub fn memory_refusal(pid: i32) -> Notice {
-    let seccomp = has_seccomp_filter().then(|| {
-        Notice::new(
+    if is_ptrace_filtered() {
+        return Notice::new(
             "a seccomp filter refuses ptrace or process_vm_readv",
             "allow those calls in the filter (in Docker: `--cap-add SYS_PTRACE`)",
-        )
-    });
-    yama().or(seccomp).unwrap_or_else(|| ownership(pid))
+        );
+    }
+    // Yama does not guard this link, so a refusal here has another cause.
+    let link = fs::read_link(format!("/proc/{pid}/exe"));
+    let is_foreign = link.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+    yama().filter(|_| !is_foreign).unwrap_or_else(|| ownership(pid))
 }
 
 #[cfg(test)]
@@ -132,5 +178,24 @@ mod tests {
         assert!(cause(libc::EACCES, 4, true).contains("perf_event_paranoid is 4"));
         assert!(cause(libc::EPERM, 4, true).contains("seccomp"));
         assert!(cause(libc::EACCES, 2, false).contains("security module"));
+    }
+
+    #[test]
+    fn above_level_2_no_remedy_is_cap_perfmon_alone() {
+        for (errno, level) in [(libc::EACCES, 3), (libc::EACCES, 4), (libc::EPERM, 3)] {
+            let error = io::Error::from_raw_os_error(errno);
+            let remedy = explain_perf(&error, Some(level), true).remedy;
+            assert!(remedy.contains("paranoid=2") && remedy.contains("SYS_ADMIN"), "{remedy}");
+        }
+    }
+
+    #[test]
+    fn each_level_of_yama_gets_only_remedies_that_work_there() {
+        let offers = |scope, text| explain_yama(scope, false).unwrap().remedy.contains(text);
+        assert_eq!([1, 2, 3].map(|scope| offers(scope, "sampcov run")), [true, false, false]);
+        assert_eq!([1, 2, 3].map(|scope| offers(scope, "CAP_SYS_PTRACE")), [true, true, false]);
+        let limits_root = |scope| explain_yama(scope, true).is_some();
+        assert_eq!([0, 1, 2, 3].map(limits_root), [false, false, false, true]);
+        assert!(explain_yama(0, false).is_none());
     }
 }
