@@ -139,3 +139,30 @@ fn waits_and_signals_work_as_ever_with_ptrace_and_the_wall_clock() {
         check_waits_and_signals(&["--backend", "ptrace", "--clock", "wall"]);
     }
 }
+
+#[test]
+fn ptrace_leaves_alone_a_program_that_needs_it_and_says_so() {
+    let sandbox = Sandbox::new();
+    let run = |flags: &[&str], options: &str| {
+        let program = Build::new("self_traced.c").flags(flags).finish();
+        let options = format!("ASAN_OPTIONS={options}");
+        sandbox.run(&["--backend", "ptrace"], &["env", &options, program.path.to_str().unwrap()])
+    };
+    for (flags, cause) in [
+        (&["-fsanitize=address"][..], "LeakSanitizer"),
+        (&["-fsanitize=address", "-static-libasan", "-s"], "LeakSanitizer"),
+        (&["-fsanitize=leak"], "LeakSanitizer"),
+        (&["-DDEBUGGER"], "own use of ptrace"),
+        (&["-DDEBUGGER", "-static"], "own use of ptrace"),
+    ] {
+        let report = run(flags, "");
+        let notices = report.json["health"]["findings"].to_string();
+        assert!(
+            notices.contains("self_traced is not sampled") && notices.contains(cause),
+            "{flags:?}: {notices}"
+        );
+        assert_eq!(report.share_under(&["work"]).max(0.0), 0.0, "{flags:?}");
+    }
+    assert!(run(&["-fsanitize=address"], "detect_leaks=0").total("work") > 0.0);
+    assert!(run(&["-static"], "").total("work") > 0.0);
+}

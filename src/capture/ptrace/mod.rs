@@ -4,6 +4,7 @@
 
 mod code;
 mod roster;
+mod self_tracing;
 mod stop;
 
 use std::sync::Mutex;
@@ -26,6 +27,10 @@ const IDLE_PAUSE: u64 = 100 * MILLISECOND;
 /// Each stop costs the thread about a quarter of this.
 const SHORTEST_PERIOD: u64 = 200 * MICROSECOND;
 
+/// A new process is left alone for this much CPU time. That is when it calls `exec`, which would
+/// not grant privileges during a sample, or asks a debugger to trace it.
+const SETTLING_TIME: u64 = 2 * MILLISECOND;
+
 /// Locked while a thread is held for a sample.
 static HOLDING: Mutex<()> = Mutex::new(());
 
@@ -39,6 +44,8 @@ pub(super) struct Ptrace {
     lost: u64,
     /// Why the first thread that could not be seized was refused.
     refusal: Option<Notice>,
+    /// Why the first process that may trace itself was left alone.
+    spared: Option<Notice>,
 }
 
 /// Runs something that stops sampcov between two samples, so that no thread is left waiting.
@@ -62,9 +69,7 @@ pub fn check(pid: i32) -> Result<(), Notice> {
 fn check_thread(task: Task) -> Result<(), Notice> {
     let pid = task.pid;
     // Reading memory needs the same permission. A filter may refuse the call itself, though.
-    let is_filtered =
-        nix::sys::ptrace::getsiginfo(nix::unistd::getpid()).err() != Some(nix::Error::ESRCH);
-    if is_filtered || !blocked::may_read_memory(task) {
+    if access::is_ptrace_filtered() || !blocked::may_read_memory(task) {
         return Err(access::memory_refusal(pid));
     }
     if let Some(tracer) = process::status_field(task.tid, "TracerPid").filter(|id| id != "0") {
@@ -86,6 +91,7 @@ impl Ptrace {
             events: Vec::new(),
             lost: 0,
             refusal: None,
+            spared: None,
         })
     }
 
@@ -101,7 +107,16 @@ impl Ptrace {
         // While one thread is seized, seizing another could deadlock with an `exec`.
         let holds_sibling =
             |late: &Seized| late.task().pid == task.pid && !Stat::is_exited_main(late.task());
-        if !has_run || self.late.iter().any(holds_sibling) || !Stat::read(task)?.is_runnable() {
+        if !has_run || self.late.iter().any(holds_sibling) {
+            return None;
+        }
+        let stat = Stat::read(task).filter(Stat::is_runnable)?;
+        let process = self.roster.processes.get_mut(&task.pid)?;
+        if let Some(reason) = process.self_tracing.reason(task, stat.image) {
+            self.spared.get_or_insert_with(|| reason.notice(&process::name(task.pid)));
+            return None;
+        }
+        if task.tid == task.pid && schedule.ran < SETTLING_TIME {
             return None;
         }
         let _holding = HOLDING.lock();
@@ -183,7 +198,9 @@ impl Ptrace {
         waits.follow(&mut self.events);
         outbox.send(std::mem::take(&mut self.events));
         outbox.lose(std::mem::take(&mut self.lost));
-        self.refusal.iter().for_each(|notice| outbox.notice(notice.clone()));
+        for notice in self.refusal.iter().chain(&self.spared) {
+            outbox.notice(notice.clone());
+        }
         outbox.account(self.roster.used());
     }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::Code;
+use super::self_tracing::SelfTracing;
 use crate::capture::timing::cpu_time;
 use crate::capture::{Event, MILLISECOND, Root, now};
 use crate::os::process::{self, Schedule, Stat, Task};
@@ -25,6 +26,7 @@ pub(super) struct Thread {
 
 pub(super) struct Process {
     pub code: Code,
+    pub self_tracing: SelfTracing,
     /// Its CPU time at the last scan.
     used: u64,
 }
@@ -91,7 +93,11 @@ impl Roster {
             let mut code = Code::new(task.pid);
             code.set_image(stat.image, events);
             code.replace(process::mappings(task.pid), events);
-            Process { code, used: cpu_time(task.pid).filter(|_| has_past).unwrap_or(0) }
+            Process {
+                code,
+                self_tracing: SelfTracing::default(),
+                used: cpu_time(task.pid).filter(|_| has_past).unwrap_or(0),
+            }
         });
         if stat.is_runnable() {
             self.mark_active(task);
