@@ -35,7 +35,7 @@ impl Destination {
             }
         }
         let path = resolve(path)?;
-        draft(&path, 0o600, |_| Ok(()))?;
+        check_room_beside(&path)?;
         Ok(Self::File(path))
     }
 
@@ -62,6 +62,13 @@ impl Destination {
             Self::Stream(path) => buffered(&File::options().append(true).open(path)?, fill),
         }
     }
+}
+
+/// Fails unless a file with some contents can be made in the directory of `path`.
+pub(crate) fn check_room_beside(path: &Path) -> io::Result<()> {
+    // A full disk still takes an empty file, and may keep a tiny one in its inode.
+    const BLOCK: [u8; 4096] = [1; 4096];
+    draft(path, 0o600, |_| Ok(()))?.as_file().write_all(&BLOCK)
 }
 
 /// A complete file beside `path`, which vanishes unless it is persisted.

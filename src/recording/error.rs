@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use super::file::{SIZE_LIMIT, VERSION};
+use super::output::LostPeriods;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -35,6 +36,10 @@ pub enum Error {
         "cannot keep a recording in {path}, which is a pipe or a terminal; name a file with -o"
     )]
     NotAFile { path: PathBuf },
+    #[error("{periods} lost: {cause}")]
+    Lost { periods: LostPeriods, cause: String },
+    #[error("the recording was not saved, because of the panic above; please report that bug")]
+    SaverPanicked,
 }
 
 fn remedy(error: &io::Error) -> &'static str {

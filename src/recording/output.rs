@@ -1,16 +1,21 @@
 //! Where a live recording is kept: one file, or one for each period of a rotation.
 
+use std::collections::VecDeque;
+use std::fmt;
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::{Error, Recording};
 use crate::os::destination::{self, Destination};
+use crate::text::figures::counted;
 
 /// A recording shows what a program is made of and does, so only its owner may read it.
 const MODE: u32 = 0o600;
+/// The most memory that finished periods may take while they cannot be written.
+const BACKLOG_BYTES: usize = 256 << 20;
 
 #[derive(Debug)]
 pub struct Output {
@@ -19,6 +24,51 @@ pub struct Output {
     number: u32,
     /// The file that writes replace. `None` until a name that no other file has is taken.
     own: Option<Destination>,
+    /// Finished periods that are not on disk yet, oldest first. They take the next file names.
+    backlog: VecDeque<Period>,
+    backlog_limit: usize,
+    /// The periods that did not fit the backlog.
+    dropped: Option<LostPeriods>,
+    /// Why the latest write of a finished period failed.
+    last_failure: String,
+    files: Vec<PathBuf>,
+}
+
+#[derive(Debug)]
+struct Period {
+    started: SystemTime,
+    duration: Duration,
+    bytes: Vec<u8>,
+}
+
+/// Finished periods that will never be on disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LostPeriods {
+    count: u32,
+    duration: Duration,
+    from: SystemTime,
+    until: SystemTime,
+}
+
+impl LostPeriods {
+    fn and(earlier: Option<Self>, period: &Period) -> Self {
+        let (from, until) = (period.started, period.started + period.duration);
+        let earlier = earlier.unwrap_or(Self { count: 0, duration: Duration::ZERO, from, until });
+        Self {
+            count: earlier.count + 1,
+            duration: earlier.duration + period.duration,
+            from: earlier.from.min(from),
+            until: earlier.until.max(until),
+        }
+    }
+}
+
+impl fmt::Display for LostPeriods {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [from, until] = [self.from, self.until].map(humantime::format_rfc3339_seconds);
+        let (periods, seconds) = (counted(self.count, "period"), self.duration.as_secs_f64());
+        write!(f, "{periods} ({seconds:.0} s between {from} and {until})")
+    }
 }
 
 impl Output {
@@ -28,31 +78,95 @@ impl Output {
         let first = path.map_or_else(|| default_name(name), Path::to_path_buf);
         let checked = match path {
             Some(path) => Destination::check(path).map(Some),
-            None => destination::draft(&first, MODE, |_| Ok(())).map(|_| None),
+            None => destination::check_room_beside(&first).map(|()| None),
         };
         match checked {
             Ok(Some(Destination::Stream(path))) if !is_sink(&path) => Err(Error::NotAFile { path }),
-            Ok(own) => Ok(Self { first, number: 1, own }),
+            Ok(own) => Ok(Self {
+                first,
+                number: 1,
+                own,
+                backlog: VecDeque::new(),
+                backlog_limit: BACKLOG_BYTES,
+                dropped: None,
+                last_failure: String::new(),
+                files: Vec::new(),
+            }),
             Err(source) => Err(Error::Write { path: first, source }),
         }
     }
 
     /// Replaces this period's file all at once. After an error, its last good contents remain.
     pub fn write(&mut self, recording: &Recording) -> Result<PathBuf, Error> {
-        let bytes = recording.encode().ok_or_else(|| Error::TooLarge { path: self.path() })?;
-        let written = match &self.own {
-            Some(own) => own.write(MODE, |file| file.write_all(&bytes)),
-            None => self.write_new(&bytes),
-        };
-        written.map_err(|source| Error::Write { path: self.path(), source })?;
-        Ok(self.path())
+        self.write_backlog()?;
+        self.write_bytes(&self.encode(recording)?)
     }
 
-    /// Leaves the present file as it is. The next write goes to a new one.
-    pub fn next_period(&mut self) {
-        if self.own.take_if(|own| matches!(own, Destination::File(_))).is_some() {
-            self.number += 1;
+    /// Writes a period for the last time, so that the next write goes to a new file. If that
+    /// fails, the period is kept for the next write, unless the backlog is full.
+    pub fn finish_period(&mut self, recording: &Recording) -> Result<(), Error> {
+        let run = recording.runs.last();
+        let started = run.map_or_else(SystemTime::now, |run| run.started);
+        let mut period = Period {
+            started,
+            duration: run.map_or(Duration::ZERO, |run| run.duration),
+            bytes: Vec::new(),
+        };
+        period.bytes = self.encode(recording).inspect_err(|error| {
+            self.last_failure = error.to_string();
+            self.dropped = Some(LostPeriods::and(self.dropped, &period));
+        })?;
+        self.backlog.push_back(period);
+        let written = self.write_backlog();
+        let bytes: usize = self.backlog.iter().map(|period| period.bytes.len()).sum();
+        if let Some(newest) = self.backlog.pop_back_if(|_| bytes > self.backlog_limit) {
+            self.dropped = Some(LostPeriods::and(self.dropped, &newest));
         }
+        written
+    }
+
+    /// Names the finished periods that are lost unless a later write succeeds, or even then.
+    pub fn unsaved_periods(&self) -> Option<Error> {
+        let add = |earlier, period| Some(LostPeriods::and(earlier, period));
+        let periods = self.backlog.iter().fold(self.dropped, add)?;
+        Some(Error::Lost { periods, cause: self.last_failure.clone() })
+    }
+
+    pub fn has_dropped_periods(&self) -> bool {
+        self.dropped.is_some()
+    }
+
+    /// The files that have been written since the last call, in order.
+    pub fn take_files(&mut self) -> Vec<PathBuf> {
+        std::mem::take(&mut self.files)
+    }
+
+    fn encode(&self, recording: &Recording) -> Result<Vec<u8>, Error> {
+        recording.encode().ok_or_else(|| Error::TooLarge { path: self.path() })
+    }
+
+    fn write_backlog(&mut self) -> Result<(), Error> {
+        while let Some(period) = self.backlog.pop_front() {
+            if let Err(error) = self.write_bytes(&period.bytes) {
+                self.backlog.push_front(period);
+                self.last_failure = error.to_string();
+                return Err(error);
+            }
+            if self.own.take_if(|own| matches!(own, Destination::File(_))).is_some() {
+                self.number += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_bytes(&mut self, bytes: &[u8]) -> Result<PathBuf, Error> {
+        let written = match &self.own {
+            Some(own) => own.write(MODE, |file| file.write_all(bytes)),
+            None => self.write_new(bytes),
+        };
+        written.map_err(|source| Error::Write { path: self.path(), source })?;
+        self.files.push(self.path());
+        Ok(self.path())
     }
 
     fn write_new(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -144,11 +258,46 @@ mod tests {
         fs::write(path("day.2.sampcov"), "kept").unwrap();
         let recording = Fixture::demo().build();
         let mut output = Output::reserve(Some(&path("day.sampcov")), "demo").unwrap();
-        assert_eq!(output.write(&recording).unwrap(), path("day.sampcov"));
-        output.next_period();
+        output.finish_period(&recording).unwrap();
+        assert_eq!(output.take_files(), [path("day.sampcov")]);
         assert_eq!(output.write(&recording).unwrap(), path("day.3.sampcov"));
         assert_eq!(output.write(&recording).unwrap(), path("day.3.sampcov"));
         assert_eq!(fs::read_to_string(path("day.2.sampcov")).unwrap(), "kept");
+    }
+
+    #[test]
+    fn periods_wait_for_the_disk_up_to_a_limit_and_the_rest_are_named() {
+        let scratch = tempfile::tempdir().unwrap();
+        let disk = scratch.path().join("disk");
+        let period = |minute: u64| {
+            let mut recording = Fixture::demo().build();
+            recording.runs[0].started = SystemTime::UNIX_EPOCH + Duration::from_secs(60 * minute);
+            recording.runs[0].duration = Duration::from_secs(60);
+            recording
+        };
+        fs::create_dir(&disk).unwrap();
+        let mut output = Output::reserve(Some(&disk.join("day")), "demo").unwrap();
+        output.backlog_limit = period(0).encode().unwrap().len() * 5 / 2;
+        fs::remove_dir(&disk).unwrap();
+        for minute in 0..4 {
+            assert!(output.finish_period(&period(minute)).is_err());
+            assert_eq!(output.has_dropped_periods(), minute >= 2);
+        }
+
+        fs::create_dir(&disk).unwrap();
+        output.write(&period(4)).unwrap();
+        let files = output.take_files();
+        assert_eq!(files, ["day", "day.2", "day.3"].map(|name| disk.join(name)));
+        for (file, minute) in files.iter().zip([0, 1, 4]) {
+            assert_eq!(
+                Recording::open(file).unwrap().runs[0].started,
+                period(minute).runs[0].started
+            );
+        }
+        let loss = output.unsaved_periods().unwrap().to_string();
+        let expected =
+            "2 periods (120 s between 1970-01-01T00:02:00Z and 1970-01-01T00:04:00Z) lost";
+        assert!(loss.starts_with(expected), "{loss}");
     }
 
     #[test]

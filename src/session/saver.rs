@@ -1,13 +1,12 @@
 //! Writes the recording in the background: checkpoints, finished periods, and the last state.
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::{io, thread};
 
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, Sender, TryRecvError};
 
-use super::worker::Worker;
-use crate::recording::{self, Output, Recording};
+use crate::recording::{Error, Output, Recording};
 use crate::text::notice::Notice;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,37 +16,57 @@ pub enum Reason {
     PeriodOver,
 }
 
+/// What came of one call of `Saver::save`.
+struct Outcome {
+    reason: Reason,
+    /// Earlier periods may have been written even if this write failed.
+    files: Vec<PathBuf>,
+    failure: Option<Error>,
+    /// The periods that would be lost if this write were the last.
+    unsaved: Option<Error>,
+    /// Some of those are lost whatever happens.
+    has_dropped_periods: bool,
+}
+
 pub struct Saver {
-    writer: Worker<(Arc<Recording>, Reason)>,
-    written: Receiver<(Reason, Result<PathBuf, recording::Error>)>,
+    jobs: Sender<(Arc<Recording>, Reason)>,
+    outcomes: Receiver<Outcome>,
     outstanding: usize,
     pub files: Vec<PathBuf>,
     /// The outcome of the last write that was asked for, and how many there have been.
     pub asked: Option<(u32, Result<PathBuf, String>)>,
-    /// Set if the last write failed, or any of a finished period did.
-    pub error: Option<recording::Error>,
-    lost_period: bool,
+    /// What is missing from the disk if nothing more is written. Saving again may clear it.
+    pub error: Option<Error>,
 }
 
 impl Saver {
     pub fn start(mut output: Output) -> io::Result<Self> {
-        let (results, written) = crossbeam_channel::unbounded();
-        let writer =
-            Worker::start("saver", move |(recording, reason): (Arc<Recording>, Reason)| {
-                _ = results.send((reason, output.write(&recording)));
-                if reason == Reason::PeriodOver {
-                    output.next_period();
-                }
-            })?;
-        Ok(Self {
-            writer,
-            written,
-            outstanding: 0,
-            files: Vec::new(),
-            asked: None,
-            error: None,
-            lost_period: false,
+        Self::start_with(move |recording, reason| {
+            let failure = match reason {
+                Reason::PeriodOver => output.finish_period(recording).err(),
+                Reason::Checkpoint | Reason::Asked => output.write(recording).err(),
+            };
+            Outcome {
+                reason,
+                files: output.take_files(),
+                failure,
+                unsaved: output.unsaved_periods(),
+                has_dropped_periods: output.has_dropped_periods(),
+            }
         })
+    }
+
+    fn start_with(
+        mut write: impl FnMut(&Recording, Reason) -> Outcome + Send + 'static,
+    ) -> io::Result<Self> {
+        let (jobs, queue) = crossbeam_channel::unbounded::<(Arc<Recording>, Reason)>();
+        let (results, outcomes) = crossbeam_channel::unbounded();
+        thread::Builder::new().name("saver".into()).spawn(move || {
+            for (recording, reason) in queue {
+                _ = results.send(write(&recording, reason));
+            }
+        })?;
+        Ok(Self { jobs, outcomes, outstanding: 0, files: Vec::new(), asked: None, error: None })
     }
 
     pub fn is_busy(&self) -> bool {
@@ -55,35 +74,88 @@ impl Saver {
     }
 
     pub fn save(&mut self, recording: Arc<Recording>, reason: Reason) {
-        self.outstanding += usize::from(self.writer.send((recording, reason)));
+        // This fails only after a panic, which `receive` reports.
+        _ = self.jobs.send((recording, reason));
+        self.outstanding += 1;
     }
 
     /// Takes in the writes that are over, or with `wait` all of them. Returns news of a failure.
     pub fn receive(&mut self, wait: bool) -> Option<Notice> {
         let mut notice = None;
         while self.is_busy() {
-            let next = if wait { self.written.recv().ok() } else { self.written.try_recv().ok() };
-            let Some((reason, result)) = next else { break };
-            self.outstanding -= 1;
-            if reason == Reason::Asked {
-                let number = self.asked.as_ref().map_or(1, |(number, _)| number + 1);
-                self.asked = Some((number, result.as_ref().cloned().map_err(ToString::to_string)));
-            }
-            match result {
-                Ok(path) => {
-                    self.error.take_if(|_| !self.lost_period);
-                    self.files.extend((self.files.last() != Some(&path)).then_some(path));
-                }
-                Err(error) => {
-                    notice = Some(Notice::new(
-                        error.to_string(),
-                        "sampcov goes on and tries again; the last good file stays",
-                    ));
-                    self.lost_period |= reason == Reason::PeriodOver;
-                    self.error = Some(error);
+            let next = if wait {
+                self.outcomes.recv().map_err(TryRecvError::from)
+            } else {
+                self.outcomes.try_recv()
+            };
+            match next {
+                Ok(outcome) => notice = self.take_in(outcome).or(notice),
+                Err(TryRecvError::Empty) => break,
+                Err(TryRecvError::Disconnected) => {
+                    self.outstanding = 0;
+                    self.error = Some(Error::SaverPanicked);
+                    let problem = "nothing more can be saved, because of a bug in sampcov";
+                    return Some(Notice::new(problem, "record again, and please report the panic"));
                 }
             }
         }
         notice
+    }
+
+    fn take_in(&mut self, outcome: Outcome) -> Option<Notice> {
+        let Outcome { reason, files, failure, unsaved, has_dropped_periods } = outcome;
+        self.outstanding -= 1;
+        self.files.extend(files);
+        self.files.dedup();
+        let problem = failure.as_ref().map(Error::to_string);
+        if reason == Reason::Asked {
+            let number = self.asked.as_ref().map_or(1, |(number, _)| number + 1);
+            let path = self.files.last().cloned().unwrap_or_default();
+            self.asked = Some((number, problem.clone().map_or(Ok(path), Err)));
+        }
+        self.error = unsaved.or(failure);
+        let prospect = if has_dropped_periods {
+            "no more periods fit in memory, so new ones are lost until this is mended"
+        } else {
+            "sampcov goes on and tries again; the last good file stays, and periods wait in memory"
+        };
+        problem.map(|problem| Notice::new(problem, prospect))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::recording::fixture::Fixture;
+
+    #[test]
+    fn a_panic_of_the_thread_is_an_error() {
+        let mut saver = Saver::start_with(|_, _| panic!("on purpose")).unwrap();
+        for _ in 0..2 {
+            saver.save(Arc::new(Fixture::demo().build()), Reason::Checkpoint);
+            assert!(saver.receive(true).is_some() && !saver.is_busy());
+            assert!(matches!(saver.error.take(), Some(Error::SaverPanicked)));
+        }
+    }
+
+    #[test]
+    fn a_period_that_waits_counts_as_lost_until_it_is_written() {
+        let scratch = tempfile::tempdir().unwrap();
+        let disk = scratch.path().join("disk");
+        fs::create_dir(&disk).unwrap();
+        let output = Output::reserve(Some(&disk.join("day")), "demo").unwrap();
+        let (mut saver, recording) =
+            (Saver::start(output).unwrap(), Arc::new(Fixture::demo().build()));
+        fs::remove_dir(&disk).unwrap();
+        saver.save(recording.clone(), Reason::PeriodOver);
+        assert!(saver.receive(true).is_some());
+        assert!(matches!(saver.error, Some(Error::Lost { .. })));
+
+        fs::create_dir(&disk).unwrap();
+        saver.save(recording, Reason::Checkpoint);
+        assert!(saver.receive(true).is_none() && saver.error.is_none());
+        assert_eq!(saver.files, [disk.join("day"), disk.join("day.2")]);
     }
 }

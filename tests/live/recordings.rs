@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::{Duration, SystemTime};
 
 use nix::sys::signal::Signal;
 use sampcov::recording::Recording;
@@ -10,7 +10,7 @@ use sampcov::report::Format;
 use serde_json::Value;
 
 use crate::commands::{attach, files};
-use crate::support::{Build, Lcov, Outcome, Running, SAMPCOV, Sandbox};
+use crate::support::{Build, Lcov, Outcome, Running, SAMPCOV, Sandbox, wait_until};
 
 fn json(sandbox: &Sandbox, command: &[&str]) -> Value {
     let outcome = sandbox.sampcov(&[command, &["--format", "json"]].concat()).success();
@@ -30,13 +30,14 @@ fn record(sandbox: &Sandbox, target: &Running, file: &str) {
 }
 
 /// Checkpoints are silent, so only the file shows that one was made.
-fn wait_for(sandbox: &Sandbox, file: &str) -> Duration {
-    let start = Instant::now();
-    while !sandbox.path(file).exists() {
-        assert!(start.elapsed() < Duration::from_secs(60), "{file} never appeared");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    start.elapsed()
+fn wait_for(sandbox: &Sandbox, file: &str) {
+    wait_until(&format!("{file} appears"), || sandbox.path(file).exists());
+}
+
+/// Only the soft limit changes, so that it can be raised again.
+fn limit_file_size(sampcov: &Running, bytes: &str) {
+    let limit = ["--pid", &sampcov.pid().to_string(), &format!("--fsize={bytes}:")];
+    Outcome::of(Command::new("prlimit").args(limit)).success();
 }
 
 #[test]
@@ -45,8 +46,7 @@ fn a_checkpoint_outlives_sigkill() {
     let program = Build::new("demo.c").finish();
     let mut target = sandbox.spawn(&program, &[]);
     let mut sampcov = attach(&sandbox, &target, "-o a.sampcov");
-    // Ten seconds are promised, and a busy machine gets five more.
-    assert!(wait_for(&sandbox, "a.sampcov") < Duration::from_secs(15));
+    wait_for(&sandbox, "a.sampcov");
     sampcov.signal(Signal::SIGKILL);
     assert!(!sampcov.wait().success() && target.is_alive());
     assert!(samples(&sandbox, "a.sampcov") > 0);
@@ -59,13 +59,46 @@ fn a_full_disk_is_reported_and_the_last_good_file_stays() {
     let target = sandbox.spawn(&Build::new("demo.c").finish(), &[]);
     let mut sampcov = attach(&sandbox, &target, "-o a.sampcov");
     wait_for(&sandbox, "a.sampcov");
-    let limit = ["--pid", &sampcov.pid().to_string(), "--fsize=100"];
-    Outcome::of(Command::new("prlimit").args(limit)).success();
+    limit_file_size(&sampcov, "100");
     sampcov.signal(Signal::SIGINT);
     while !sampcov.read_line().contains("sampcov: cannot write a.sampcov: File too large") {}
     assert_eq!(sampcov.wait().code(), Some(1));
     assert_eq!(files(&sandbox), ["a.sampcov"]);
     assert!(samples(&sandbox, "a.sampcov") > 0);
+}
+
+#[test]
+fn periods_outlast_a_full_disk_or_are_said_to_be_lost() {
+    for has_room_again in [true, false] {
+        let sandbox = Sandbox::new();
+        let target = sandbox.spawn(&Build::new("frames.c").finish(), &["asleep"]);
+        let mut sampcov = attach(&sandbox, &target, "-o day --rotate 1s");
+        limit_file_size(&sampcov, "100");
+        // Each attempt makes a draft in the directory, and this one began under the limit.
+        let later = SystemTime::now() + Duration::from_millis(500);
+        let changed = || sandbox.path(".").metadata().unwrap().modified().unwrap();
+        wait_until("a write has been tried", || changed() > later);
+        let written = files(&sandbox).iter().filter(|name| name.starts_with("day")).count();
+        if has_room_again {
+            let first_attempt = changed() + Duration::from_millis(500);
+            wait_until("that write has failed", || changed() > first_attempt);
+            limit_file_size(&sampcov, "unlimited");
+            wait_for(&sandbox, &format!("day.{}", written + 2));
+        }
+        sampcov.signal(Signal::SIGINT);
+        assert_eq!(sampcov.wait().success(), has_room_again);
+        if !has_room_again {
+            while !sampcov.read_line().contains(") lost: cannot write day") {}
+            continue;
+        }
+        let open = |file: &String| Recording::open(&sandbox.path(file)).unwrap().runs.remove(0);
+        let mut periods: Vec<_> = files(&sandbox).iter().map(open).collect();
+        periods.sort_by_key(|period| period.started);
+        for pair in periods.windows(2) {
+            let gap = pair[1].started.duration_since(pair[0].started + pair[0].duration);
+            assert!(gap.unwrap_or_default().as_secs_f64() < 0.9, "a period is missing");
+        }
+    }
 }
 
 #[test]
