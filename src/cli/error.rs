@@ -61,9 +61,13 @@ impl Error {
                     126
                 }
             }
-            _ if is_run => 125,
-            _ => 1,
+            _ => Self::usual_status(is_run),
         }
+    }
+
+    /// The status of a failure that has none of its own.
+    pub fn usual_status(is_run: bool) -> u8 {
+        if is_run { 125 } else { 1 }
     }
 }
 

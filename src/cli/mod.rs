@@ -26,20 +26,21 @@ use args::Command;
 use error::Error;
 
 pub fn main() -> ExitCode {
-    memory::return_large_blocks();
+    memory::configure_allocator();
     let command = Command::parse();
     let is_run = matches!(command, Command::Run(_));
     panics::keep_track();
     if is_run || matches!(command, Command::Attach(_)) {
         watchdog::start();
     }
+    memory::live_within_limits(Error::usual_status(is_run));
     let status = execute(command).unwrap_or_else(|error| {
         console::say(&error);
         ExitCode::from(error.status(is_run))
     });
     watchdog::stop();
     match panics::failure().inspect(|failure| console::say(failure)) {
-        Some(_) if status == ExitCode::SUCCESS => ExitCode::from(if is_run { 125 } else { 1 }),
+        Some(_) if status == ExitCode::SUCCESS => ExitCode::from(Error::usual_status(is_run)),
         _ => status,
     }
 }

@@ -110,3 +110,33 @@ fn the_doctor_names_the_compiler_flags_that_a_program_lacks() {
     let bare = advice(&["-g0", "-fno-asynchronous-unwind-tables"]);
     assert!(bare.contains("with -g") && bare.contains("-fasynchronous-unwind-tables"), "{bare}");
 }
+
+#[test]
+fn a_disk_that_takes_no_data_is_refused_before_the_command_starts() {
+    let sandbox = Sandbox::new();
+    for output in [&["-o", "out.sampcov"][..], &[]] {
+        let mut command = sandbox.command("prlimit");
+        command.args(["--fsize=0", SAMPCOV, "run"]).args(output).args(["--", "echo", "started"]);
+        assert_refused(Outcome::of(&mut command), &["cannot write", "free some space"]);
+    }
+}
+
+#[test]
+fn a_limit_on_memory_is_enough_or_is_named() {
+    let sandbox = Sandbox::new();
+    let run_within = |megabytes: u32| {
+        let mut command = sandbox.command("prlimit");
+        command.args([format!("--as={}", megabytes << 20), "--core=0".into()]);
+        Outcome::of(command.args([SAMPCOV, "run", "-o", "out.sampcov", "--", "true"]))
+    };
+    // Below the size of sampcov's own file, it may not even be loaded.
+    let least = (fs::metadata(SAMPCOV).unwrap().len() >> 20).min(30) as u32;
+    for megabytes in (least..least + 40).step_by(4) {
+        let outcome = run_within(megabytes);
+        if !outcome.status.success() {
+            assert_eq!(outcome.status.code(), Some(125), "{megabytes} MB: {outcome:?}");
+            assert!(outcome.stderr.contains("ulimit -"), "{megabytes} MB: {outcome:?}");
+        }
+    }
+    run_within(400).success();
+}
