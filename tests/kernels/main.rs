@@ -1,0 +1,40 @@
+//! Tests on Debian's kernels, each booted once in QEMU under software emulation.
+//!
+//! To add a check, write a function like a live test, and name it in `checks!` below. It runs as
+//! root in the guest, and may change sysctls, cgroups and CPUs. Its targets go in `TARGETS`.
+
+mod guest;
+mod permissions;
+mod sampling;
+#[path = "../live/support/mod.rs"]
+mod support;
+
+/// Guests have no compiler, so these are built beforehand, with the default flags.
+const TARGETS: &[&str] = &["split.c", "orders.c", "no_perf.c"];
+
+/// The checks for every kernel, with those for one kernel among them.
+macro_rules! checks {
+    ($($extra:path),*) => {
+        checks!(@named
+            sampling::an_ordinary_user_gets_samples_from_the_last_cpu,
+            sampling::a_probe_catches_code_that_takes_no_time,
+            permissions::above_paranoid_2_perf_needs_cap_sys_admin,
+            $($extra,)*
+            // Yama's highest level lasts until the next boot, so this comes last.
+            permissions::each_level_of_yama_is_explained,
+        )
+    };
+    (@named $($check:path,)*) => {
+        &[$((stringify!($check), $check)),*]
+    };
+}
+
+#[test]
+fn linux_6_1() {
+    guest::run("6.1", TARGETS, checks!());
+}
+
+#[test]
+fn linux_6_12() {
+    guest::run("6.12", TARGETS, checks!());
+}
