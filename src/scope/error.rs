@@ -17,7 +17,7 @@ pub enum Error {
     )]
     NoTable { modules: String },
     #[error(
-        "{modules} has no line tables, so {option} can match nothing; build with -g, or name \
+        "{modules} has no line tables of its own, so {option} can match nothing; build with -g, or name \
          the directory of its debug file with --debug-dir"
     )]
     NoLines { option: &'static str, modules: String },
@@ -63,7 +63,9 @@ pub fn explain(scope: &Scope, all: &[Module]) -> Error {
         && tables().all(|(module, table)| scope.named_blocks(module, table).is_clear())
     {
         Error::NoFunction { patterns: list(&choice.functions), modules }
-    } else if files().next().is_none() && (choice.patch.is_some() || !choice.include.is_empty()) {
+    } else if tables().all(|(_, table)| origin::has_only_toolchain_lines(table))
+        && (choice.patch.is_some() || !choice.include.is_empty())
+    {
         let option = if choice.patch.is_some() { "--patch" } else { "--include" };
         Error::NoLines { option, modules }
     } else if let Some(objection) =

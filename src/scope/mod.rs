@@ -14,11 +14,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 pub use describe::is_measured_in_lines;
 pub use error::Error;
+pub use origin::has_only_toolchain_lines;
 pub use select::Selection;
-pub use system::{Systems, is_system_module};
+pub use system::{Systems, is_installed_library, is_system_module};
 
 use crate::binary::ModuleId;
-use crate::cfg::Table;
+use crate::cfg::{Block, Table};
 use crate::recording::{Choice, Module};
 use crate::source::Sources;
 use origin::Origin;
@@ -84,8 +85,8 @@ impl Scope {
     pub fn apply(&self, modules: &[Module]) -> Vec<Applied> {
         let wanted = self.wanted(modules);
         let placement = self.placement(modules, &wanted);
-        let reaches_far = self.includes_reaching_far(modules);
-        let context = Context { placement: placement.as_deref(), reaches_far };
+        let include_reach = self.include_reach(modules);
+        let context = Context { placement: placement.as_deref(), include_reach };
         let select = |module: &Module, origin| {
             let table = module.table.as_deref()?;
             let reach = Reach { origin, lineless: self.counts_lineless(module, table, origin) };
@@ -159,7 +160,7 @@ impl Scope {
     /// Code without lines is taken for a library that was linked in, where the module's own code
     /// has lines. Otherwise it is the module's own, whatever few lines came with the toolchain.
     fn counts_lineless(&self, module: &Module, table: &Table, furthest: Origin) -> bool {
-        if self.modules.is_empty() && system::is_installed_library(module) && !self.is_narrow() {
+        if self.modules.is_empty() && is_installed_library(module) && !self.is_narrow() {
             return false;
         }
         if furthest == Origin::Toolchain || table.lines.is_empty() {
@@ -169,7 +170,7 @@ impl Scope {
         if origin::files_with_main(table).any(|file| origins[file.index()] != Origin::Toolchain) {
             return false;
         }
-        let is_described = |block: &&crate::cfg::Block| {
+        let is_described = |block: &&Block| {
             block.line.is_some_and(|line| origins[table[line].file.index()] != Origin::Toolchain)
         };
         let described = table.blocks.iter().filter(is_described).count();

@@ -177,6 +177,11 @@ pub fn of_directory(path: &str) -> Origin {
     }
 }
 
+/// Whether all its lines, if it has any, came with the toolchain: it was built without `-g`.
+pub fn has_only_toolchain_lines(table: &Table) -> bool {
+    of_sources(table).all(|origin| origin == Origin::Toolchain)
+}
+
 /// The files in which a program of C, C++, Rust or Go starts.
 pub fn files_with_main(table: &Table) -> impl Iterator<Item = FileId> {
     let is_main = |name: &str| matches!(name, "main" | "main.main") || name.ends_with("::main");

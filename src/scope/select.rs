@@ -42,8 +42,8 @@ pub struct Reach {
 /// What the selections of all modules have in common.
 pub struct Context<'a> {
     pub placement: Option<&'a Placement>,
-    /// For each `--include`, whether it also reaches the sources of packages and toolchains.
-    pub reaches_far: Vec<bool>,
+    /// For each `--include`, the furthest sources that it can match.
+    pub include_reach: Vec<Origin>,
 }
 
 impl Scope {
@@ -94,26 +94,34 @@ impl Scope {
             let included = if self.include.is_empty() {
                 origin <= furthest
             } else {
-                let mut patterns = self.include.iter().zip(&context.reaches_far);
-                patterns
-                    .any(|(pattern, &far)| (far || origin == Origin::Own) && pattern.matches(path))
+                let mut patterns = self.include.iter().zip(&context.include_reach);
+                patterns.any(|(pattern, &reach)| origin <= reach && pattern.matches(path))
             };
             included && !self.exclude.matches(path)
         }))
     }
 
     /// A relative pattern that matches some of the user's own sources is meant for those alone:
-    /// `src` is not the `src` of every package.
-    pub(super) fn includes_reaching_far(&self, modules: &[Module]) -> Vec<bool> {
+    /// `src` is not the `src` of every package. Nor does a name that any project has mean a toolchain.
+    pub(super) fn include_reach(&self, modules: &[Module]) -> Vec<Origin> {
         let matches_own = |pattern: &super::Patterns| {
             let tables = modules.iter().filter_map(|module| module.table.as_deref());
             let mut files = tables.flat_map(|it| it.files.iter().zip(origin::of_sources(it)));
             files.any(|(path, origin)| origin == Origin::Own && pattern.matches(path))
         };
-        let reaches_far = |(text, pattern): (&String, _)| {
-            text.starts_with('/') || text.trim_matches('*').is_empty() || !matches_own(pattern)
+        let reach = |(text, pattern): (&String, _)| {
+            let name = text.trim_matches(['*', '/', '.']);
+            if text.starts_with('/') || name.is_empty() {
+                Origin::Toolchain
+            } else if matches_own(pattern) {
+                Origin::Own
+            } else if matches!(name, "src" | "include" | "lib") {
+                Origin::Package
+            } else {
+                Origin::Toolchain
+            }
         };
-        self.choice.include.iter().zip(&self.include).map(reaches_far).collect()
+        self.choice.include.iter().zip(&self.include).map(reach).collect()
     }
 
     /// Whether `--include` and `--exclude` leave the file.

@@ -142,6 +142,11 @@ fn include_reaches_a_toolchain_only_if_it_is_meant_to() {
     let program = program.function("swap", "/rustc/1f2e/library/core/src/mem.rs", &[Do(1)]).build();
     assert_eq!(functions(&program, include(&["src"])), ["app::main"]);
     assert_eq!(functions(&program, include(&["src", "library/core"])), ["app::main", "swap"]);
+
+    let bare = Fixture::new("/srv/app").function("app::main", "", &[Do(0)]);
+    let bare = bare.function("swap", "/rustc/1f2e/library/core/src/mem.rs", &[Do(1)]).build();
+    let checked = Scope::new(&include(&["src"])).unwrap().check(&bare.modules);
+    assert!(matches!(checked, Err(Error::NoLines { .. })));
 }
 
 #[test]

@@ -74,7 +74,10 @@ impl View for Health {
         if text.is_empty() {
             text.push(Line::styled("✓ Nothing is amiss.", theme::OBSERVED));
         }
-        text.extend([Line::default()].into_iter().chain(modules(picture, rest.width)));
+        text.push(Line::default());
+        let scope = &picture.coverage.scope;
+        text.extend(wrapped(Span::styled("i ", theme::ACCENT), scope, theme::PLAIN, rest.width));
+        text.extend(modules(picture, rest.width));
         let rest = panel(buffer, rest, "Problems, remedies and modules", Line::default());
         self.scroll.draw(buffer, rest, text);
     }

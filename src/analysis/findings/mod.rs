@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::recording::{Clock, Recording, Run};
-use crate::scope::Systems;
+use crate::scope::{Systems, has_only_toolchain_lines, is_installed_library};
 use crate::text::figures::{counted, percent, seconds};
 use crate::text::notice::Notice;
 
@@ -173,17 +173,17 @@ fn unplaced(recording: &Recording, vitals: &Vitals) -> Option<Notice> {
     (share >= MUCH_UNPLACED && vitals.samples > 0).then(|| Notice::new(problem, remedy))
 }
 
-/// The modules without line tables, one finding for each remedy: the libraries of the system, or
+/// The modules without line tables, one finding for each remedy: installed libraries, or
 /// the others.
 fn without_lines(recording: &Recording, system_libraries: bool) -> Vec<Notice> {
     let systems = Systems::of(&recording.modules);
     let mut by_remedy = BTreeMap::<&str, BTreeSet<&str>>::new();
     for module in &recording.modules {
         let is_system = systems.owns(module);
-        if module.has_lines == Some(false)
-            && !module.path.starts_with('[')
-            && (is_system && !module.is_program) == system_libraries
-        {
+        let is_library = is_system && !module.is_program || is_installed_library(module);
+        let lacks_lines = module.has_lines == Some(false)
+            || !is_library && module.table.as_deref().is_some_and(has_only_toolchain_lines);
+        if lacks_lines && !module.path.starts_with('[') && is_library == system_libraries {
             let remedy = remedies::for_missing_lines(module, is_system);
             by_remedy.entry(remedy).or_default().insert(module.name());
         }
@@ -274,6 +274,15 @@ mod tests {
             let with = cut_in(recording(), &[named.clone(), unknown.clone()]);
             assert_eq!(remedy(&with, "without a name").contains(flag), module.contains("jvm"));
         }
+    }
+
+    #[test]
+    fn the_lines_of_a_toolchain_are_not_the_programs_debug_info() {
+        let server = Fixture::new("/opt/db/bin/server").function("main", "", &[Do(0)]);
+        let server = server.function("__popcountdi2", "/gcc/libgcc/libgcc2.c", &[Do(7)]);
+        let server = server.library("/opt/db/lib/libssl.so.3").build();
+        assert!(remedy(&server, "no debug info for server,").starts_with("build with -g"));
+        assert!(remedy(&server, "no debug info for libssl.so.3,").starts_with("get"));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::recording::{Frame, Module, ModuleIndex, Recording};
-use crate::scope::Systems;
+use crate::scope::{Systems, is_installed_library};
 
 const CUT: &str = "[stack cut]";
 const UNKNOWN: &str = "[unknown]";
@@ -138,6 +138,9 @@ pub fn for_missing_lines(module: &Module, is_system: bool) -> &'static str {
     } else if is_system {
         "install its debug package (NAME-dbgsym or NAME-debuginfo), or add your distribution's \
          server to DEBUGINFOD_URLS"
+    } else if is_installed_library(module) {
+        "get the debug files from where the library came, or build it with -g, and pass \
+         --debug-dir DIR"
     } else if is_go(module) {
         "build without -s and -w in -ldflags, and do not strip; `go run` and `go test` strip, so \
          use `go build` or `go test -c`"
