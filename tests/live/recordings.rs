@@ -188,6 +188,6 @@ fn a_patch_says_whether_a_change_has_run() {
         assert_eq!(report(program.line("common"), differ), (0, String::new()));
         assert_eq!(report(program.line("dead"), differ).0, 3);
         let (status, message) = report(1, differ);
-        assert!(status == 1 && message.contains("the patch touches no code"), "{message}");
+        assert!(status == 0 && message.contains("only comments"), "{message}");
     }
 }

@@ -76,7 +76,11 @@ pub fn ownership(pid: i32) -> Notice {
 pub fn out_of_reach() -> Notice {
     Notice::new(
         "a process of the target is not sampled, because it runs with other credentials",
-        "run sampcov with sudo",
+        if geteuid().is_root() {
+            "give sampcov CAP_SYS_PTRACE (in Docker: `--cap-add SYS_PTRACE`)"
+        } else {
+            "run sampcov with sudo"
+        },
     )
 }
 
@@ -111,7 +115,7 @@ fn explain_perf(error: &io::Error, paranoid: Option<i64>, seccomp: bool) -> Noti
         ),
         (Some(EPERM | EACCES), _) => Notice::new(
             "a security module such as SELinux or AppArmor refuses perf_event_open",
-            "allow perf events in its policy, or run sampcov with sudo",
+            "allow perf events in its policy",
         ),
         (Some(EMFILE | ENFILE), _) => Notice::new(
             "no file descriptor is left for perf_event_open",

@@ -10,6 +10,7 @@ use crate::cfg::{FileId, Line};
 use crate::recording::Module;
 use crate::scope::origin::{self, Origin};
 use crate::scope::{Scope, list};
+use crate::source::Listing;
 use crate::text::notice::Notice;
 
 #[derive(Clone, Debug, Default)]
@@ -57,11 +58,13 @@ impl Review {
         {
             review.objections.push(unsure_root(doubt, path, file));
         }
-        if review.objections.is_empty() && present.is_empty() {
-            review.nothing_to_cover = Some(if excluded {
-                "--include and --exclude leave no source file of the patch"
-            } else {
-                "the patch adds or changes no line of a source file"
+        if review.objections.is_empty()
+            && present.iter().all(|(_, lines, file)| are_comments(file, lines))
+        {
+            review.nothing_to_cover = Some(match (present.is_empty(), excluded) {
+                (true, false) => "the patch adds or changes no line of a source file",
+                (true, true) => "--include and --exclude leave no source file of the patch",
+                (false, _) => "the patch adds or changes only comments and blank lines",
             });
         }
         review
@@ -141,4 +144,9 @@ fn unsure_root(doubt: &Doubt, path: &str, file: &Placed) -> Notice {
         format!("{path} of the patch may not be {} of the build: {reason}", file.build_path),
         "say where the sources are with --source-map FROM=TO, so that they can be compared",
     )
+}
+
+fn are_comments(file: &Placed, lines: &[u32]) -> bool {
+    let all = |listing: Listing| lines.iter().all(|&line| listing.is_comment_or_blank(line));
+    file.text == Text::Agrees && Listing::open(&file.local_path).is_ok_and(all)
 }

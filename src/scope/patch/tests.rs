@@ -138,5 +138,7 @@ fn a_patch_without_code_has_nothing_to_cover() {
         scope.review(&recording.modules).unwrap().nothing_to_cover
     };
     assert!(why(patch(&["README.md"])).unwrap().contains("no line of a source file"));
+    let comment = parse("--- a/main.c\n+++ b/main.c\n@@ -2,0 +3,2 @@\n+\n+// Why.\n");
+    assert!(why(comment).unwrap().contains("only comments"));
     assert_eq!(why(patch(&["main.c"])), None);
 }
