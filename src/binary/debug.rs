@@ -44,6 +44,7 @@ impl DebugInfo {
     /// What could not be found or read. Reading rows and locating addresses can add to it.
     pub fn notices(&self) -> Vec<Notice> {
         let mut notices = self.notices.lock().map(|notices| notices.clone()).unwrap_or_default();
+        notices.extend(self.binary.patch_notice());
         notices.extend(self.units.iter().flat_map(Units::notices));
         for (path, contents) in
             [(self.binary.path(), &self.binary.contents), (&self.file.path, &self.file.contents)]
@@ -115,6 +116,20 @@ impl DebugInfo {
 
     pub(super) fn units(&self) -> Option<&Units> {
         self.units.as_ref()
+    }
+
+    /// Notes that the linker made this many functions share their code with others.
+    pub(super) fn note_folding(&self, functions: usize) {
+        if let Ok(mut notices) = self.notices.lock() {
+            notices.insert(Notice::new(
+                format!(
+                    "the linker folded identical functions of {} into one, so the lines of \
+                     {functions} functions are left out: nothing tells which of them ran",
+                    self.binary.path().display()
+                ),
+                "link it with --icf=none",
+            ));
+        }
     }
 
     /// Notes that a part of the DWARF could not be read, and what is lost by that.

@@ -7,6 +7,7 @@ mod frames;
 mod id;
 mod location;
 mod names;
+mod patches;
 mod role;
 mod search;
 mod segments;
@@ -60,6 +61,7 @@ pub struct Binary {
     contents: Arc<Contents>,
     /// In order of address.
     segments: Vec<Segment>,
+    patches: Arc<patches::Patches>,
     symbols: OnceLock<Symbols>,
     frames: OnceLock<Vec<Range<ElfAddress>>>,
     stubs: OnceLock<Vec<stubs::Stub>>,
@@ -109,6 +111,7 @@ impl Binary {
             id,
             contents: Arc::new(contents),
             segments,
+            patches: Arc::default(),
             symbols: OnceLock::new(),
             frames: OnceLock::new(),
             stubs: OnceLock::new(),
@@ -129,9 +132,10 @@ impl Binary {
     }
 
     /// False once the file has been written over, since a process that has it mapped may be
-    /// running other code, or once a read has failed. Costs a few system calls.
+    /// running other code, once a read has failed, or after a patch that its graph does not
+    /// allow for. Costs a few system calls.
     pub fn is_intact(&self) -> bool {
-        self.contents.is_intact()
+        !self.patches.has_late_patch() && self.contents.is_intact()
     }
 
     /// Stops holding the file in any way that could keep it from being deleted or unmounted.
@@ -151,7 +155,8 @@ impl Binary {
         let contents = self.contents.unread()?;
         // `elf` relies on the headers being in memory.
         parse(&contents, &self.path).ok()?;
-        Some(Self::assemble(&self.path, self.id.clone(), contents, self.segments.clone()))
+        let unread = Self::assemble(&self.path, self.id.clone(), contents, self.segments.clone());
+        Some(Self { patches: self.patches.clone(), ..unread })
     }
 
     pub fn elf(&self) -> Elf<'_> {

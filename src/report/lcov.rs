@@ -5,11 +5,14 @@ use std::io::{self, Write};
 use super::Report;
 use super::proven::{self, Function};
 use crate::analysis::coverage::FileCoverage;
+use crate::os::path_text;
 use crate::text::clean;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     for file in proven::files(report.coverage) {
-        writeln!(out, "TN:\nSF:{}", clean(&report.paths.show(&file.path)))?;
+        // Readers open the file by this path, so it has its own bytes, UTF-8 or not.
+        let path = path_text::decode(&clean(&report.paths.show(&file.path)));
+        out.write_all(&[b"TN:\nSF:", path.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
         functions(report, file, out)?;
         branches(file, out)?;
         for line in &file.lines {

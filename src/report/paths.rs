@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::os::path_text;
 use crate::source::Sources;
 
 pub struct Paths<'a> {
@@ -22,7 +23,7 @@ impl<'a> Paths<'a> {
         // A compiler records its directory as the shell spelled it, symbolic links and all.
         let relative =
             inside(&path).or_else(|| self.root.as_ref().and_then(|_| inside(&real(&path))));
-        relative.unwrap_or(path).to_string_lossy().into_owned()
+        path_text::encode(relative.unwrap_or(path).as_os_str().as_encoded_bytes())
     }
 }
 

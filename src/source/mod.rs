@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 pub use highlight::Token;
 
-use crate::os::regular;
+use crate::os::{path_text, regular};
 use crate::recording::Module;
 use highlight::Span;
 
@@ -61,7 +61,7 @@ impl Sources {
     /// Where a path of the build is now: under the longest map that leads to a file, else under the
     /// longest that applies, else unchanged.
     pub fn resolve(&self, path: &str) -> PathBuf {
-        let path = Path::new(path);
+        let path = &path_text::decode(path);
         let mut mapped =
             self.maps.iter().filter_map(|(from, to)| Some(to.join(path.strip_prefix(from).ok()?)));
         let present = mapped.clone().find(|candidate| candidate.exists());

@@ -4,6 +4,7 @@ mod files;
 mod jit;
 mod memory;
 mod moved;
+mod patched;
 mod pool;
 mod settled;
 #[cfg(test)]
@@ -21,7 +22,9 @@ use self::files::{Root, View};
 use self::jit::JitNames;
 pub use self::pool::Loaded;
 use self::pool::{Found, Pool};
+use crate::arch::ENTRY_MARKER_SIZE;
 use crate::arch::address::{ElfAddress, FileOffset, RuntimeAddress};
+use crate::binary::Binary;
 use crate::capture::Event;
 use crate::os::process::{Mapping, Task};
 use crate::recording::ModuleIndex;
@@ -51,6 +54,8 @@ struct Process {
     root: Option<Arc<Root>>,
     /// It has replaced its program and mapped no file since.
     just_executed: bool,
+    /// Each of its mappings has been reported as it was made, before it could be written to.
+    is_seen_from_start: bool,
     /// The `moved::candidates` that are still to be looked at. Listed when first needed.
     beside_files: Option<Vec<RuntimeAddress>>,
     jit: JitNames,
@@ -83,7 +88,13 @@ impl Spaces {
             Event::Executed { pid } => {
                 let root = self.processes.remove(&pid).and_then(|old| old.root);
                 let threads = FxHashSet::from_iter([pid]);
-                let process = Process { threads, root, just_executed: true, ..Process::default() };
+                let process = Process {
+                    threads,
+                    root,
+                    just_executed: true,
+                    is_seen_from_start: true,
+                    ..Process::default()
+                };
                 self.processes.insert(pid, process);
             }
             Event::Exited(task) => self.exit(task),
@@ -207,7 +218,17 @@ impl Spaces {
         };
         match found {
             Some(found) => {
-                process.insert(mapping.range.clone(), found, mapping.range.start - mapping.offset.0)
+                // Making code writable is reported as one more mapping of it.
+                let may_be_patched =
+                    !process.is_seen_from_start || process.latest.contains_key(&found.module);
+                process.insert(
+                    mapping.range.clone(),
+                    found,
+                    mapping.range.start - mapping.offset.0,
+                );
+                if may_be_patched {
+                    process.exclude_patches(pid, mapping, &self.pool.get(found.module).binary);
+                }
             }
             None => {
                 Arc::make_mut(&mut process.regions).insert(mapping.range.clone(), Region::Outside);
@@ -250,6 +271,16 @@ impl Process {
         let Found { module, since } = found;
         Arc::make_mut(&mut self.latest).insert(module, origin);
         Arc::make_mut(&mut self.regions).insert(range, Region::Module { module, origin, since });
+    }
+
+    /// Takes patched bytes out of their module, and tells the binary for the sake of its graph.
+    fn exclude_patches(&mut self, pid: i32, mapping: &Mapping, binary: &Binary) {
+        for patch in patched::find(pid, mapping, binary) {
+            let offset = mapping.offset + (patch.start - mapping.range.start);
+            binary.address_of(offset).into_iter().for_each(|start| binary.note_patch(start));
+            let range = patch.start - ENTRY_MARKER_SIZE..patch.end;
+            Arc::make_mut(&mut self.regions).insert(range, Region::Outside);
+        }
     }
 
     /// Looks whether memory without an ELF file holds a module's code. A JIT compiler maps such

@@ -133,6 +133,35 @@ fn a_replaced_file_is_never_taken_for_the_mapped_one() {
 }
 
 #[test]
+fn a_file_explains_only_the_samples_since_it_was_written() {
+    let directory = tempfile::tempdir().unwrap();
+    let (path, libc) = (directory.path().join("lib.so"), mapping_of(in_libc()));
+    fs::write(&path, "another build").unwrap();
+    let (file, before) = (fs::metadata(&path).unwrap(), crate::capture::now());
+    fs::copy(&libc.path, &path).unwrap();
+
+    let mut spaces = Spaces::default();
+    let mapping = Mapping { path, device: file.dev(), inode: file.ino(), ..libc };
+    spaces.apply(&Event::Mapped { pid: GONE, mapping });
+    let much_later = crate::capture::now() + 2_000_000_000;
+    assert!(spaces.resolve_at(GONE, in_libc(), much_later).is_some());
+    assert_eq!(spaces.notices(), []);
+    assert_eq!(spaces.resolve_at(GONE, in_libc(), before), None);
+    assert!(spaces.notices()[0].problem.contains("lib.so were written or replaced"));
+}
+
+#[test]
+fn a_binary_that_no_process_uses_is_released_and_can_be_read_again() {
+    let mut spaces = own_space();
+    let (module, address) = spaces.resolve(own_pid(), in_libc()).unwrap();
+    let code = spaces.module(module).binary.bytes_at(address).to_vec();
+    assert_eq!(spaces.release_unused(), []);
+    spaces.apply(&Event::Exited(main_thread(own_pid())));
+    assert!(spaces.release_unused().contains(&module));
+    assert!(spaces.module(module).binary.bytes_at(address) == code);
+}
+
+#[test]
 fn an_image_from_memory_is_the_same_build() {
     let spaces = own_space();
     let (module, address) = spaces.resolve(own_pid(), in_libc()).unwrap();

@@ -1,5 +1,6 @@
 //! Reads rules from a module's call frame information: `.eh_frame`, then `.debug_frame`.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use gimli::{
@@ -7,14 +8,16 @@ use gimli::{
     UnwindExpression, UnwindSection, UnwindTableRow,
 };
 
+use rustc_hash::FxHashMap;
+
 use super::rule::{Base, Expression, Rule, Saved};
-use crate::arch::Registers;
 use crate::arch::address::ElfAddress;
+use crate::arch::{self, Effect, Registers, Target};
 use crate::binary::{Binary, DebugInfo, descriptions};
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
-/// The start of the function that an address is in, and the rule at that address.
-type Found = (ElfAddress, Rule);
+/// The function that an address is in, and the rule at that address.
+type Found = (Range<ElfAddress>, Rule);
 
 /// The parts of one module's CFI that take time to prepare. Each is made when first needed.
 #[derive(Default)]
@@ -22,6 +25,8 @@ pub struct Tables {
     debug: Option<Arc<DebugInfo>>,
     eh_frame: Option<Index>,
     debug_frame: Option<(Vec<u8>, Index)>,
+    /// The results of `closed_function`.
+    closed: FxHashMap<ElfAddress, Option<Range<ElfAddress>>>,
 }
 
 impl Tables {
@@ -31,6 +36,21 @@ impl Tables {
 
     pub fn rule(&mut self, binary: &Binary, address: ElfAddress) -> Option<Found> {
         self.search_eh_frame(binary, address).or_else(|| self.search_debug_frame(binary, address))
+    }
+
+    /// The function that starts at an address, if no other can take over its frame by a jump.
+    pub fn closed_function(
+        &mut self,
+        binary: &Binary,
+        start: ElfAddress,
+    ) -> Option<Range<ElfAddress>> {
+        if let Some(known) = self.closed.get(&start) {
+            return known.clone();
+        }
+        let function = self.rule(binary, start).map(|(function, _)| function);
+        let closed = function.filter(|it| it.start == start && is_closed(binary, it));
+        self.closed.insert(start, closed.clone());
+        closed
     }
 
     fn search_eh_frame(&mut self, binary: &Binary, address: ElfAddress) -> Option<Found> {
@@ -53,6 +73,20 @@ impl Tables {
         let section = DebugFrame::new(bytes, LittleEndian);
         read_rule(&section, &bases, index.find(address)?.into(), address)
     }
+}
+
+fn is_closed(binary: &Binary, function: &Range<ElfAddress>) -> bool {
+    let Some(code) = binary.copy(function.clone()) else { return false };
+    let scan = arch::scan(&code, function.start, &Range::default());
+    let leaves = |effect| match effect {
+        Effect::Jump(Target::Direct(to)) | Effect::Branch(to, _) => !function.contains(&to),
+        Effect::Jump(_) => true,
+        // A call into its own middle is a jump in disguise.
+        Effect::Call(Target::Direct(to)) => to != function.start && function.contains(&to),
+        _ => false,
+    };
+    let runs_on = !scan.marks.last().is_some_and(|it| it.ends_block() && it.end() == function.end);
+    !scan.unsure && !runs_on && !scan.marks.iter().any(|mark| leaves(mark.effect))
 }
 
 /// The first address and the offset of each entry of a section, in order of address.
@@ -89,7 +123,10 @@ fn read_rule<'a, S: UnwindSection<Bytes<'a>>>(
         let row = rows.next_row().ok()??;
         if row.contains(address.0) {
             let rule = convert(section, row, deepest, entry.is_signal_trampoline())?;
-            return Some((ElfAddress(entry.initial_address()), rule));
+            return Some((
+                ElfAddress(entry.initial_address())..ElfAddress(entry.end_address()),
+                rule,
+            ));
         }
         deepest = deepest.max(frame_size(row).unwrap_or(i64::MAX));
     }

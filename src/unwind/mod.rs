@@ -28,7 +28,7 @@ pub struct Step {
     pub address: RuntimeAddress,
     pub code: Option<(ModuleIndex, ElfAddress)>,
     pub kind: Kind,
-    /// This frame and all inside it came through CFI, a call precedes it if it is `Returning`,
+    /// This frame and all inside it came through CFI, a call put it there if it is `Returning`,
     /// and the CFI led to nothing impossible further out.
     pub proven: bool,
 }
@@ -57,6 +57,13 @@ impl Unwinder {
     pub fn add_debug(&mut self, module: ModuleIndex, debug: Arc<DebugInfo>) {
         self.tables.insert(module, Tables::with_debug(debug));
         self.sites.retain(|key, site| key.0 != module || site.rule.from_cfi);
+    }
+
+    /// Lets go of all that is held for a module. It is read again if it is needed.
+    pub fn forget(&mut self, module: ModuleIndex) {
+        if self.tables.remove(&module).is_some() {
+            self.sites.retain(|key, _| key.0 != module);
+        }
     }
 
     /// Replaces `steps` with the sample's frames, innermost first, and returns whether they reach

@@ -2,13 +2,12 @@
 
 use gimli::{Encoding, EndianSlice, EvaluationResult, Format, LittleEndian, Register, Value};
 
-use crate::arch::Registers;
 use crate::arch::frames::{self, WORD};
+use crate::arch::{Layout, Place, Registers};
 
 const IP: Register = Registers::INSTRUCTION_POINTER;
 const SP: Register = Registers::STACK_POINTER;
 const FP: Register = Registers::FRAME_POINTER;
-const RETURN_ADDRESS: (Register, Saved) = (IP, Saved::At(-(WORD as i64)));
 /// An expression can loop.
 const MOST_OPERATIONS: u32 = 200;
 
@@ -59,25 +58,21 @@ pub enum Saved {
 pub struct Expression(pub Box<[u8]>);
 
 impl Rule {
-    fn guess(base: Base, saved: impl IntoIterator<Item = (Register, Saved)>) -> Self {
-        Self { base, saved: saved.into_iter().collect(), signal: false, from_cfi: false }
-    }
-
-    /// The frame pointer points at the caller's, which lies under the return address.
-    pub fn frame_pointer() -> Self {
-        let size = 2 * WORD as i64;
-        let lost = frames::PRESERVED.map(|register| (register, Saved::Lost));
-        let saved = lost.into_iter().chain([(FP, Saved::At(-size)), RETURN_ADDRESS]);
-        Self::guess(Base::Register(FP, size), saved)
-    }
-
-    /// A frame of known size that has changed none of the caller's registers.
-    pub fn frameless(size: u64) -> Self {
-        Self::guess(Base::Register(SP, size as i64), [RETURN_ADDRESS])
-    }
-
-    pub fn outermost() -> Self {
-        Self::guess(Base::Register(SP, 0), [(IP, Saved::Lost)])
+    /// A rule that no compiler has stated.
+    pub fn guess(layout: Layout) -> Self {
+        let saved = |place| match place {
+            Place::In(register) => Saved::In(register),
+            Place::At(offset) => Saved::At(offset),
+            Place::Lost => Saved::Lost,
+        };
+        let others = frames::PRESERVED.into_iter().filter(|_| !layout.keeps_others);
+        let known = [(FP, saved(layout.frame_pointer)), (IP, saved(layout.return_address))];
+        Self {
+            base: Base::Register(layout.base.0, layout.base.1),
+            saved: others.map(|register| (register, Saved::Lost)).chain(known).collect(),
+            signal: false,
+            from_cfi: false,
+        }
     }
 
     pub fn signal_return() -> Self {

@@ -6,11 +6,11 @@ use gimli::constants::*;
 use proptest::prelude::*;
 
 use super::rule::{Base, Expression, Rule, Saved};
-use super::site::{Arrival, Prologue, Site};
+use super::site::{Arrival, Site};
 use super::walk::{Code, walk};
 use super::*;
-use crate::arch::Registers;
 use crate::arch::frames::{self, CallSite};
+use crate::arch::{Layout, Registers};
 
 const STACK: u64 = 0x7000;
 // One address in each function of a made-up program.
@@ -23,6 +23,8 @@ const SIGNAL: u64 = 0x600;
 const NO_CALL: u64 = 0x700;
 const STUB: u64 = 0x800;
 const START: u64 = 0x900;
+const FUNCTION_AFTER_CALL: u64 = 0xa00;
+const CALLS_ONLY_LEAF: u64 = 0xb00;
 
 struct Program(BTreeMap<u64, Site>);
 
@@ -33,25 +35,33 @@ impl Code for Program {
 }
 
 fn program() -> Program {
-    let cfi = |rule| Rule { from_cfi: true, ..rule };
-    let site = |arrival, rule| Site { code: None, arrival, rule, prologue: None };
+    let cfi = |layout| Rule { from_cfi: true, ..Rule::guess(layout) };
+    let sized = |size| cfi(Layout { base: (Registers::STACK_POINTER, size), ..Layout::LEAF });
+    let site = |arrival, rule| Site { arrival, rule, ..Site::default() };
     let called = |rule| site(Arrival::After(CallSite::Indirect), rule);
-    let prologue = Prologue { function: ElfAddress(FRAMED), size: 24 };
-    let calls_framed = Arrival::After(CallSite::Direct(prologue.function));
+    let calls = |callee| Arrival::After(CallSite::Direct(ElfAddress(callee)));
+    let only_callee = Some(ElfAddress(LEAF)..ElfAddress(LEAF + 1));
     // The base is stored 8 bytes above the stack pointer, as after aligning the stack.
     let stored = Expression([DW_OP_breg7.0, 8, DW_OP_deref.0].into());
     let saved = [(Registers::INSTRUCTION_POINTER, Saved::At(-8))].into();
-    Program(BTreeMap::from([
-        (LEAF, called(cfi(Rule::frameless(8)))),
-        (PLAIN, called(cfi(Rule::frameless(16)))),
-        (FRAMED, Site { prologue: Some(prologue), ..called(cfi(Rule::frame_pointer())) }),
-        (CALLS_FRAMED, site(calls_framed, cfi(Rule::frameless(8)))),
-        (NO_CFI, called(Rule::frame_pointer())),
+    let sites = [
+        (LEAF, called(sized(8))),
+        (PLAIN, called(sized(16))),
+        (FRAMED, Site { least_size: Some(24), ..called(cfi(Layout::CHAINED)) }),
+        (CALLS_FRAMED, site(calls(FRAMED), sized(8))),
+        (NO_CFI, called(Rule::guess(Layout::CHAINED))),
         (SIGNAL, site(Arrival::Planted, Rule::signal_return())),
-        (NO_CALL, site(Arrival::Impossible, cfi(Rule::frameless(8)))),
+        (NO_CALL, site(Arrival::Impossible, sized(8))),
         (STUB, called(Rule { base: Base::Computed(stored), saved, signal: false, from_cfi: true })),
-        (START, called(cfi(Rule::outermost()))),
-    ]))
+        (START, Site { starts_process: true, ..called(cfi(Layout::OUTERMOST)) }),
+        (FUNCTION_AFTER_CALL, site(Arrival::AfterOrPlanted(CallSite::Indirect), sized(8))),
+        (CALLS_ONLY_LEAF, Site { only_callee, ..site(calls(LEAF), sized(8)) }),
+    ];
+    let placed = sites.map(|(at, site)| {
+        let function = ElfAddress(at);
+        (at, Site { code: Some((ModuleIndex(0), function)), function: Some(function), ..site })
+    });
+    Program(placed.into())
 }
 
 fn slot(index: u64) -> u64 {
@@ -81,8 +91,36 @@ fn cfi_skips_stale_return_addresses() {
 }
 
 #[test]
-fn a_cut_stack_keeps_its_proof() {
-    assert_eq!(unwind(LEAF, None, &[PLAIN, 0]), (vec![LEAF, PLAIN], vec![], false));
+fn a_cut_stack_keeps_its_proof_but_for_a_last_frame_that_could_be_planted() {
+    let found = unwind(LEAF, None, &[PLAIN, 0, PLAIN, 0]);
+    assert_eq!(found, (vec![LEAF, PLAIN], vec![PLAIN], false));
+    let confirmed = unwind(LEAF, None, &[CALLS_ONLY_LEAF]);
+    assert_eq!(confirmed, (vec![LEAF, CALLS_ONLY_LEAF], vec![], false));
+}
+
+#[test]
+fn a_return_to_the_start_of_a_function_proves_no_call_before_it() {
+    let coroutine = unwind(LEAF, None, &[PLAIN, 0, FUNCTION_AFTER_CALL, 0xdead]);
+    assert_eq!(coroutine, (vec![LEAF, PLAIN], vec![FUNCTION_AFTER_CALL], true));
+    let with_callers = unwind(LEAF, None, &[FUNCTION_AFTER_CALL, START]);
+    assert_eq!(with_callers, (vec![LEAF], vec![FUNCTION_AFTER_CALL, START], true));
+}
+
+#[test]
+fn a_call_that_cannot_have_led_to_the_frame_inside_is_not_proven() {
+    let found = unwind(PLAIN, None, &[0, CALLS_ONLY_LEAF, START]);
+    assert_eq!(found, (vec![PLAIN], vec![CALLS_ONLY_LEAF, START], true));
+}
+
+#[test]
+fn a_return_address_of_zero_ends_a_stack_where_a_call_could_have_left_it() {
+    assert_eq!(unwind(PLAIN, None, &[0, PLAIN, 0, 0]), (vec![PLAIN], vec![PLAIN], true));
+}
+
+#[test]
+fn start_up_code_is_found_above_a_frame_of_unknown_size() {
+    let found = unwind(LEAF, Some(42), &[NO_CFI, 1, 2, 3, START]);
+    assert_eq!(found, (vec![LEAF, NO_CFI], vec![START], true));
 }
 
 #[test]
@@ -98,7 +136,7 @@ fn nothing_beyond_a_frame_pointer_is_proven() {
     let found = unwind(LEAF, Some(slot(1)), &[NO_CFI, 0, PLAIN, 0, START]);
     assert_eq!(found, (vec![LEAF, NO_CFI], vec![PLAIN, START], true));
     let astray = unwind(LEAF, Some(slot(1)), &[NO_CFI, 0, 0xdead]);
-    assert_eq!(astray, (vec![LEAF, NO_CFI], vec![], false));
+    assert_eq!(astray, (vec![LEAF], vec![NO_CFI], false));
 }
 
 #[test]
@@ -160,7 +198,7 @@ proptest! {
 
     #[test]
     fn any_stack_ends_and_no_guess_is_followed_by_proof(words in prop::collection::vec(
-        prop_oneof![8 => (1..10u64).prop_map(|n| n << 8), 2 => (0..64u64).prop_map(slot), 1 => any::<u64>()],
+        prop_oneof![8 => (1..12u64).prop_map(|n| n << 8), 2 => (0..64u64).prop_map(slot), 1 => any::<u64>()],
         2..64,
     )) {
         let (steps, _) = steps(LEAF, Some(words[0]), &words[1..]);

@@ -90,7 +90,11 @@ fn the_guilty_line_of_a_quadratic_is_one_key_away() {
     let mut attached = attach("quadratic.rs", "Functions ▆", &[]);
     // Its time is in code inlined from the standard library, once debug info has told so.
     attached.pty.press("2");
-    attached.pty.wait_for("knows");
+    // Which of those functions is hottest depends on the processor.
+    let is_inlined = |row: &str| ["any", "eq", "next", "knows"].iter().any(|it| row.contains(it));
+    attached.pty.wait_until("an inlined function is the hottest", |screen| {
+        screen.rows(0, SIZE.0).any(|row| row.starts_with('▸') && is_inlined(&row))
+    });
     attached.pty.press("\r");
     wait_for_selected(&mut attached.pty, "self.seen.iter().any");
 }

@@ -1,5 +1,7 @@
 //! Samples go to the file that the process mapped, and never to another.
 
+mod whereabouts;
+
 use std::fs;
 
 use crate::support::{Build, Outcome, Program, Report, Running, Sandbox, skip};
@@ -102,4 +104,23 @@ fn in_a_container() {
     let script = "mount -c -t tmpfs none /tmp && exec image/frames jit";
     let report = sandbox.attach(&Running::ready(&mut contained(script)), &["-d", "1s"]);
     assert!(report.total("jitted countdown") > 0.8, "{:?}", report.stacks);
+}
+
+#[test]
+fn a_function_that_is_redirected_in_memory_is_not_covered_by_the_calls_to_it() {
+    let (sandbox, program) = (Sandbox::unprivileged(), Build::new("hooked.c").finish());
+    let report = sandbox.attach(&sandbox.spawn(&program, &[]), &["-d", "1s"]);
+    let original = report.list("functions").find(|function| function["name"] == "original");
+    assert_eq!(original.unwrap()["status"], "not_seen");
+    assert!(report.covers(&program, "common") && !report.covers(&program, "dead"));
+    assert!(report.json.to_string().contains("patched in memory"), "{}", report.stdout);
+}
+
+#[test]
+fn functions_that_the_linker_folded_do_not_prove_each_others_lines() {
+    let flags = ["-ffunction-sections", "-fno-ipa-icf", "-fuse-ld=lld", "-Wl,--icf=all"];
+    let (sandbox, program) = (Sandbox::new(), Build::new("twins.c").flags(&flags).finish());
+    let report = sandbox.attach(&sandbox.spawn(&program, &[]), &["-d", "1s"]);
+    assert!(report.covers(&program, "common") && !report.covers(&program, "dead"));
+    assert!(report.json.to_string().contains("the linker folded"), "{}", report.stdout);
 }

@@ -87,3 +87,43 @@ fn deeper_than_a_sample_are_counted_as_cut() {
     let report = sandbox.attach(&target, &["-d", "1s"]);
     assert!(report.whole_stacks() < 0.05 && report.total("bottom") > 0.8, "{}", report.stdout);
 }
+
+#[test]
+fn of_fibers_end_at_a_planted_return_address_that_proves_nothing() {
+    let layout = ["-fno-toplevel-reorder", "-falign-functions=1", "-fno-reorder-functions"];
+    let program = Build::new("fibers.c").flags(&layout).flags(&["-fcf-protection=none"]).finish();
+    let sandbox = Sandbox::new();
+    let kinds = [("function", true), ("label", true), ("zero", true)];
+    for (kind, is_whole) in kinds.into_iter().chain([("stale", false), ("anonymous", false)]) {
+        let report = sandbox.attach(&sandbox.spawn(&program, &[kind]), &["-d", "1s"]);
+        assert!(
+            report.sampled_share_under(&["fiber", "work"]) > 0.9,
+            "{kind}: {:?}",
+            report.stacks
+        );
+        assert!(!is_whole || report.whole_stacks() > 0.99, "{kind}: {:?}", report.stacks);
+        for name in ["refuse", "finish"] {
+            let function = report.list("functions").find(|function| function["name"] == name);
+            assert_eq!(function.unwrap()["status"], "not_seen", "{kind}: {name}");
+        }
+        assert!(!report.covers(&program, "dead"));
+    }
+}
+
+#[test]
+fn through_a_c_library_without_unwind_tables_or_frame_pointers() {
+    if std::process::Command::new("musl-gcc").arg("--version").output().is_err() {
+        return crate::support::skip("musl-gcc is not installed");
+    }
+    for linking in ["-static", "-pie"] {
+        let build = Build::new("sorter.c").compiler("musl-gcc").flags(&[linking]);
+        let sandbox = Sandbox::new();
+        let report = sandbox.attach(&sandbox.spawn(&build.finish(), &[]), &["-d", "1s"]);
+        assert!(
+            report.sampled_share_under(&["keep_sorting", "sort"]) > 0.95,
+            "{:?}",
+            report.stacks
+        );
+        assert!(report.whole_stacks() > 0.9, "{:?}", report.stacks);
+    }
+}

@@ -8,6 +8,9 @@ use crate::arch::address::ElfAddress;
 /// The size of a return address, and of a saved register.
 pub const WORD: u64 = 8;
 
+/// The stack pointer is a multiple of this at each call.
+pub const STACK_ALIGNMENT: u64 = 16;
+
 /// The registers that a call leaves as they were.
 pub const PRESERVED: [Register; 6] = [R::RBX, R::RBP, R::R12, R::R13, R::R14, R::R15];
 
@@ -36,9 +39,6 @@ pub enum CallSite {
 }
 
 impl CallSite {
-    /// Without its prefixes, a call is still a call, and no longer than this.
-    pub const LONGEST: u64 = 7;
-
     /// The call that ends at `end`, given the bytes before that.
     pub fn ending_at(end: ElfAddress, before: &[u8]) -> Option<Self> {
         [5, 2, 3, 4, 6, 7].into_iter().find_map(|length| {
@@ -55,17 +55,17 @@ impl CallSite {
     }
 }
 
-/// If the frame pointer is the caller's at this code, as in a stub, a prologue or at a return:
-/// the size of the frame, with the return address.
-pub fn frameless_size(code: &[u8]) -> Option<u64> {
-    let next = instructions(code).find(|next| next.mnemonic() != Mnemonic::Endbr64)?;
-    let operands = (next.op0_register(), next.op1_register());
-    match (next.mnemonic(), operands) {
-        (Mnemonic::Ret, _) | (Mnemonic::Push, (iced_x86::Register::RBP, _)) => Some(WORD),
-        (Mnemonic::Jmp, _) if next.is_ip_rel_memory_operand() => Some(WORD),
-        (Mnemonic::Mov, (iced_x86::Register::RBP, iced_x86::Register::RSP)) => Some(2 * WORD),
-        _ => None,
-    }
+/// Whether the code around an address shows that it is put on stacks by hand.
+pub fn is_planted(address: ElfAddress, before: &[u8], after: &[u8]) -> bool {
+    // Every goroutine returns to the middle of `nop; call; nop`.
+    let ends_goroutine = matches!((before, after), ([.., 0x90], [0xe8, _, _, _, _, 0x90, ..]));
+    // A `lea` relative to the instruction pointer takes the address.
+    let start = address - before.len() as u64;
+    let is_taken = before.array_windows().zip(7..).any(|(instruction, end)| {
+        let &[0x48 | 0x4c, 0x8d, operands, a, b, c, d] = instruction else { return false };
+        operands & 0xc7 == 5 && start + end + i32::from_le_bytes([a, b, c, d]) as u64 == address
+    });
+    ends_goroutine || is_taken
 }
 
 /// The stack that a function's prologue takes, with the return address. The frame is larger if
@@ -119,6 +119,13 @@ mod tests {
         // push rbp; mov rbp, rsp; push rbx; sub rsp, 0x28; call rax; push rax
         let code = [0x55, 0x48, 0x89, 0xe5, 0x53, 0x48, 0x83, 0xec, 0x28, 0xff, 0xd0, 0x50];
         assert_eq!(prologue_size(&code), 24 + 0x28);
-        assert_eq!([0, 1, 4].map(|at| frameless_size(&code[at..])), [Some(8), Some(16), None]);
+    }
+
+    #[test]
+    fn a_label_whose_address_is_taken_is_planted() {
+        // lea rcx, [rip+2]; call rax; (the label) ret
+        let code = [0x48, 0x8d, 0x0d, 2, 0, 0, 0, 0xff, 0xd0, 0xc3];
+        let planted = |at| is_planted(ElfAddress(0x1000 + at as u64), &code[..at], &code[at..]);
+        assert_eq!([7, 9, 10].map(planted), [false, true, false]);
     }
 }

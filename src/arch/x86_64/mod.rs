@@ -3,6 +3,7 @@
 mod decode;
 mod dispatch;
 pub mod frames;
+mod layout;
 mod lookahead;
 mod registers;
 mod stub;
@@ -11,6 +12,7 @@ mod thread;
 
 pub use decode::{Effect, Mark, Scan, Target, Test, is_relative, padding, scan};
 pub use dispatch::{JumpTable, Listing, Source};
+pub use layout::{Layout, Place};
 pub use lookahead::{Lookahead, Transfer};
 pub use registers::Registers;
 pub use stub::{is_indirect_thunk, stub_size, stub_slot};

@@ -7,6 +7,10 @@ pub const ELF_MACHINE: u16 = libc::EM_X86_64;
 pub const ELF_ARCHITECTURE: object::Architecture = object::Architecture::X86_64;
 pub const PAGE_SIZE: u64 = 4096;
 pub const HUGE_PAGE_SIZE: u64 = 2 << 20;
+/// `int3`, which debuggers and the kernel write over the start of an instruction.
+pub const BREAKPOINT_BYTE: u8 = 0xcc;
+/// The length of `endbr64`, which a hook leaves in place at the start of a function.
+pub const ENTRY_MARKER_SIZE: u64 = 4;
 pub const SYSCALL_INSTRUCTION: [u8; 2] = [0x0f, 0x05];
 /// Where `PTRACE_POKEUSER` finds the result of a system call.
 pub const SYSCALL_RESULT_OFFSET: usize = std::mem::offset_of!(libc::user_regs_struct, rax);

@@ -68,7 +68,11 @@ pub fn rows(units: &Units, debug: &DebugInfo) -> Rows {
             programs.len()
         ));
     }
-    merge(programs.into_iter().flatten())
+    let (rows, folded) = merge(programs.into_iter().flatten());
+    if folded > 0 {
+        debug.note_folding(folded);
+    }
+    rows
 }
 
 fn read_program(
@@ -122,7 +126,8 @@ fn read_program(
     Ok(program)
 }
 
-fn merge(programs: impl Iterator<Item = Program>) -> Rows {
+/// Also returns how many functions lost their rows because the linker folded them into one.
+fn merge(programs: impl Iterator<Item = Program>) -> (Rows, usize) {
     let mut files = IndexSet::<_, FxBuildHasher>::default();
     let (mut numberings, mut sequences) = (Vec::new(), Vec::new());
     for (index, program) in programs.enumerate() {
@@ -135,23 +140,33 @@ fn merge(programs: impl Iterator<Item = Program>) -> Rows {
     let count = sequences.iter().map(|(sequence, _)| sequence.rows.len() + 1).sum();
     let mut rows = Vec::with_capacity(count);
     let mut sequences = sequences.into_iter().peekable();
+    let mut folded = 0;
     while let Some((first, program)) = sequences.next() {
         let (run, mut end) = (rows.len(), first.code.end);
         rows.extend(first.unpack(&numberings[program]));
         // Sequences overlap where the linker kept one copy of code that several units or functions had.
         let alone = rows.len();
+        // Copies of one source function start on one line. Folded functions do not.
+        let start = |row: Row| (row.file, row.line);
+        let own_start = rows.get(run).copied().map(start);
+        let mut strangers = 0;
         while let Some((next, program)) = sequences.next_if(|(next, _)| next.code.start < end) {
             end = end.max(next.code.end);
             if !next.unpack(&numberings[program]).eq(rows[run..alone].iter().copied()) {
                 rows.extend(next.unpack(&numberings[program]));
+                let next_start = next.unpack(&numberings[program]).next().map(start);
+                strangers += usize::from(next.code == first.code && next_start != own_start);
             }
         }
-        if rows.len() > alone {
+        if strangers > 0 {
+            folded += 1 + strangers;
+            rows.truncate(run);
+        } else if rows.len() > alone {
             rows[run..].sort_by_key(|row| row.address);
         }
         rows.push(Row { address: end, file: 0, line: 0, statement: false });
     }
-    Rows { files: files.into_iter().collect(), rows }
+    (Rows { files: files.into_iter().collect(), rows }, folded)
 }
 
 impl Sequence {

@@ -24,6 +24,8 @@ pub struct Links {
     pointers: Vec<(ElfAddress, ElfAddress)>,
     /// The same as (location, target), sorted.
     by_location: Vec<(ElfAddress, ElfAddress)>,
+    /// The entries of functions that are patched in memory, and so may not run when called.
+    pub redirected: FxHashSet<ElfAddress>,
     exported: FxHashSet<ElfAddress>,
     stubs: Vec<Range<ElfAddress>>,
     read_only: Vec<Range<ElfAddress>>,
@@ -135,6 +137,13 @@ impl Links {
     }
 
     pub fn destination(&self, binary: &Binary, target: Target) -> Destination {
+        match self.destination_in_file(binary, target) {
+            Destination::Local(entry) if self.redirected.contains(&entry) => UNKNOWN,
+            destination => destination,
+        }
+    }
+
+    fn destination_in_file(&self, binary: &Binary, target: Target) -> Destination {
         let slot = match target {
             Target::Direct(stub) if self.stubs.iter().any(|range| range.contains(&stub)) => {
                 arch::stub_slot(binary.bytes_at(stub), stub)

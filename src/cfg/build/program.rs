@@ -28,15 +28,15 @@ pub struct Part<'a> {
     /// Mangled.
     pub symbol: Option<&'a str>,
     pub scan: Scan,
-    /// Another part starts inside it, so its end is not the end of a function.
-    pub clipped: bool,
+    /// It has no size, or another part starts inside it, so it may not end where its function does.
+    pub is_open_ended: bool,
     pub unit: usize,
 }
 
 /// A part before it is decoded.
 struct Span {
     range: Range<ElfAddress>,
-    clipped: bool,
+    is_open_ended: bool,
     is_gap: bool,
 }
 
@@ -59,7 +59,7 @@ impl<'a> Program<'a> {
                 bytes: &bytes[..scan.size],
                 symbol: symbol.map(|symbol| symbols.name(symbol)),
                 scan,
-                clipped: span.clipped,
+                is_open_ended: span.is_open_ended,
                 unit: 0,
             })
         };
@@ -67,6 +67,7 @@ impl<'a> Program<'a> {
             spans(binary, symbols, &links.code).into_par_iter().filter_map(decode).collect();
         let mut program = Self { binary, links, pads, parts, units: Vec::new() };
         program.group();
+        program.allow_for_patches();
         program
     }
 
@@ -94,6 +95,15 @@ impl<'a> Program<'a> {
 
     pub fn entry(&self, unit: usize) -> ElfAddress {
         self.parts[self.units[unit][0]].range.start
+    }
+
+    /// Nothing can be inferred about a function whose code in memory is not the file's.
+    fn allow_for_patches(&mut self) {
+        for patch in self.binary.patches_for_graph() {
+            let Some(index) = self.index_at(patch) else { continue };
+            self.parts[index].scan.unsure = true;
+            self.links.redirected.insert(self.entry(self.parts[index].unit));
+        }
     }
 
     /// Puts each `name.cold` with the `name` that jumps to it, or else with the only `name`.
@@ -142,7 +152,7 @@ impl<'a> Part<'a> {
         match last.filter(padded).map(|mark| mark.effect) {
             Some(Effect::Jump(_) | Effect::Return | Effect::Halt) => false,
             // A compiler ends a function with a call only if that call cannot return.
-            Some(Effect::Call(_)) => self.clipped,
+            Some(Effect::Call(_)) => self.is_open_ended,
             _ => true,
         }
     }
@@ -174,7 +184,7 @@ fn spans(binary: &Binary, symbols: &Symbols, sections: &[Range<ElfAddress>]) -> 
             let bytes = binary.bytes_at(from).get(..(to - from) as usize)?;
             let start = from + arch::padding(bytes) as u64;
             let is_code = bytes[(start - from) as usize..].iter().any(|&byte| byte != 0);
-            is_code.then_some(Span { range: start..to, clipped: false, is_gap: true })
+            is_code.then_some(Span { range: start..to, is_open_ended: false, is_gap: true })
         };
         spans.extend(gap(section.start, inside.first().map_or(section.end, |range| range.start)));
         let mut reach = section.start;
@@ -183,7 +193,7 @@ fn spans(binary: &Binary, symbols: &Symbols, sections: &[Range<ElfAddress>]) -> 
             reach = reach.max(if range.is_empty() { next } else { range.end });
             spans.push(Span {
                 range: range.start..reach.min(next),
-                clipped: reach > next,
+                is_open_ended: reach > next || range.is_empty(),
                 is_gap: false,
             });
             spans.extend(gap(reach.min(next), next));

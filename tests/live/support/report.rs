@@ -101,6 +101,11 @@ impl Report {
         matching.map(|(_, weight)| weight).sum::<u64>() as f64 / all as f64
     }
 
+    /// Like `share_under`, of only the sampled time. The rest grows when the machine is busy.
+    pub fn sampled_share_under(&self, frames: &[&str]) -> f64 {
+        self.share_under(frames) / (1.0 - self.share_under(&["[kernel and unsampled]"]))
+    }
+
     pub fn list(&self, name: &str) -> impl Iterator<Item = &Value> {
         self.json[name].as_array().unwrap_or_else(|| panic!("the JSON has no {name}")).iter()
     }

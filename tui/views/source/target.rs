@@ -58,7 +58,9 @@ fn in_scope(picture: &Picture, spot: &Spot) -> Option<Spot> {
     let chain = picture.recording[spot.module?].places.get(spot.address?);
     let sources =
         chain.filter_map(|location| location.source).map(|(file, line)| (file.clone(), line));
-    let mut outward = sources.skip_while(|source| Some(source) != spot.source.as_ref());
+    // An instruction may have no line, and still have been inlined at one.
+    let is_inside = |source: &(_, _)| spot.source.as_ref().is_some_and(|own| own != source);
+    let mut outward = sources.skip_while(is_inside);
     let source = outward.find(|(file, _)| picture.coverage.file(file).is_some())?;
     Some(Spot { source: Some(source), ..spot.clone() })
 }
