@@ -174,7 +174,7 @@ fn sampcov_is_stopped_for_as_long_as_the_command_is() {
 fn a_shell_gets_its_terminal_back_from_a_stopped_command() {
     let (sandbox, program) = (Sandbox::new(), Build::new("signals.c").finish());
     let mut shell = sandbox.command("env");
-    shell.args(["--default-signal", "HISTFILE=", "bash", "--norc", "-i"]);
+    shell.args(["HISTFILE=", "bash", "--norc", "-i"]);
     let mut terminal = Pty::start(&shell, (200, 50));
     terminal.press(&format!("'{SAMPCOV}' run -o /dev/null -- '{}'\n", program.path.display()));
     terminal.wait_for("ready");

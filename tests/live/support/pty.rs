@@ -37,7 +37,9 @@ impl Pty {
         let (modes, device) = (tcgetattr(&ends.master).unwrap(), ttyname(&ends.slave).unwrap());
         let slave = || ends.slave.try_clone().unwrap();
         let mut session = Command::new("setsid");
-        session.arg("--ctty").arg(command.get_program()).args(command.get_args());
+        // As at a real terminal, no signal is ignored, even if the tests run under `nohup`.
+        session.args(["--ctty", "env", "--default-signal"]);
+        session.arg(command.get_program()).args(command.get_args());
         session.env("TERM", "xterm-256color").env_remove("NO_COLOR");
         session.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
         session.current_dir(command.get_current_dir().unwrap_or(".".as_ref()));
