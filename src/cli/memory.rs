@@ -12,6 +12,8 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 const BYTES_PER_THREAD: u64 = 64 << 20;
 /// A crash with less than this left to map is put down to the limit. It exceeds a thread's stack.
 const HEADROOM_BYTES: usize = 4 << 20;
+/// Needed at the start, for threads. The error for one that cannot start does not tell the cause.
+const STARTING_BYTES: usize = 32 << 20;
 
 static EXIT_STATUS: AtomicI32 = AtomicI32::new(1);
 
@@ -58,22 +60,27 @@ pub fn live_within_limits(exit_status: u8) {
     if rayon::ThreadPoolBuilder::new().num_threads(threads).build_global().is_err() {
         exit_if_exhausted();
     }
+    exit_without_room_for(STARTING_BYTES);
 }
 
 fn exit_if_exhausted() {
+    exit_without_room_for(HEADROOM_BYTES);
+}
+
+fn exit_without_room_for(bytes: usize) {
     let (access, flags) = (libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: the mapping is new, and is never used.
     unsafe {
-        match libc::mmap(ptr::null_mut(), HEADROOM_BYTES, access, flags, -1, 0) {
+        match libc::mmap(ptr::null_mut(), bytes, access, flags, -1, 0) {
             libc::MAP_FAILED => exit_out_of_memory(),
-            mapping => _ = libc::munmap(mapping, HEADROOM_BYTES),
+            mapping => _ = libc::munmap(mapping, bytes),
         }
     }
 }
 
 fn exit_out_of_memory() -> ! {
     let message = "sampcov: out of memory; raise the limit (`ulimit -v` or `ulimit -d`), or narrow \
-                   the scope with --module. The target runs on, and the last checkpoint stays\n";
+                   the scope with --module. Any target runs on, and its last checkpoint stays\n";
     // SAFETY: `message` outlives the call. Neither call allocates or takes a lock.
     unsafe {
         libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
