@@ -24,7 +24,7 @@ pub fn draw(tab: Tab, scroll: &mut Scroll, area: Rect, buffer: &mut Buffer) {
             Span::styled("est.", theme::ESTIMATED),
             "Covered, plus what likely ran unseen; a 95% interval",
         ),
-        row(faint("[●○]"), "A decision's outcomes: falls through, jumps; or its cases"),
+        row(faint("[●○]"), "A branch's outcomes; select its line to read which are missing"),
         row(faint("self"), "Time in the code itself"),
         row(faint("total"), "Time in the code and all that it calls"),
         row(faint("±"), "Sampling error in points, shown where it matters"),

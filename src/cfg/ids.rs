@@ -27,5 +27,6 @@ macro_rules! id {
 id!(BlockId, blocks: Block);
 id!(EdgeId);
 id!(FunctionId, functions: Function);
+id!(SourceFunctionId);
 id!(LineId, lines: Line);
 id!(FileId, files: String);

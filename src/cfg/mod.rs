@@ -4,14 +4,16 @@ mod build;
 mod flow;
 mod ids;
 mod lists;
+mod origins;
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
 pub use build::build;
 pub use flow::{Facts, Flow};
-pub use ids::{BlockId, EdgeId, FileId, FunctionId, LineId};
+pub use ids::{BlockId, EdgeId, FileId, FunctionId, LineId, SourceFunctionId};
 pub use lists::Lists;
+pub use origins::{Inlined, Origins, SourceFunction};
 
 use crate::arch::Test;
 use crate::arch::address::ElfAddress;
@@ -25,13 +27,14 @@ pub struct Table {
     /// For each block, code that it may lead to without an edge: functions whose address it takes,
     /// and its landing pad. These guide probes and prove nothing.
     pub mentions: Lists<BlockId>,
-    /// For each block, the lines that have an `is_stmt` row in it, each once.
+    /// For each block, the lines that have an `is_stmt` row in it, each once, in order of address.
     pub statements: Lists<LineId>,
     pub functions: Vec<Function>,
     /// Sorted, each once. A line that is in no block's `statements` counts toward no total.
     pub lines: Vec<Line>,
     /// Source paths, sorted, each once.
     pub files: Vec<String>,
+    pub origins: Origins,
     pub flows: FlowCache,
     /// Its bytes in a recording file, kept since a long run saves it again and again.
     pub packed: OnceLock<Box<[u8]>>,

@@ -4,10 +4,11 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use sampcov::analysis::Analysis;
-use sampcov::analysis::diff::{Diff, FileChange, FunctionChange, Pair};
+use sampcov::analysis::diff::{Changes, Diff, FileChange, FunctionChange, Pair};
 use sampcov::binary::DebugSearch;
 use sampcov::recording::{Choice, Counts, Criterion, Recording, Totals};
 use sampcov::scope::Scope;
+use sampcov::text::figures::counted;
 use sampcov::text::{clean, shorten};
 
 use super::args::{self, DiffFormat};
@@ -44,8 +45,17 @@ pub fn diff(args: args::Diff) -> Result<(), Error> {
 }
 
 fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
+    let hotspots = diff.hotspots.iter().map(|moved| {
+        let [old, new, noise] =
+            [moved.share.old, moved.share.new, moved.noise].map(|it| it * 100.0);
+        let (name, file) = (shorten(&moved.function, NAME_WIDTH), clean(&moved.file));
+        let line =
+            format!("{old:5.1}% -> {new:5.1}%  {:+5.1} ±{noise:<4.1} {name}  {file}", new - old);
+        line.trim_end().to_owned()
+    });
+    list(out, "Hotspots whose self time moved by more than sampling noise", hotspots)?;
     let Pair { old, new } = diff.totals;
-    writeln!(out, "{:<12}{:>20}{:>20}{:>9}", "Covered", "old", "new", "change")?;
+    writeln!(out, "\n{:<12}{:>20}{:>20}{:>9}", "Covered", "old", "new", "change")?;
     for &criterion in Criterion::ALL {
         let is_shown = |totals: &Totals| totals.iter().any(|(shown, _)| shown == criterion);
         if !is_shown(&old) && !is_shown(&new) {
@@ -55,36 +65,46 @@ fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
         let change = i64::from(new.covered()) - i64::from(old.covered());
         writeln!(out, "  {unit:<10}{:>20}{:>20}{change:>+9}", part(Some(old)), part(Some(new)))?;
     }
-    let modules = diff.modules.iter().map(|module| {
+    let modules = diff.changed.modules.iter().map(|module| {
         let (newly, no_longer) = (module.blocks.newly, module.blocks.no_longer);
         format!("{}: {newly} newly seen, {no_longer} no longer seen", clean(&module.path))
     });
     section(out, "Blocks of builds in both recordings", modules)?;
-    let functions = &diff.functions;
+    let functions = &diff.changed.functions;
     section(out, "Functions newly seen", functions.newly.iter().map(|it| function(it, "old")))?;
     let no_longer = functions.no_longer.iter().map(|it| function(it, "new"));
     section(out, "Functions no longer seen", no_longer)?;
-    section(out, "Files whose covered lines differ", diff.files.iter().map(file))?;
-    let hotspots = diff.hotspots.iter().map(|moved| {
-        let [old, new, noise] =
-            [moved.share.old, moved.share.new, moved.noise].map(|it| it * 100.0);
-        let (name, file) = (shorten(&moved.function, NAME_WIDTH), clean(&moved.file));
-        let line =
-            format!("{old:5.1}% -> {new:5.1}%  {:+5.1} ±{noise:<4.1} {name}  {file}", new - old);
-        line.trim_end().to_owned()
-    });
-    section(out, "Hotspots whose self time moved by more than sampling noise", hotspots)?;
-    writeln!(out, "\nCode that a recording has not seen may still have run.")
+    section(out, "Files whose covered lines differ", diff.changed.files.iter().map(file))?;
+    let Changes { files, functions, .. } = &diff.uncertain;
+    if files.is_empty() && functions.newly.is_empty() && functions.no_longer.is_empty() {
+        return Ok(());
+    }
+    let functions = counted((functions.newly.len() + functions.no_longer.len()) as u64, "function");
+    let files = counted(files.len() as u64, "file");
+    writeln!(out, "\nLeft out: code in {files}, including {functions}, that one recording saw so")?;
+    writeln!(
+        out,
+        "rarely that the other may have missed them. --format json lists them as `uncertain`."
+    )
 }
 
 fn section(
     out: &mut dyn Write,
     title: &str,
+    rows: impl ExactSizeIterator<Item = String>,
+) -> io::Result<()> {
+    writeln!(out)?;
+    list(out, title, rows)
+}
+
+fn list(
+    out: &mut dyn Write,
+    title: &str,
     mut rows: impl ExactSizeIterator<Item = String>,
 ) -> io::Result<()> {
     match rows.len() {
-        0 => writeln!(out, "\n{title}: none"),
-        count => writeln!(out, "\n{title}: {count}"),
+        0 => writeln!(out, "{title}: none"),
+        count => writeln!(out, "{title}: {count}"),
     }?;
     rows.try_for_each(|row| writeln!(out, "  {row}"))
 }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use sampcov::analysis::Analysis;
 use sampcov::binary::DebugSearch;
-use sampcov::recording::{Choice, Counts, Output, Recording};
+use sampcov::recording::{Choice, Counts, Merged, Output, Recording};
 use sampcov::report::Format;
 use sampcov::scope::Error::PatchDisagrees;
 use sampcov::scope::Scope;
 use sampcov::session;
 use sampcov::source::Sources;
 use sampcov::text::figures::counted;
+use sampcov::text::notice::Notice;
 
 use super::args::{Merge, Report, View};
 use super::error::last_of;
@@ -53,11 +54,18 @@ pub fn view(args: View) -> Result<(), Error> {
 pub fn merge(args: Merge) -> Result<(), Error> {
     let mut output = Output::reserve(Some(&args.output), "merged")?;
     let bar = progress::bar("merging", args.files.len());
-    let merged = Recording::merge_files(&args.files, || bar.inc(1))?;
+    let Merged { recording: merged, scope_changed } =
+        Recording::merge_files(&args.files, || bar.inc(1))?;
     let path = output.write(&merged)?;
     drop(bar);
     let runs = counted(merged.runs.len() as u64, "distinct run");
     console::say(format_args!("saved {runs} in {}", path.display()));
+    if scope_changed {
+        console::say(Notice::new(
+            "the recordings have different scopes, so the result has the default scope",
+            "give `report` or `view` the scope options that you want",
+        ));
+    }
     Ok(())
 }
 

@@ -21,6 +21,7 @@ use rustc_hash::FxBuildHasher;
 pub use criteria::{Counts, Criterion, Estimate, PerCriterion, Shown, Totals};
 pub use error::Error;
 pub use health::{Health, Percentiles};
+pub use merge::Merged;
 pub use module::{Fact, Module};
 pub use output::Output;
 pub use places::Places;

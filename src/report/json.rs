@@ -51,6 +51,7 @@ struct File {
     observed_lines: Vec<u32>,
     inferred_lines: Vec<u32>,
     not_seen_lines: Vec<u32>,
+    sampled_not_seen_lines: Vec<u32>,
 }
 
 #[derive(Serialize)]
@@ -215,10 +216,11 @@ fn file(report: &Report, file: &FileCoverage) -> File {
         observed_lines: lines(Status::Observed),
         inferred_lines: lines(Status::Inferred),
         not_seen_lines: lines(Status::NotSeen),
+        sampled_not_seen_lines: file.unproven_time.keys().copied().collect(),
     }
 }
 
-fn function<'a>(report: &Report<'a>, function: &FunctionCoverage) -> Function<'a> {
+fn function<'a>(report: &Report<'a>, function: &'a FunctionCoverage) -> Function<'a> {
     let (file, line) = function.place.unzip();
     Function {
         name: report.coverage.name(function),

@@ -88,15 +88,15 @@ fn drcov_lists_the_covered_blocks_from_the_start_of_the_image() {
 #[test]
 fn lcov_holds_nothing_that_genhtml_finds_inconsistent() {
     let fixture = Fixture::new("/srv/a")
-        .function("dead(int, int)", "/a.c", &[Do(1), Do(2)])
-        .function("dead(int, int)", "/a.c", &[Do(3)])
+        .function("dead<A, B>::{{closure}}", "/a.c", &[Do(1), Do(2)])
+        .function("dead<A, B>::{{closure}}", "/a.c", &[Do(3)])
         .function("caller", "/a.c", &[Do(10), Do(5), If(11), Do(12), Do(13)])
         .ran("caller", 11);
     let lcov = text(Format::Lcov, fixture.build());
     let records = |start| Vec::from_iter(lcov.lines().filter(|line| line.starts_with(start)));
     let functions = [
-        "FN:1,dead(int; int)",
-        "FN:3,dead(int; int) #2",
+        "FN:1,dead<A; B>::{{closure}}",
+        "FN:3,dead<A; B>::{{closure}} #2",
         "FN:10,caller",
         "FN:5,,inlined code at line 5",
     ];

@@ -1,6 +1,7 @@
 //! Text for people: names from the target made fit for a terminal, numbers, and notices.
 
 pub mod figures;
+pub mod names;
 pub mod notice;
 
 use std::borrow::Cow;

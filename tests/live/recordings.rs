@@ -119,8 +119,10 @@ fn the_periods_of_a_rotation_add_up() {
         periods.iter().map(|it| samples(&sandbox, it)).sum::<u64>()
     );
     // What one period proved, the next has without probing for it again.
-    let gone = &json(&sandbox, &["diff", "day.2.sampcov", "day.3.sampcov"])["modules"][0];
-    assert_eq!(gone["blocks"]["no_longer"], 0, "{gone}");
+    let diff = json(&sandbox, &["diff", "day.2.sampcov", "day.3.sampcov"]);
+    for changes in [&diff, &diff["uncertain"]] {
+        assert_eq!(changes["modules"][0]["blocks"]["no_longer"], 0, "{diff}");
+    }
     // The estimate weighs the trials of all periods so far, and so needs the time of them all.
     let probed = |file| Recording::open(&sandbox.path(file)).unwrap().runs[0].health.probed;
     let times = ["day.sampcov", "day.2.sampcov", "day.3.sampcov"].map(probed);

@@ -1,7 +1,9 @@
 //! The coverage of one source file.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::branches::Jump;
 use crate::cfg::{BlockId, FileId};
 use crate::coverage::inference::Status;
 use crate::recording::{ModuleIndex, Totals};
@@ -14,12 +16,34 @@ pub struct FileCoverage {
     pub totals: Totals,
     /// The lines that count, in order.
     pub lines: Vec<LineCoverage>,
-    /// In order of line, module and address. In unoptimised code, the decisions of one line are
-    /// the operands of its `&&` and `||`. A few may be on a line that does not count.
+    /// In order of line, each once over all its copies. In unoptimised code, the decisions of one
+    /// line are the operands of its `&&` and `||`. A few may be on a line that does not count.
     pub decisions: Vec<Decision>,
     /// Indexes into `Coverage::functions`, in order of line.
     pub functions: Vec<usize>,
+    /// The lines that were sampled and yet are not seen.
+    pub unproven_time: BTreeMap<u32, UnprovenTime>,
     pub(super) outcomes: Vec<Status>,
+    pub(super) destinations: Vec<Destination>,
+}
+
+/// Where a branch outcome leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Destination {
+    /// The next line of the same function to run. It may be the decision's own.
+    Line(u32),
+    /// Out of the function, or to code that has no line.
+    Elsewhere,
+}
+
+/// Why time on a line does not prove it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum UnprovenTime {
+    /// The sampled block is not proven: the thread was not seen to go on, its stack was guessed, or
+    /// the block may have been entered in the middle.
+    Unconfirmed,
+    /// Some of the line's instructions ran in a block that has none of its statements.
+    Moved,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +52,7 @@ pub struct LineCoverage {
     pub status: Status,
 }
 
-/// A conditional jump or a switch.
+/// A conditional jump or a switch. `module` and `block` are those of its first copy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decision {
     pub line: u32,
@@ -54,5 +78,21 @@ impl FileCoverage {
     /// For a conditional jump, falling through and then jumping; for a switch, each case.
     pub fn outcomes(&self, decision: &Decision) -> &[Status] {
         &self.outcomes[decision.outcomes.start as usize..decision.outcomes.end as usize]
+    }
+
+    /// In the order of `outcomes`.
+    pub fn destinations(&self, decision: &Decision) -> &[Destination] {
+        &self.destinations[decision.outcomes.start as usize..decision.outcomes.end as usize]
+    }
+
+    pub(super) fn add_decision(&mut self, jump: &Jump) {
+        let start = self.outcomes.len() as u32;
+        for &(destination, verdict) in &jump.outcomes {
+            self.outcomes.push(verdict.status);
+            self.destinations.push(destination);
+        }
+        let &Jump { line, copy: (module, _), block, status, .. } = jump;
+        let outcomes = start..self.outcomes.len() as u32;
+        self.decisions.push(Decision { line, module, block, status, outcomes });
     }
 }

@@ -1,31 +1,38 @@
 //! How much of the code in scope is proven to have run, by module, file, function and line.
 
+mod branches;
 mod breakdown;
 mod file;
+mod functions;
 mod outlook;
+mod owners;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod wording;
 
 use std::sync::Arc;
 
-pub use file::{Decision, FileCoverage, LineCoverage};
-pub use outlook::Outlook;
+use rustc_hash::FxHashMap;
 
-use crate::cfg::{FunctionId, Table};
+pub use file::{Decision, Destination, FileCoverage, LineCoverage, UnprovenTime};
+pub use outlook::Outlook;
+use owners::Owner;
+
+use crate::cfg::{BlockId, Table};
 use crate::coverage::inference::{Proof, Status};
 use crate::recording::{ModuleIndex, Recording, Totals};
 use crate::scope::{Scope, Selection, is_measured_in_lines};
 
 #[derive(Debug, Default)]
 pub struct Coverage {
-    /// A line that several modules share counts once, so `lines` is the sum over `files`.
+    /// A line, branch or function that several modules share counts once.
     pub totals: Totals,
     /// Those with code in scope, in order of `ModuleIndex`.
     pub modules: Vec<ModuleCoverage>,
     /// In order of path, each path once.
     pub files: Vec<FileCoverage>,
-    /// In order of module and `FunctionId`.
+    /// Those of the source, each once, in order of module and of their first code.
     pub functions: Vec<FunctionCoverage>,
     pub outlook: Outlook,
     /// What the scope is and why, in a few sentences.
@@ -42,13 +49,18 @@ pub struct ModuleCoverage {
     /// Of the whole table, in scope or not.
     pub proof: Proof,
     pub totals: Totals,
+    /// Indexes into `Coverage::functions`.
+    owners: FxHashMap<Owner, usize>,
 }
 
-#[derive(Clone, Copy, Debug)]
+/// A function of the source, with all its inlined copies, clones, parts and instances.
+#[derive(Clone, Debug)]
 pub struct FunctionCoverage {
+    name: String,
+    /// These two say where one of its copies starts: a compiled one, if it has any.
     pub module: ModuleIndex,
-    pub id: FunctionId,
-    /// The best of its blocks.
+    pub entry: BlockId,
+    /// The best of the blocks that hold any of its code.
     pub status: Status,
     /// An index into `Coverage::files`, and a line: where it starts or, if that file is out of
     /// scope, its first line in scope.
@@ -70,7 +82,34 @@ impl Coverage {
         let mut coverage = builder.finish();
         (coverage.scope, coverage.by_lines) = (description, by_lines);
         coverage.outlook = Outlook::new(&coverage.totals, by_lines, &recording.runs);
+        coverage.find_unproven_time(recording);
         coverage
+    }
+
+    fn find_unproven_time(&mut self, recording: &Recording) {
+        let mut found = Vec::new();
+        for ModuleCoverage { index, table, proof, .. } in &self.modules {
+            let places = &recording[*index].places;
+            for address in places.addresses() {
+                for (path, line) in places.get(address).filter_map(|location| location.source) {
+                    let Some(file) = self.file_index(path) else { continue };
+                    if self.files[file].status(line).is_some_and(|status| !status.is_covered()) {
+                        let ran =
+                            table.block_at(address).is_some_and(|at| proof.block(at).is_covered());
+                        found.push((
+                            file,
+                            line,
+                            if ran { UnprovenTime::Moved } else { UnprovenTime::Unconfirmed },
+                        ));
+                    }
+                }
+            }
+        }
+        // Of two causes for one line, the later in this order is kept.
+        found.sort_unstable();
+        for (file, line, cause) in found {
+            self.files[file].unproven_time.insert(line, cause);
+        }
     }
 
     pub fn module(&self, index: ModuleIndex) -> Option<&ModuleCoverage> {
@@ -79,16 +118,26 @@ impl Coverage {
     }
 
     pub fn file(&self, path: &str) -> Option<&FileCoverage> {
-        let at = self.files.binary_search_by_key(&path, |file| &file.path).ok()?;
-        Some(&self.files[at])
+        self.file_index(path).map(|index| &self.files[index])
     }
 
-    pub fn name(&self, function: &FunctionCoverage) -> &str {
-        self.module(function.module).map_or("", |module| &module.table[function.id].name)
+    fn file_index(&self, path: &str) -> Option<usize> {
+        self.files.binary_search_by_key(&path, |file| &file.path).ok()
+    }
+
+    pub fn name<'a>(&self, function: &'a FunctionCoverage) -> &'a str {
+        &function.name
     }
 
     /// The functions placed in the file, in order of line.
     pub fn functions_in(&self, file: &FileCoverage) -> impl Iterator<Item = &FunctionCoverage> {
         file.functions.iter().map(|&index| &self.functions[index])
+    }
+}
+
+impl ModuleCoverage {
+    /// The functions that have code in the block, as indexes into `Coverage::functions`.
+    pub fn functions_at(&self, block: BlockId) -> impl Iterator<Item = usize> {
+        Owner::all_in(&self.table, block).filter_map(|owner| self.owners.get(&owner).copied())
     }
 }

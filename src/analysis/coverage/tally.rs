@@ -2,14 +2,14 @@
 
 use std::ops::AddAssign;
 
-use crate::cfg::{BlockId, FunctionId, LineId, Table};
+use crate::cfg::{BlockId, FunctionId, Line, LineId, Table};
 use crate::coverage::estimate::{Odds, Unseen};
 use crate::coverage::inference::{Proof, Status};
-use crate::recording::{Counts, Criterion, PerCriterion, Totals};
+use crate::recording::{Counts, Criterion, ModuleIndex, PerCriterion, Totals};
 use crate::scope::Selection;
 
 /// What is known of one block, line, branch or function.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub struct Verdict {
     pub status: Status,
     unseen: Unseen,
@@ -24,14 +24,39 @@ pub struct Tally {
 pub type Tallies = PerCriterion<Tally>;
 
 #[derive(Clone, Copy)]
-pub struct Judge<'a> {
+pub struct Judge<'a, 'p> {
+    pub module: ModuleIndex,
     pub table: &'a Table,
-    pub selection: &'a Selection,
-    pub proof: &'a Proof,
-    pub odds: Option<&'a Odds>,
+    pub selection: &'p Selection,
+    pub proof: &'p Proof,
+    pub odds: Option<&'p Odds>,
 }
 
-impl Judge<'_> {
+impl<'a> Judge<'a, '_> {
+    pub fn has_file(&self, line: Line) -> bool {
+        self.selection.files[line.file.index()]
+    }
+
+    /// A line's path and number, which mean the same in every module.
+    pub fn place(&self, line: Line) -> (&'a str, u32) {
+        (&self.table[line.file], line.number)
+    }
+
+    /// The line under which a block and its decision are shown: its own if that counts, else its
+    /// last statement that does, as when it ends in code inlined from a system header.
+    pub fn home(&self, block: BlockId) -> Option<LineId> {
+        let own = self.table[block].line.filter(|&line| self.has_file(self.table[line]));
+        let counted = own.filter(|line| self.selection.lines[line.index()]);
+        counted.or_else(|| self.statements(block).last()).or(own)
+    }
+
+    /// Where a compiled function starts or, if that file is out of scope, its first line in scope.
+    pub fn start(&self, function: FunctionId) -> Option<Line> {
+        let own = self.table[function].line.filter(|&line| self.has_file(self.table[line]));
+        let first = || self.blocks(function).find_map(|block| self.home(block));
+        own.or_else(first).map(|line| self.table[line])
+    }
+
     pub fn functions(&self) -> impl Iterator<Item = FunctionId> {
         self.selection.functions.ones().map(|index| FunctionId(index as u32))
     }
@@ -59,7 +84,7 @@ impl Judge<'_> {
         edges.into_iter().flatten().map(verdict)
     }
 
-    /// Visits the lines that count in order, each with its blocks, grouped by function.
+    /// Visits the lines that count in order, each with its blocks.
     pub fn each_line(&self, mut visit: impl FnMut(LineId, &[BlockId])) {
         // A counting sort. `next[line]` runs from the start of the line's blocks to their end.
         let in_scope = || self.functions().flat_map(|function| self.blocks(function));
@@ -87,6 +112,15 @@ impl Judge<'_> {
     fn verdict(&self, status: Status, chance: impl FnOnce(&Odds) -> Unseen) -> Verdict {
         let odds = self.odds.filter(|_| !status.is_covered());
         Verdict { status, unseen: odds.map(chance).unwrap_or_default() }
+    }
+}
+
+impl Verdict {
+    /// For an item that ran if either of two copies did.
+    pub fn keep_best(&mut self, other: Self) {
+        if other > *self {
+            *self = other;
+        }
     }
 }
 

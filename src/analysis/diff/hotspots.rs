@@ -4,13 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Pair, Side};
+use super::{FALSE_ALARM, Pair, Side};
 use crate::analysis::Analysis;
 use crate::analysis::profile::Grouping;
 use crate::text::file_name;
-
-/// The chance that two recordings of the same behaviour show any move.
-const FALSE_ALARM: f64 = 0.05;
 
 /// A smaller move is of no interest, however sure.
 const LEAST_MOVE: f64 = 0.005;

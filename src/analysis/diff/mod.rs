@@ -2,6 +2,7 @@
 //! files and hotspots compare by name across builds too.
 
 mod hotspots;
+mod support;
 #[cfg(test)]
 mod tests;
 
@@ -10,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 pub use hotspots::Moved;
+use support::Support;
 
 use super::Analysis;
 use super::coverage::FileCoverage;
@@ -18,16 +20,28 @@ use crate::cfg::BlockId;
 use crate::recording::{Counts, Totals};
 use crate::text::common_directory;
 
+/// The chance that two recordings of the same behaviour show any move, or any change of coverage.
+const FALSE_ALARM: f64 = 0.05;
+
 #[derive(Debug, Serialize)]
 pub struct Diff {
     pub totals: Pair<Totals>,
+    /// The functions whose own share of the time moved by more than sampling noise, most first.
+    pub hotspots: Vec<Moved>,
+    /// What one recording covers, and the other would not have missed.
+    #[serde(flatten)]
+    pub changed: Changes,
+    /// What one recording covers, and the other may merely have missed.
+    pub uncertain: Changes,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Changes {
     /// The builds that both recordings have in scope.
     pub modules: Vec<ModuleChange>,
     /// The files whose coverage differs, in order of path.
     pub files: Vec<FileChange>,
     pub functions: Seen<Vec<FunctionChange>>,
-    /// The functions whose own share of the time moved by more than sampling noise, most first.
-    pub hotspots: Vec<Moved>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -73,20 +87,38 @@ pub struct FunctionChange {
 struct Side<'a> {
     analysis: &'a Analysis,
     root: &'a str,
+    support: &'a Support<'a>,
+}
+
+/// What one recording has under a function's file and name.
+struct Named<'a> {
+    file: &'a String,
+    line: Option<u32>,
+    covered: bool,
+    supported: bool,
 }
 
 impl Diff {
     pub fn new(old: &Analysis, new: &Analysis) -> Self {
         // With no path in common, the two were built in different directories.
         let shared = old.coverage.files.iter().any(|file| new.coverage.file(&file.path).is_some());
-        let side = |analysis| Side { analysis, root: if shared { "" } else { root(analysis) } };
-        let sides = Pair { old: side(old), new: side(new) };
+        let supports = Pair { old: Support::new(old, new), new: Support::new(new, old) };
+        let side = |analysis, support| Side {
+            analysis,
+            root: if shared { "" } else { root(analysis) },
+            support,
+        };
+        let sides = Pair { old: side(old, &supports.old), new: side(new, &supports.new) };
+        let changes = |supported| Changes {
+            modules: modules(sides, supported),
+            files: files(sides, supported),
+            functions: functions(sides, supported),
+        };
         Self {
             totals: Pair { old: old.coverage.totals, new: new.coverage.totals },
-            modules: modules(old, new),
-            files: files(sides),
-            functions: functions(sides),
             hotspots: hotspots::moved(sides),
+            changed: changes(true),
+            uncertain: changes(false),
         }
     }
 }
@@ -117,16 +149,20 @@ fn root(analysis: &Analysis) -> &str {
     common_directory(analysis.coverage.files.iter().map(|file| &file.path))
 }
 
-fn modules(old: &Analysis, new: &Analysis) -> Vec<ModuleChange> {
+/// This and the two below list either the differences that are `supported` by samples, or the others.
+fn modules(sides: Pair<Side>, supported: bool) -> Vec<ModuleChange> {
+    let Pair { old, new } = sides.map(|side| side.analysis);
     let olds = old.coverage.modules.iter().map(|module| (&old.recording[module.index].id, module));
     let olds: BTreeMap<_, _> = olds.collect();
     let changes = new.coverage.modules.iter().filter_map(|module| {
         let build = &new.recording[module.index];
         // By address, as one recording may have had a debug file, and so other blocks.
-        let blocks = Pair { old: *olds.get(&build.id)?, new: module }.seen(|one, other| {
+        let blocks = Pair { old: (sides.old, *olds.get(&build.id)?), new: (sides.new, module) };
+        let blocks = blocks.seen(|(side, one), (_, other)| {
             let unseen = |&&block: &&BlockId| {
                 let there = other.table.block_at(one.table[block].start);
                 one.selection.blocks[block.index()]
+                    && side.support.block(one.index, block) == supported
                     && there.is_none_or(|there| !other.proof.block(there).is_covered())
             };
             one.proof.covered().iter().filter(unseen).count()
@@ -136,7 +172,7 @@ fn modules(old: &Analysis, new: &Analysis) -> Vec<ModuleChange> {
     changes.collect()
 }
 
-fn files(sides: Pair<Side>) -> Vec<FileChange> {
+fn files(sides: Pair<Side>, supported: bool) -> Vec<FileChange> {
     let by_key = sides.map(|side| {
         BTreeMap::from_iter(
             side.analysis.coverage.files.iter().map(|file| (side.key(&file.path), file)),
@@ -146,26 +182,34 @@ fn files(sides: Pair<Side>) -> Vec<FileChange> {
     let change = |key| {
         let (old, new) = (by_key.old.get(key).copied(), by_key.new.get(key).copied());
         let same = old.zip(new).filter(|(old, new)| sides.old.builds(old) == sides.new.builds(new));
-        let lines = same.map(|(old, new)| Pair { old, new }.seen(|one, other| only_in(one, other)));
+        let lines = same.map(|(old, new)| {
+            Pair { old: (sides.old, old), new: (sides.new, new) }.seen(|(side, one), (_, other)| {
+                let wanted = |&line: &u32| side.support.line(&one.path, line) == supported;
+                only_in(one, other).filter(wanted).collect()
+            })
+        });
         let counts = Pair { old, new }.map(|file| Some(file?.totals.lines));
         let covered = counts.map(|counts| counts.map_or(0, |counts| counts.covered()));
-        let differs =
-            lines.as_ref().map_or(covered.old != covered.new, |it| *it != Seen::default());
+        let differs = match &lines {
+            Some(lines) => *lines != Seen::default(),
+            // Across builds a count may differ by chance, but not whether the file is there.
+            None => covered.old != covered.new && (old.is_none() || new.is_none()) == supported,
+        };
         differs.then_some(FileChange { path: new.or(old)?.path.clone(), counts, lines })
     };
     keys.into_iter().filter_map(change).collect()
 }
 
-fn only_in(one: &FileCoverage, other: &FileCoverage) -> Vec<u32> {
+fn only_in(one: &FileCoverage, other: &FileCoverage) -> impl Iterator<Item = u32> {
     let covered = one.lines.iter().filter(|line| line.status.is_covered()).map(|line| line.number);
-    covered.filter(|&line| !other.status(line).unwrap_or_default().is_covered()).collect()
+    covered.filter(|&line| !other.status(line).unwrap_or_default().is_covered())
 }
 
-fn functions(sides: Pair<Side>) -> Seen<Vec<FunctionChange>> {
+fn functions(sides: Pair<Side>, supported: bool) -> Seen<Vec<FunctionChange>> {
     let by_key = sides.map(|side| {
         let Analysis { recording, coverage, .. } = side.analysis;
         let mut all = BTreeMap::new();
-        for function in &coverage.functions {
+        for (index, function) in coverage.functions.iter().enumerate() {
             let module = &recording[function.module];
             let (key, file, line) = match function.place {
                 Some((file, line)) => {
@@ -174,19 +218,29 @@ fn functions(sides: Pair<Side>) -> Seen<Vec<FunctionChange>> {
                 }
                 None => (module.name(), &module.path, None),
             };
-            let entry = all.entry((key, coverage.name(function))).or_insert((file, line, false));
-            entry.2 |= function.status.is_covered();
+            let entry = all.entry((key, coverage.name(function))).or_insert(Named {
+                file,
+                line,
+                covered: false,
+                supported: false,
+            });
+            entry.covered |= function.status.is_covered();
+            entry.supported |= side.support.function(index);
         }
         all
     });
     by_key.seen(|one, other| {
-        let only = one.iter().filter_map(|(key, &(file, line, covered))| {
-            let there = other.get(key).map(|&(.., covered)| covered);
-            (covered && there != Some(true)).then(|| FunctionChange {
-                function: key.1.into(),
-                file: file.clone(),
-                line,
-                in_both: there.is_some(),
+        let only = one.iter().filter_map(|(key, here)| {
+            let there = other.get(key).map(|there| there.covered);
+            // A function that the other build lacks cannot have run there.
+            let is_supported = here.supported || there.is_none();
+            (here.covered && there != Some(true) && is_supported == supported).then(|| {
+                FunctionChange {
+                    function: key.1.into(),
+                    file: here.file.clone(),
+                    line: here.line,
+                    in_both: there.is_some(),
+                }
             })
         });
         only.collect()

@@ -24,10 +24,29 @@ fn names(changes: &[FunctionChange]) -> Vec<(&str, bool)> {
 }
 
 #[test]
+fn a_change_needs_more_samples_than_the_other_recording_could_miss() {
+    let build = || program("/srv/app", "/src", 1).samples("t", &[("serve", 1)], 1000);
+    let new = |samples| build().samples("t", &[("retry", 11)], samples).ran("flush", 21);
+    let often = diff(build(), new(20));
+    assert_eq!(names(&often.changed.functions.newly), [("retry", true)]);
+    assert_eq!(often.changed.files[0].lines, Some(Seen { newly: vec![11], no_longer: vec![] }));
+    assert_eq!(often.changed.modules[0].blocks, Seen { newly: 1, no_longer: 0 });
+    assert_eq!(names(&often.uncertain.functions.newly), [("flush", true)]);
+    assert_eq!(names(&diff(new(20), build()).changed.functions.no_longer), [("retry", true)]);
+
+    let short = program("/srv/app", "/src", 1).samples("t", &[("serve", 1)], 50);
+    for unsure in [diff(build(), new(2)), diff(short, new(20))] {
+        assert!(unsure.changed.functions.newly.is_empty() && unsure.changed.files.is_empty());
+        assert_eq!(names(&unsure.uncertain.functions.newly), [("flush", true), ("retry", true)]);
+    }
+}
+
+#[test]
 fn one_build_compares_by_line_and_block() {
     let build = || program("/srv/app", "/src", 1);
     let diff =
-        diff(build().ran("serve", 3).ran("flush", 21), build().ran("serve", 2).ran("retry", 11));
+        diff(build().ran("serve", 3).ran("flush", 21), build().ran("serve", 2).ran("retry", 11))
+            .uncertain;
     assert_eq!(diff.files[0].lines, Some(Seen { newly: vec![2, 11], no_longer: vec![3, 21] }));
     assert_eq!(diff.modules[0].blocks, Seen { newly: 2, no_longer: 2 });
     assert_eq!(names(&diff.functions.newly), [("retry", true)]);
@@ -39,7 +58,9 @@ fn two_builds_compare_by_function_and_file() {
     let old = program("/srv/v1", "/ci/1/src", 1).ran("serve", 1).ran("flush", 21);
     let new = program("/srv/v2", "/ci/2/src", 5).function("added", "/ci/2/src/app.c", &[Do(90)]);
     let diff = diff(old, new.ran("serve", 5).ran("retry", 15).ran("added", 90));
-    assert_eq!(names(&diff.functions.newly), [("added", false), ("retry", true)]);
+    assert_eq!(names(&diff.changed.functions.newly), [("added", false)]);
+    let diff = diff.uncertain;
+    assert_eq!(names(&diff.functions.newly), [("retry", true)]);
     assert_eq!(names(&diff.functions.no_longer), [("flush", true)]);
     let [file] = &diff.files[..] else { panic!("{:?}", diff.files) };
     assert_eq!(file.counts.map(|counts| counts.unwrap().covered()), Pair { old: 2, new: 3 });

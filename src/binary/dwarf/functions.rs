@@ -47,6 +47,17 @@ impl Functions {
         });
         name.as_deref()
     }
+
+    /// The function, type or namespace in which a function is declared.
+    pub fn enclosing<'a>(
+        &mut self,
+        debug: &'a DebugInfo,
+        function: &Lineage<'a>,
+    ) -> Option<Lineage<'a>> {
+        let (units, (unit, declaration)) = (debug.units()?, function.declaration()?);
+        let scopes = scopes_of(&mut self.scopes, debug, units, *unit);
+        Some(Lineage::read(units, (*unit, scopes.around(declaration.offset()).next()?)))
+    }
 }
 
 fn scopes_of<'a>(
@@ -60,7 +71,10 @@ fn scopes_of<'a>(
 
 /// The file and line where the function is declared.
 pub fn declared(units: &Units, unit: UnitRef, copy: &Entry) -> Option<(String, u32)> {
-    let function = Lineage::read(units, (unit, copy.offset()));
+    declared_at(units, &Lineage::read(units, (unit, copy.offset())))
+}
+
+pub fn declared_at(units: &Units, function: &Lineage) -> Option<(String, u32)> {
     let line = function.value(gimli::DW_AT_decl_line)?.1.udata_value()?;
     let (unit, AttributeValue::FileIndex(index)) = function.value(gimli::DW_AT_decl_file)? else {
         return None;

@@ -24,7 +24,8 @@ type Wanted<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 
 pub fn inlined(units: &Units, debug: &DebugInfo, wanted: Wanted) -> BTreeMap<String, Vec<Inlined>> {
     let headers = units.index().units.par_iter().with_max_len(1);
-    let found = headers.filter_map(|(header, _)| in_unit(units, debug, header, wanted));
+    let found =
+        headers.filter_map(|(header, _)| in_unit(units, header, |unit| scan(debug, unit, wanted)));
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
     for (name, copy) in found.flatten_iter().collect::<Vec<_>>() {
         by_name.entry(name).or_default().push(copy);
@@ -36,21 +37,21 @@ pub fn inlined(units: &Units, debug: &DebugInfo, wanted: Wanted) -> BTreeMap<Str
     by_name
 }
 
-fn in_unit(
+/// Runs `scan` on a unit or, if it is a skeleton, on the split unit that has its entries.
+pub(super) fn in_unit<T>(
     units: &Units,
-    debug: &DebugInfo,
     header: &UnitHeader<Reader>,
-    wanted: Wanted,
-) -> Option<Vec<(String, Inlined)>> {
+    scan: impl FnOnce(UnitRef) -> T,
+) -> Option<T> {
     let unit = units.dwarf.unit(header.clone()).ok()?;
     let unit = unit.unit_ref(&units.dwarf);
-    let Some(id) = unit.dwo_id else { return Some(scan(debug, unit, wanted)) };
+    let Some(id) = unit.dwo_id else { return Some(scan(unit)) };
     let name = unit.dwo_name().ok()?.and_then(|name| unit.attr_string(name).ok());
     let dwarf =
         units.splits.as_ref()?.load(unit.dwarf, id, unit.comp_dir.as_ref(), name.as_ref())?;
     let mut split = split::first_unit(&dwarf)?;
     split.copy_relocated_attributes(&unit);
-    Some(scan(debug, split.unit_ref(&dwarf), wanted))
+    Some(scan(split.unit_ref(&dwarf)))
 }
 
 fn scan(debug: &DebugInfo, unit: UnitRef, wanted: Wanted) -> Vec<(String, Inlined)> {

@@ -1,5 +1,6 @@
 //! Reading DWARF: line rows for coverage, and inline chains for hotspots.
 
+mod copies;
 mod entries;
 mod functions;
 mod inlined;

@@ -13,15 +13,18 @@ pub fn attach(table: &mut Table, Rows { mut files, rows }: Rows) {
         *met.entry((row.file, row.line)).or_insert(next)
     };
     let mut statements = Lists::default();
-    let (mut at, mut lines) = (0, Vec::new());
+    // For each line, the last block that had a statement of it.
+    let mut last_block = Vec::new();
+    let mut at = 0;
     for (index, block) in table.blocks.iter_mut().enumerate() {
         at += rows[at..].iter().take_while(|row| row.address < block.start).count();
         let inside =
             &rows[at..at + rows[at..].iter().take_while(|row| row.address < block.end()).count()];
-        lines.extend(inside.iter().filter(|row| row.statement && row.line != 0).map(&mut id));
-        lines.sort_unstable();
-        lines.dedup();
-        statements.push(lines.drain(..));
+        let marked = inside.iter().filter(|row| row.statement && row.line != 0).map(&mut id);
+        statements.push(marked.filter(|line| {
+            last_block.resize(last_block.len().max(line.index() + 1), None);
+            last_block[line.index()].replace(index) != Some(index)
+        }));
 
         // The row in force at the block's start may lie before it.
         let starts_with_row = inside.first().is_some_and(|row| row.address == block.start);

@@ -8,6 +8,7 @@ mod dispatch;
 mod lines;
 mod linker;
 mod links;
+mod origins;
 mod pads;
 mod program;
 mod returns;
@@ -29,7 +30,7 @@ pub fn build(debug: &DebugInfo) -> Table {
     if !debug.binary().is_intact() {
         return Table::default();
     }
-    lines::attach(&mut table, debug.rows());
+    origins::attach_with_lines(&mut table, debug);
     table
 }
 

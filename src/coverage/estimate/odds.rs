@@ -35,7 +35,7 @@ pub struct Odds {
 
 /// A sum of chances, over any blocks, lines, branches or functions of any modules: the likely ones,
 /// then the long shots.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub struct Unseen([f64; 2]);
 
 /// What a module's probes say of single goals.

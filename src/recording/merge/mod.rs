@@ -22,10 +22,17 @@ use crate::binary::ModuleId;
 /// Holds modules and stacks in order of arrival, until `finish` sorts them.
 #[derive(Default)]
 struct Merger {
-    scope: Option<Choice>,
+    /// The distinct scopes of the inputs, up to the first two.
+    scopes: Vec<Choice>,
     modules: IndexMap<ModuleId, Module>,
     stacks: Stacks,
     runs: BTreeMap<u128, Pending>,
+}
+
+pub struct Merged {
+    pub recording: Recording,
+    /// The inputs have different scopes, so the result has the default one.
+    pub scope_changed: bool,
 }
 
 struct Pending {
@@ -42,7 +49,7 @@ impl Recording {
     }
 
     /// Opens and merges files, a few at a time, and calls `done` after each.
-    pub fn merge_files(paths: &[PathBuf], done: impl Fn() + Sync) -> Result<Self, Error> {
+    pub fn merge_files(paths: &[PathBuf], done: impl Fn() + Sync) -> Result<Merged, Error> {
         let (reader, merger) = (Reader::default(), Mutex::new(Merger::default()));
         paths.par_iter().try_for_each(|path| {
             let recording = reader.open(path)?;
@@ -50,15 +57,17 @@ impl Recording {
             done();
             Ok(())
         })?;
-        Ok(merger.into_inner().unwrap_or_else(PoisonError::into_inner).finish())
+        let merger = merger.into_inner().unwrap_or_else(PoisonError::into_inner);
+        Ok(Merged { scope_changed: merger.scopes.len() > 1, recording: merger.finish() })
     }
 }
 
 impl Merger {
     fn add(&mut self, recording: Recording) {
         let Recording { runs, scope, modules, stacks } = recording;
-        let agreed = self.scope.as_ref().is_none_or(|known| *known == scope);
-        self.scope = Some(if agreed { scope } else { Choice::default() });
+        if self.scopes.len() < 2 && !self.scopes.contains(&scope) {
+            self.scopes.push(scope);
+        }
 
         let tables: Vec<_> = modules.iter().map(|module| module.table.clone()).collect();
         let modules: Vec<_> = modules.into_iter().map(|module| self.add_module(module)).collect();
@@ -122,7 +131,8 @@ impl Merger {
         };
         let mut runs: Vec<Run> = self.runs.into_par_iter().map(finish).collect();
         runs.sort_by_key(|run| (run.started, run.id));
-        Recording { runs, scope: self.scope.unwrap_or_default(), modules, stacks }
+        let scope = <[Choice; 1]>::try_from(self.scopes).map_or(Choice::default(), |[only]| only);
+        Recording { runs, scope, modules, stacks }
     }
 }
 

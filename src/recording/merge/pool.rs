@@ -41,7 +41,9 @@ fn compare(a: &Option<Arc<Table>>, b: &Option<Arc<Table>>) -> Ordering {
     match (a, b) {
         (Some(a), Some(b)) if Arc::ptr_eq(a, b) => Ordering::Equal,
         (Some(a), Some(b)) => {
-            let size = |table: &Table| (table.lines.len(), table.functions.len());
+            let size = |table: &Table| {
+                (table.lines.len(), table.functions.len(), table.origins.functions.len())
+            };
             size(a).cmp(&size(b)).then_with(|| a.packed().cmp(b.packed()))
         }
         _ => a.is_some().cmp(&b.is_some()),

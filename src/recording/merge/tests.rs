@@ -86,3 +86,20 @@ fn builds_are_told_apart_by_id_and_not_by_path() {
     rebuilt.modules[0].id = ModuleId::Build("0123".into());
     assert_eq!(summary([Fixture::demo().build(), rebuilt]), (1000, 20, 2));
 }
+
+#[test]
+fn a_merge_tells_when_it_changes_the_scope() {
+    let directory = tempfile::tempdir().unwrap();
+    let save = |name: &str, excluded: &str| {
+        let mut recording = Fixture::demo().build();
+        recording.scope.exclude.push(excluded.into());
+        let path = directory.path().join(name);
+        std::fs::write(&path, recording.encode().unwrap()).unwrap();
+        path
+    };
+    let paths = [save("a", "vendor"), save("b", "vendor"), save("c", "tests")];
+    let Merged { recording, scope_changed } = Recording::merge_files(&paths[..2], || ()).unwrap();
+    assert_eq!((scope_changed, recording.scope.exclude), (false, vec!["vendor".into()]));
+    let Merged { recording, scope_changed } = Recording::merge_files(&paths, || ()).unwrap();
+    assert_eq!((scope_changed, recording.scope), (true, Choice::default()));
+}

@@ -103,7 +103,7 @@ impl<'a> Builder<'a, '_> {
     }
 
     /// Adds coverage to the sampled function that this one is, or else lists it by itself.
-    fn add_counted(&mut self, counted: &FunctionCoverage) {
+    fn add_counted(&mut self, counted: &'a FunctionCoverage) {
         let coverage = self.report.coverage;
         let function = self.describe(Identity {
             name: coverage.name(counted),

@@ -17,6 +17,7 @@ class Listing {
     this.hottest = data.heat[0]?.[0];
     this.mostHeat = data.heat[0]?.[1];
     this.decisions = Map.groupBy(data.decisions, ([line]) => line);
+    this.unprovenTime = new Map(data.unproven_time);
     this.unseen = data.lines.filter((_, at) => data.statuses[at] === "n");
     // A stretch of lines that were not seen ends at covered code, and at the next function.
     const starts = new Set(this.functions.map((own) => own.line));
@@ -44,7 +45,18 @@ class Listing {
       html("a.number", { href: sourceLink(this.path, line), tabindex: -1 }, String(line)),
       html("span.mark", { title: evidence && `${evidence.label}: ${evidence.meaning}` }, evidence?.glyph),
       html("code", {}, this.code(line)),
-      this.branches(line));
+      this.branches(line),
+      this.remark(line));
+  }
+
+  // Why a line with time is not seen, or which outcomes of a covered line are missing.
+  /** @param {number} line */
+  remark(line) {
+    const decisions = this.status.get(line) === "n" ? [] : (this.decisions.get(line) ?? []);
+    const missing = decisions.flatMap(([, , words], at) => (words ? [decisions.length > 1 ? `test ${at + 1} ${words}` : words] : []));
+    const cause = this.unprovenTime.get(line);
+    const words = cause ? `not seen: ${cause}` : missing.join("; ");
+    return words ? html("span.muted", { title: words }, `  ${words}`) : null;
   }
 
   /** @param {number} line */

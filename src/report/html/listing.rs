@@ -21,8 +21,10 @@ pub struct Annotated {
     /// The numbers of the lines that count, and a letter for the status of each.
     lines: Vec<u32>,
     statuses: String,
-    /// The line of each decision, and a letter for each of its outcomes.
-    decisions: Vec<(u32, String)>,
+    /// The line of each decision, a letter for each of its outcomes, and the missing ones in words.
+    decisions: Vec<(u32, String, Option<String>)>,
+    /// The lines that have time and yet are not seen, each with the reason.
+    unproven_time: Vec<(u32, &'static str)>,
     /// A line, with its own and its total share of time.
     heat: Vec<(u32, f32, f32)>,
 }
@@ -64,8 +66,11 @@ impl Annotated {
         (self.lines, self.statuses) =
             file.lines.iter().map(|line| (line.number, letter(line.status))).unzip();
         self.decisions.extend(file.decisions.iter().map(|decision| {
-            (decision.line, file.outcomes(decision).iter().copied().map(letter).collect())
+            let letters = file.outcomes(decision).iter().copied().map(letter).collect();
+            (decision.line, letters, file.missing_outcomes_of(decision))
         }));
+        let causes = file.unproven_time.iter();
+        self.unproven_time.extend(causes.map(|(&line, cause)| (line, cause.explanation())));
     }
 }
 

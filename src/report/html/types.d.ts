@@ -59,7 +59,8 @@ interface Annotated {
   tokens: string;
   lines: number[];
   statuses: string;
-  decisions: [line: number, outcomes: string][];
+  decisions: [line: number, outcomes: string, missing: string | null][];
+  unproven_time: [line: number, cause: string][];
   heat: [line: number, own: number, total: number][];
 }
 

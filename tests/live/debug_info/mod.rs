@@ -1,6 +1,7 @@
 //! Binaries and their debug info: what is read from them, and in each form that they ship in.
 
 mod bad_files;
+mod copies;
 mod debuginfod;
 mod deployed;
 pub mod forms;

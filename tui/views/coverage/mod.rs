@@ -231,7 +231,7 @@ fn spot(tree: &Tree, node: &Node) -> Spot {
         Kind::Function(at) => {
             let function = &coverage.functions[at];
             let table = coverage.module(node.module).map(|module| &module.table);
-            (function.place, table.map(|table| table[table[function.id].entry()].start))
+            (function.place, table.map(|table| table[function.entry].start))
         }
     };
     let source = place.map(|(file, line)| (coverage.files[file].path.as_str().into(), line));

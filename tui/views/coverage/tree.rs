@@ -141,9 +141,13 @@ fn entries(
     let entry = |group: &[(usize, &FileCoverage)]| {
         let ((at, first), (_, last)) = (group[0], group[group.len() - 1]);
         if directory(&group[0]).is_none() {
-            let own = first.functions.iter().filter(|&&at| coverage.functions[at].module == module);
+            let functions = first.functions.iter().map(|&at| {
+                // A file that several modules share is listed under each, with all its functions.
+                let Branch(node, _) = function(coverage, at);
+                Branch(Node { id: FxBuildHasher.hash_one((module, node.id)), ..node }, Vec::new())
+            });
             let file = node(Kind::File(at), module, &first.path, start, first.totals);
-            return Branch(file, own.map(|&at| function(coverage, at)).collect());
+            return Branch(file, functions.collect());
         }
         let shared = first.path.bytes().zip(last.path.bytes()).take_while(|(a, b)| a == b);
         let end = shared.enumerate().filter(|(_, (byte, _))| *byte == b'/').last();
@@ -157,7 +161,7 @@ fn entries(
 
 fn function(coverage: &Coverage, at: usize) -> Branch {
     let function = &coverage.functions[at];
-    let id = FxBuildHasher.hash_one((function.module, function.id));
+    let id = FxBuildHasher.hash_one((function.module, function.entry, coverage.name(function)));
     let node = node(Kind::Function(at), function.module, "", 0, function.totals);
     Branch(Node { id, ..node }, Vec::new())
 }

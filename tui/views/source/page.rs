@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
-use sampcov::analysis::coverage::FileCoverage;
+use sampcov::analysis::coverage::{FileCoverage, UnprovenTime};
 use sampcov::arch::address::ElfAddress;
 use sampcov::coverage::inference::Status;
 use sampcov::recording::{ModuleIndex, Watch};
@@ -147,6 +147,10 @@ impl Page<'_> {
         file.decisions_at(line).iter().map(|decision| file.outcomes(decision)).collect()
     }
 
+    fn unproven_time(&self, line: u32) -> Option<UnprovenTime> {
+        self.coverage()?.unproven_time.get(&line).copied()
+    }
+
     fn watch(&self, line: u32) -> Option<&Watch> {
         self.picture.run()?.watches.iter().find(|watch| {
             let place = watch.place.rsplit_once(':');
@@ -170,6 +174,10 @@ impl Page<'_> {
                 notes.extend(outcomes.iter().copied().map(theme::status).chain([faint("]")]));
             }
         }
+        notes.extend(self.unproven_time(line).map(|cause| match cause {
+            UnprovenTime::Moved => faint("  (time in moved code)"),
+            UnprovenTime::Unconfirmed => faint("  (time unconfirmed)"),
+        }));
         notes.extend(self.watch(line).map(|_| Span::styled("  ◆ watched", theme::TITLE)));
         notes
     }
@@ -187,9 +195,16 @@ impl Page<'_> {
             }
             None => "no statement is counted here",
         };
-        spans.extend(self.status(line).map(theme::status).into_iter().chain([faint(meaning)]));
-        if let (seen, all @ 1..) = tally(&self.decisions(line)) {
-            spans.push(faint(format!("; {seen} of {all} branch outcomes seen")));
+        spans.extend(self.status(line).map(theme::status));
+        if let Some(cause) = self.unproven_time(line) {
+            spans.push(faint(format!(" not seen: {}", cause.explanation())));
+        } else {
+            spans.push(faint(meaning));
+        }
+        if self.status(line) != Some(Status::NotSeen) && !self.decisions(line).is_empty() {
+            let missing = self.coverage().and_then(|file| file.missing_outcomes(line));
+            spans
+                .push(faint(format!("; {}", missing.as_deref().unwrap_or("seen going every way"))));
         }
         if let Some(state) = self.watch(line).map(|watch| watch_state(self.picture, watch)) {
             spans.truncate(1);

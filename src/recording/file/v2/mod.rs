@@ -6,6 +6,7 @@
 mod columns;
 mod graph;
 pub(super) mod modules;
+mod origins;
 pub(super) mod runs;
 pub(super) mod section;
 pub(super) mod target;
@@ -39,7 +40,7 @@ const RECORDING_SECTIONS: &[Codec<Recording>] = &[
     Codec::for_each::<timeline::Watches>(),
 ];
 
-const TABLE_SECTIONS: &[Codec<Table>] = &[Codec::of::<Graph>()];
+const TABLE_SECTIONS: &[Codec<Table>] = &[Codec::of::<Graph>(), Codec::of::<origins::Origins>()];
 
 /// There is one section of this name for each module, in order. It holds the sections of the
 /// module's table, if any, so that a table is packed once and unpacked once however many files
