@@ -2,10 +2,12 @@
 // Usage: fibers function|stale|label|anonymous|zero
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "target.h"
 
-static _Alignas(16) void *stack[1 << 12];
+enum { SIZE = 1 << 16 };
+
 static volatile int broken;
 
 static APART void work(void) {
@@ -45,7 +47,10 @@ int main(int argc, char **argv) {
         return 2;
     if (broken)
         refuse(complain);
-    void **top = &stack[sizeof stack / sizeof *stack - 65];
+    // Nothing can be read above the stack, so nothing there shows the return address to be false.
+    char *stack = mmap(NULL, 2 * SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(stack, SIZE, PROT_READ | PROT_WRITE);
+    void **top = (void **)(stack + SIZE) - (strcmp(argv[1], "stale") == 0 ? 3 : 1);
     if (strcmp(argv[1], "function") == 0 || strcmp(argv[1], "stale") == 0)
         *top = finish;
     else if (strcmp(argv[1], "label") == 0)

@@ -102,7 +102,7 @@ fn of_fibers_end_at_a_planted_return_address_that_proves_nothing() {
             report.stacks
         );
         assert!(!is_whole || report.whole_stacks() > 0.99, "{kind}: {:?}", report.stacks);
-        for name in ["refuse", "finish"] {
+        for name in ["refuse", "finish", "unmarked"] {
             let function = report.list("functions").find(|function| function["name"] == name);
             assert_eq!(function.unwrap()["status"], "not_seen", "{kind}: {name}");
         }
