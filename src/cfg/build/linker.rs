@@ -58,7 +58,3 @@ impl Linker {
 fn position(blocks: &[Block], start: ElfAddress) -> Option<u32> {
     Some(blocks.binary_search_by_key(&start, |block| block.start).ok()? as u32)
 }
-
-#[cfg(test)]
-#[path = "tests.rs"]
-mod tests;

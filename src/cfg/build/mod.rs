@@ -12,6 +12,8 @@ mod origins;
 mod pads;
 mod program;
 mod returns;
+#[cfg(test)]
+mod tests;
 
 use rayon::prelude::*;
 
