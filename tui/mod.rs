@@ -60,7 +60,7 @@ pub fn run(input: Input, scope: Scope, sources: Sources, quit: Arc<AtomicBool>) 
     let jobs = Jobs::new(sender.clone(), PATIENCE);
     let feed = Feed::start(input, scope, sender.clone(), jobs.meter());
     // Keys must not queue for a CPU behind the threads that read a large binary.
-    sampcov::capture::wake_promptly();
+    sampcov::os::clock::wake_promptly();
     let mut app = App::new(sources, jobs);
     let shown =
         Screen::open(sender).and_then(|screen| show(screen, &mut app, &feed, &events, &quit));

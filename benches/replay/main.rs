@@ -1,4 +1,4 @@
-//! Replays an exact trace against the planner, to tune it without a live target or a quiet machine.
+//! Replays an exact trace against the planner and the scheduler, to tune them without a live target or a quiet machine.
 //! `docs/coverage.md` says how to make a trace.
 
 mod trace;
@@ -10,19 +10,23 @@ use std::time::Duration;
 
 use clap::Parser;
 use fixedbitset::FixedBitSet;
+use sampcov::arch::address::{ElfAddress, RuntimeAddress};
 use sampcov::binary::{Binary, DebugInfo, DebugSearch};
+use sampcov::budget::{Budget, DEFAULT_SHARE, Limits, TYPICAL_PROBES, TYPICAL_TIMER};
+use sampcov::capture::Sample;
 use sampcov::cfg::{self, EdgeId, Table};
 use sampcov::coverage::estimate::{Odds, Unseen};
-use sampcov::probe::planner::{
-    Asker, Outcome, Pace, Planner, RoundCost, TIMER_SAMPLE_NANOS, Witness,
-};
+use sampcov::os::clock::MILLISECOND;
+use sampcov::probe::account::ProbeBudget;
+use sampcov::probe::planner::{Planner, Witness};
+use sampcov::probe::scheduler::{Observer, Scheduler};
+use sampcov::probe::simulated::{Rhythm, SimulatedThread};
 use sampcov::recording::ModuleIndex;
 use trace::Trace;
 
 const MODULE: ModuleIndex = ModuleIndex(0);
-const PROBES: usize = 4;
-/// The period of the timer while it pays for probes.
-const TIMER_NANOS: f64 = 10e6;
+/// How often a program that is not always busy wakes.
+const CYCLE: u64 = 2 * MILLISECOND;
 
 #[derive(Parser)]
 struct Arguments {
@@ -44,17 +48,20 @@ struct Arguments {
     bench: bool,
 }
 
-struct Replay<'a> {
+/// The trace as a program that repeats it for ever.
+#[derive(Clone, Copy)]
+struct Program<'a> {
     table: &'a Table,
     trace: &'a Trace,
-    planner: Planner,
     nanos_per_step: f64,
-    duty: f64,
-    /// The program's CPU time, the next timer sample's, and the time taken from it, in nanoseconds.
-    cpu: f64,
-    timer: f64,
-    cost: f64,
-    pace: Pace,
+}
+
+struct Replay<'a> {
+    program: Program<'a>,
+    rhythm: Rhythm,
+    planner: Planner,
+    /// The CPU time of the next timer sample.
+    next_sample: u64,
     random: fastrand::Rng,
 }
 
@@ -77,99 +84,115 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         planner.set_module(MODULE, table.clone(), scope, []);
         let nanos_per_step =
             arguments.cpu.as_nanos() as f64 / (trace.steps.len() - trace.window) as f64;
-        let (pace, random) = (Pace::default(), fastrand::Rng::with_seed(1));
-        let mut replay = Replay {
-            table: &table,
-            trace: &trace,
-            planner,
-            nanos_per_step,
-            duty,
-            cpu: 0.0,
-            timer: 0.0,
-            cost: 0.0,
-            pace,
-            random,
+        let program = Program { table: &table, trace: &trace, nanos_per_step };
+        let rhythm = if duty < 1.0 {
+            Rhythm { cycle: CYCLE, burst: (CYCLE as f64 * duty) as u64 }
+        } else {
+            Rhythm::BUSY
         };
+        let mut replay = Replay {
+            program,
+            rhythm,
+            planner,
+            next_sample: 0,
+            random: fastrand::Rng::with_seed(1),
+        };
+
+        let passes = Box::new(move |address, stretch, most| program.passes(address, stretch, most));
+        let limits = Limits { share: DEFAULT_SHARE, timer_is_exempt: false, has_probes: true };
+        let budget = Budget { limits, costs: TYPICAL_TIMER, period: MILLISECOND };
+        let budget = ProbeBudget { budget, costs: TYPICAL_PROBES, part: 1.0 };
+        let mut scheduler =
+            Scheduler::new(SimulatedThread::new(rhythm, TYPICAL_PROBES, passes), budget);
+        scheduler.choose(&[(SimulatedThread::TASK, 0)], &mut replay);
+        let mut now = 0;
         for &seconds in &arguments.at {
-            while replay.cpu < seconds * 1e9 * duty {
-                replay.round();
+            while (now as f64) < seconds * 1e9 {
+                scheduler.provider().run_until(now);
+                replay.sample_until(now);
+                scheduler.step(&mut replay);
+                now = scheduler.next_due();
             }
-            replay.report(seconds);
+            replay.report(duty, seconds, scheduler.provider().lost() / now as f64);
         }
     }
     Ok(())
 }
 
-impl Replay<'_> {
+impl Program<'_> {
     fn steps(&self) -> usize {
         self.trace.steps.len() - self.trace.window
     }
 
-    fn step_at(&self, cpu: f64) -> usize {
-        self.trace.window + (cpu / self.nanos_per_step) as usize % self.steps()
+    fn step_at(&self, cpu_time: u64) -> usize {
+        self.trace.window + (cpu_time as f64 / self.nanos_per_step) as usize % self.steps()
     }
 
-    fn round(&mut self) {
-        let (table, trace) = (self.table, self.trace);
-        let share = (0.05 - TIMER_SAMPLE_NANOS / TIMER_NANOS * self.duty) * self.planner.appetite();
-        let in_debt = self.pace.is_in_debt(share);
-        let asker = Asker { thread: 1, modules: &[MODULE], others: &[], in_debt };
-        let probes = self.planner.take(&asker, PROBES);
-        self.pace.start_round(share, probes.iter().map(|probe| probe.speed));
-        let wall = self.pace.rest_of_round(share, 0.0).max(if self.duty < 1.0 { 2e6 } else { 1e5 });
-        self.pace.earn(wall, share);
-        let (length, now) = (wall * self.duty, self.step_at(self.cpu));
-        let mut cost =
-            RoundCost { moves: probes.len() as u32, duty: self.duty, ..RoundCost::default() };
-        for probe in probes {
-            let Some(block) = table.block_at(probe.address) else { continue };
-            let visits = &trace.visits[block.index()];
-            let (before, after) =
-                visits.split_at(visits.partition_point(|&step| (step as usize) < now));
-            let delay = |step: usize| {
-                ((step + self.steps() - now) % self.steps()) as f64 * self.nanos_per_step
-            };
-            let steps = after.iter().chain(before).map(|&step| step as usize);
-            let hits: Vec<usize> = steps
-                .take(probe.passes as usize)
-                .take_while(|&step| delay(step) < length)
-                .collect();
-            let waited = hits.first().map_or(length, |&step| delay(step));
-            let outcome =
-                Outcome { waited_micros: (waited / 1e3).ceil() as u32, hits: hits.len() as u32 };
-            cost.hits += outcome.hits;
-            cost.spent += u32::from(outcome.hits == probe.passes);
-            let period = self.planner.settle(&probe, outcome);
-            let at_jump = probe.address == table[block].last_instruction();
-            for fact in
-                hits.into_iter().flat_map(|step| trace.facts(table, step, probe.address, at_jump))
-            {
-                self.planner.observe(MODULE, fact, Witness { thread: 1, period });
-            }
+    fn passes(
+        &self,
+        address: RuntimeAddress,
+        stretch: std::ops::Range<u64>,
+        most: usize,
+    ) -> Vec<u64> {
+        let Some(block) = self.table.block_at(ElfAddress(address.0)) else { return Vec::new() };
+        let (visits, now) = (&self.trace.visits[block.index()], self.step_at(stretch.start));
+        let (before, after) =
+            visits.split_at(visits.partition_point(|&step| (step as usize) < now));
+        let steps_done = (stretch.start as f64 / self.nanos_per_step).floor();
+        let time = |&step: &u32| {
+            let ahead = (step as usize + self.steps() - now) % self.steps();
+            ((steps_done + ahead as f64 + 0.5) * self.nanos_per_step).round() as u64
+        };
+        after
+            .iter()
+            .chain(before)
+            .map(time)
+            .take(most)
+            .take_while(|&time| time < stretch.end)
+            .collect()
+    }
+}
+
+impl Observer for Replay<'_> {
+    fn planner(&mut self) -> &mut Planner {
+        &mut self.planner
+    }
+
+    fn locate(&self, _: i32, _: ModuleIndex, address: ElfAddress) -> Option<RuntimeAddress> {
+        Some(RuntimeAddress(address.0))
+    }
+
+    fn hit(&mut self, hit: &Sample, period: Option<u32>) {
+        let step = self.program.step_at(self.rhythm.cpu_time(hit.time));
+        let block = &self.program.table[self.program.trace.steps[step]];
+        let address = ElfAddress(hit.registers.ip().unwrap_or_default().0);
+        if (block.start..block.end()).contains(&address) {
+            self.observe(step, address, address == block.last_instruction(), period);
         }
-        self.cpu += length;
-        self.pace.observe(wall, length, 0);
-        let scout = self.pace.scout(share);
-        while self.timer < self.cpu {
-            let step = self.step_at(self.timer);
+    }
+}
+
+impl Replay<'_> {
+    fn observe(&mut self, step: usize, address: ElfAddress, shows_jump: bool, period: Option<u32>) {
+        for fact in self.program.trace.facts(self.program.table, step, address, shows_jump) {
+            self.planner.observe(MODULE, fact, Witness { thread: 1, period });
+        }
+    }
+
+    fn sample_until(&mut self, time: u64) {
+        while self.next_sample < self.rhythm.cpu_time(time) {
+            let step = self.program.step_at(self.next_sample);
+            let address = self.program.table[self.program.trace.steps[step]].start;
             // Registers decide the next jump at about a third of all instructions.
-            for fact in
-                trace.facts(table, step, table[trace.steps[step]].start, self.random.u8(..3) == 0)
-            {
-                self.planner.observe(MODULE, fact, Witness { thread: 1, period: None });
-            }
-            self.timer +=
-                scout.map_or(TIMER_NANOS, |period| period as f64 / 2.0) * (0.5 + self.random.f64());
-            cost.hits += u32::from(scout.is_some());
-            self.cost += if scout.is_some() { 0.0 } else { TIMER_SAMPLE_NANOS };
+            let shows_jump = self.random.u8(..3) == 0;
+            self.observe(step, address, shows_jump, None);
+            self.next_sample += self.random.u64(MILLISECOND / 2..MILLISECOND * 3 / 2);
         }
-        self.cost += cost.nanos();
-        self.pace.spend(&cost);
-        self.planner.end_round((length / 1e3) as u32, &cost);
     }
 
-    fn report(&mut self, seconds: f64) {
-        let (table, trace) = (self.table, self.trace);
+    /// `cost` is the share of the elapsed time that probes have taken.
+    fn report(&mut self, duty: f64, seconds: f64, cost: f64) {
+        let Program { table, trace, .. } = self.program;
         let trials = self.planner.new_trials(MODULE).unwrap_or_default();
         let (Some(proof), Some(scope)) = (self.planner.proof(MODULE), self.planner.scope(MODULE))
         else {
@@ -213,8 +236,13 @@ impl Replay<'_> {
             |items| count(items, (3, true)) / (count(items, (3, true)) + count(items, (3, false)));
         let wrong = count(&blocks, (0, true)) + count(&outcomes, (0, true));
 
-        let odds =
-            Odds::from_trials(table, proof, scope, &trials, Duration::from_nanos(self.cpu as u64));
+        let odds = Odds::from_trials(
+            table,
+            proof,
+            scope,
+            &trials,
+            Duration::from_secs_f64(seconds * duty),
+        );
         let covered = proof.covered().len() as u32;
         let truth = f64::from(covered) + count(&blocks, (3, false));
         let estimate = odds.map_or_else(
@@ -242,10 +270,10 @@ impl Replay<'_> {
                 format!("{value:+.3} [{low:+.3} {high:+.3}] {branches:+.3}")
             },
         );
-        let cost = self.cost / (seconds * 1e9);
+
         println!(
             "{:5} {seconds:7} {:7.3} {:8.3} {wrong:5} {estimate} {cost:.4}",
-            self.duty,
+            duty,
             recall(&blocks),
             recall(&outcomes)
         );

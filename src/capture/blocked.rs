@@ -5,9 +5,10 @@ use std::io::IoSliceMut;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
-use super::{Cause, MAX_STACK_BYTES, Sample, now};
+use super::{Cause, MAX_STACK_BYTES, Sample};
 use crate::arch::address::RuntimeAddress;
 use crate::arch::{self, Registers};
+use crate::os::clock::now;
 use crate::os::process::{Schedule, Task};
 
 /// Most stacks fit in a first read of this size.

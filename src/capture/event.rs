@@ -27,6 +27,20 @@ pub enum Event {
         name: String,
     },
     Exited(Task),
+    /// Each change of mappings up to this time has been reported, except in unfollowed processes.
+    Confirmed {
+        time: u64,
+    },
+    /// Changes of the process's mappings may have gone unreported since the last `Confirmed`, and
+    /// may do so from now on.
+    Unfollowed {
+        pid: i32,
+    },
+    /// From this time on, the process's reported mappings can be trusted again.
+    Followed {
+        pid: i32,
+        since: u64,
+    },
 }
 
 /// The state of a thread just before an instruction. Holds secrets, so it is never saved.

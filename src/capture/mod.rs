@@ -7,11 +7,11 @@ mod launch;
 mod outbox;
 pub mod perf;
 pub mod ptrace;
-mod timing;
+mod sleep;
 mod waits;
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -24,9 +24,11 @@ pub use error::Error;
 pub use event::{Cause, Event, Sample};
 pub use launch::{Child, Launch, ignored_at_start};
 use outbox::Outbox;
-pub use timing::{MICROSECOND, MILLISECOND, SECOND, now, wake_promptly};
+
 use waits::Waits;
 
+use crate::budget::{Budget, Limits};
+use crate::os::clock::{self, SECOND};
 use crate::os::process;
 use crate::recording::{Backend, Clock};
 use crate::text::notice::Notice;
@@ -63,16 +65,18 @@ pub struct Settings {
 #[derive(Clone, Debug, Default)]
 pub struct Status {
     pub lost_samples: u64,
-    /// The target's CPU time that no sample stands for.
+    /// The target's CPU time, and the part of it that no sample stands for.
+    pub used: Duration,
     pub unplaced: Duration,
+    /// What sampling has taken from the target.
+    pub cost: Duration,
     pub notices: BTreeSet<Notice>,
 }
 
 /// What a `Capture` and its thread both see.
 struct Shared {
     frequency: AtomicU32,
-    /// All events before this time have been sent.
-    reported: AtomicU64,
+
     stopping: AtomicBool,
     /// Ends the thread's sleep once `stopping` is set.
     alarm: EventFd,
@@ -83,7 +87,7 @@ impl Shared {
     fn new(frequency: u32) -> nix::Result<Self> {
         Ok(Self {
             frequency: frequency.into(),
-            reported: 0.into(),
+
             stopping: false.into(),
             alarm: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?,
             status: Mutex::default(),
@@ -119,14 +123,17 @@ trait Source: Send {
 
 /// Samples a target on a thread of its own.
 pub struct Capture {
-    backend: Backend,
+    root: Root,
+    started: u64,
+    /// `None` on the ptrace back end.
+    budget: Option<Budget>,
     events: Receiver<Vec<Event>>,
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Capture {
-    pub fn start(target: Target, settings: &Settings) -> Result<Self, Error> {
+    pub fn start(target: Target, settings: &Settings, limits: Limits) -> Result<Self, Error> {
         let root = Root { pid: target.pid(), launched: matches!(target, Target::Launch(_)) };
         if !root.launched {
             process::check(root.pid)?;
@@ -134,7 +141,9 @@ impl Capture {
         let shared = Arc::new(Shared::new(settings.frequency)?);
         let (sender, events) = crossbeam_channel::unbounded();
         let mut outbox = Outbox::new(sender, Arc::clone(&shared));
-        let (backend, mut source) = open(root, settings.backend, shared.period(), &outbox)?;
+        let (budget, mut source) =
+            open(root, settings.backend, limits, shared.period(), &mut outbox)?;
+        let started = clock::now();
         let mut waits = Waits::new(settings.clock);
         waits.check(root.pid, &outbox);
         if let Target::Launch(launch) = target {
@@ -142,16 +151,29 @@ impl Capture {
         }
         let theirs = Arc::clone(&shared);
         let thread = thread::Builder::new().name("capture".into()).spawn(move || {
-            timing::wake_promptly();
+            clock::wake_promptly();
             source.run(&theirs, &mut waits, &mut outbox);
             // Closing thousands of timers takes a while, and the session need not wait for it.
             drop(outbox);
         })?;
-        Ok(Self { backend, events, shared, thread: Some(thread) })
+        Ok(Self { root, started, budget, events, shared, thread: Some(thread) })
     }
 
     pub fn backend(&self) -> Backend {
-        self.backend
+        if self.budget.is_some() { Backend::Perf } else { Backend::Ptrace }
+    }
+
+    /// The budget and the measured costs of the perf back end.
+    pub fn budget(&self) -> Option<Budget> {
+        self.budget
+    }
+
+    pub fn started(&self) -> u64 {
+        self.started
+    }
+
+    pub fn is_launched(&self) -> bool {
+        self.root.launched
     }
 
     /// Disconnects when the target is gone, or after `stop`.
@@ -159,14 +181,10 @@ impl Capture {
         &self.events
     }
 
-    /// Each thread changes to the new rate after its next sample.
-    pub fn set_frequency(&self, hertz: u32) {
+    /// Each thread changes to the new rate after its next sample. Returns the new period.
+    pub fn set_frequency(&self, hertz: u32) -> u64 {
         self.shared.frequency.store(hertz, Ordering::Relaxed);
-    }
-
-    /// A time before which all changes of mappings are in `events` or have been taken from it.
-    pub fn reported(&self) -> u64 {
-        self.shared.reported.load(Ordering::Acquire)
+        self.shared.period()
     }
 
     /// Final once `events` has disconnected.
@@ -193,21 +211,24 @@ impl Drop for Capture {
 fn open(
     root: Root,
     choice: Option<Backend>,
+    limits: Limits,
     period: u64,
-    outbox: &Outbox,
-) -> Result<(Backend, Box<dyn Source>), Error> {
+    outbox: &mut Outbox,
+) -> Result<(Option<Budget>, Box<dyn Source>), Error> {
     let mut refusals = Vec::new();
     if choice != Some(Backend::Ptrace) {
-        match perf::Perf::open(root, period, outbox) {
-            Ok(perf) => return Ok((Backend::Perf, Box::new(perf))),
+        match perf::Perf::open(root, limits, period, outbox) {
+            Ok(perf) => return Ok((Some(perf.budget()), Box::new(perf))),
             Err(refusal) => refusals.push(refusal),
         }
     }
     if choice != Some(Backend::Perf) {
-        match ptrace::Ptrace::open(root) {
+        match ptrace::Ptrace::open(root, limits) {
             Ok(ptrace) => {
                 outbox.notice(without_probes(refusals.pop()));
-                return Ok((Backend::Ptrace, Box::new(ptrace)));
+                // This back end checks the mappings of each sample before it reports that.
+                outbox.send(vec![Event::Confirmed { time: u64::MAX }]);
+                return Ok((None, Box::new(ptrace)));
             }
             Err(refusal) => refusals.push(refusal),
         }

@@ -57,7 +57,14 @@ impl Outbox {
 
     /// Reports the target's whole CPU time so far, in nanoseconds.
     pub fn account(&self, used: u64) {
-        self.shared.status().unplaced = Duration::from_nanos(used.saturating_sub(self.placed));
+        let mut status = self.shared.status();
+        status.unplaced = Duration::from_nanos(used.saturating_sub(self.placed));
+        status.used = Duration::from_nanos(used.max(self.placed));
+    }
+
+    /// Reports the nanoseconds that sampling has taken from the target so far.
+    pub fn report_cost(&self, cost: u64) {
+        self.shared.status().cost = Duration::from_nanos(cost);
     }
 
     pub fn notice(&self, notice: Notice) {

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use super::{
-    Cause, Event, MILLISECOND, Sample, blocked_sample, may_read_memory, now, outbox::Outbox,
-};
+use super::{Cause, Event, Sample, blocked_sample, may_read_memory, outbox::Outbox};
+use crate::os::clock::{MILLISECOND, now};
 use crate::os::process::{self, Schedule, Task, access};
 use crate::recording::Clock;
 use crate::text::notice::Notice;

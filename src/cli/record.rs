@@ -98,6 +98,7 @@ impl Plan {
         let Record { sampling, output, paths, .. } = args;
         let choice = args.scope.choice()?;
         let scope = Scope::new(&choice)?;
+        let needs_all_coverage = !args.export.is_empty();
         let exports = Exports::check(args.export, output.as_deref(), &paths)?;
         let output = Output::reserve(output.as_deref(), name)?;
         let backend = match sampling.backend {
@@ -119,6 +120,7 @@ impl Plan {
             watches: args.watch,
             rotate: args.rotate,
             scope: choice,
+            needs_all_coverage,
             debug: DebugSearch::from_env(paths.search.debug_dir),
         };
         Ok(Self { settings, output, scope, exports })

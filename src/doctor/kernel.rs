@@ -1,12 +1,18 @@
 //! Tries what the back ends and probes need from the kernel, on the process or else on sampcov.
 
+use std::time::Duration;
+
 use perf_event::Builder;
 use perf_event::events::Breakpoint;
 
 use super::Verdict;
+use crate::arch::DEBUG_REGISTERS;
+use crate::budget::TimerCosts;
 use crate::capture::{self, perf, ptrace};
+use crate::os::cpus;
 use crate::os::process::{self, Task, access};
-use crate::probe::REGISTERS;
+use crate::probe::{breakpoints, obstacles};
+use crate::text::figures::seconds;
 use crate::text::notice::Notice;
 
 fn subject(pid: Option<i32>) -> Task {
@@ -15,8 +21,15 @@ fn subject(pid: Option<i32>) -> Task {
 }
 
 pub fn perf(pid: Option<i32>) -> Verdict {
-    let works = |()| Verdict::Works("the kernel's timers can take samples".into());
-    perf::check(subject(pid).pid).map_or_else(Verdict::Fails, works)
+    let works = |costs: TimerCosts| {
+        let sample = seconds(Duration::from_nanos(costs.sample as u64));
+        Verdict::Works(format!("the kernel's timers take samples, at about {sample} each"))
+    };
+    perf::check(subject(pid).pid).and_then(|()| timer_costs()).map_or_else(Verdict::Fails, works)
+}
+
+fn timer_costs() -> Result<TimerCosts, Notice> {
+    perf::timer_costs(&cpus::usable([]))
 }
 
 pub fn ptrace(pid: Option<i32>) -> Verdict {
@@ -37,17 +50,21 @@ pub fn waits(pid: Option<i32>) -> Verdict {
         .map_or_else(works, Verdict::Limited)
 }
 
-/// Reserves debug registers for a moment, and never arms them.
+/// Fires breakpoints on sampcov itself, and reserves the process's registers for a moment.
 pub fn probes(pid: Option<i32>) -> Verdict {
+    let costs = match breakpoints::measure_costs(&TimerCosts::default()) {
+        Ok(costs) => costs,
+        Err(error) => return Verdict::Fails(obstacles::explain_any(&error, false)),
+    };
     let mut builder = Builder::new(Breakpoint::execute(0x1000));
     builder.observe_pid(subject(pid).tid).remove_on_exec(true);
     let mut held = Vec::new();
-    while held.len() < REGISTERS {
+    while held.len() < DEBUG_REGISTERS {
         match builder.build() {
             Ok(probe) => held.push(probe),
             Err(error) if error.raw_os_error() == Some(libc::ENOSPC) => {
                 return Verdict::Limited(Notice::new(
-                    format!("only {} of {REGISTERS} debug registers are free", held.len()),
+                    format!("only {} of {DEBUG_REGISTERS} debug registers are free", held.len()),
                     "end the debugger or profiler that holds the others",
                 ));
             }
@@ -59,7 +76,11 @@ pub fn probes(pid: Option<i32>) -> Verdict {
             }
         }
     }
-    Verdict::Works(format!("{REGISTERS} debug registers are free"))
+    let hit = seconds(Duration::from_nanos((costs.hit + costs.disarm) as u64));
+    let beside = if costs.beside > 0.0 { ", and code beside a probe runs slower" } else { "" };
+    Verdict::Works(format!(
+        "{DEBUG_REGISTERS} debug registers are free; a hit takes about {hit}{beside}"
+    ))
 }
 
 pub fn locked_memory() -> Verdict {

@@ -1,4 +1,5 @@
 //! Clocks. Times of the live engine are nanoseconds in a `u64`, as the kernel reports them.
+#![allow(unsafe_code)]
 
 use std::fs;
 use std::sync::LazyLock;
@@ -73,15 +74,35 @@ impl RecurringJob {
         self.due = 0;
     }
 
+    pub fn is_due(&self) -> bool {
+        now() >= self.due
+    }
+
     pub fn run_if_due<T>(&mut self, job: impl FnOnce() -> T) -> Option<T> {
-        if now() < self.due {
-            return None;
-        }
+        self.is_due().then(|| self.run(job))
+    }
+
+    pub fn run<T>(&mut self, job: impl FnOnce() -> T) -> T {
         let before = thread_cpu_time();
         let result = job();
         let used = thread_cpu_time().saturating_sub(before);
         self.due = now() + self.shortest_pause.max((used as f64 / self.cpu_share) as u64);
-        Some(result)
+        result
+    }
+}
+
+/// Asks for exact timers and a short time slice. Since Linux 6.12 such a thread gets a busy CPU as
+/// soon as it wakes, though no larger share of it. Neither needs privilege, and both are optional.
+pub fn wake_promptly() {
+    let _ = nix::sys::prctl::set_timerslack(1);
+    let size = size_of::<libc::sched_attr>();
+    // SAFETY: all zeros is a valid `sched_attr`, and the kernel uses at most `size` bytes of it.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0 {
+            attributes.sched_runtime = 100 * MICROSECOND;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
     }
 }
 

@@ -1,8 +1,11 @@
 //! What sampcov asks of Linux apart from sampling: processes, clocks and files.
 
 pub mod clock;
+pub mod cpus;
 pub mod destination;
 pub mod path_text;
 pub mod process;
 pub(crate) mod regular;
+pub mod stopwatch;
 pub mod watchdog;
+pub mod worker;

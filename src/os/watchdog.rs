@@ -112,8 +112,17 @@ pub struct Trips {
 impl Trips {
     /// Whether the watchdog has been switching events off since the last call.
     pub fn happened(&mut self) -> bool {
-        let trips = running().map_or(0, |watchdog| watchdog.shared.trips.load(SeqCst));
+        let trips = Self::count();
         std::mem::replace(&mut self.seen, trips) != trips
+    }
+
+    /// Whether `happened` would say yes.
+    pub fn is_pending(&self) -> bool {
+        self.seen != Self::count()
+    }
+
+    fn count() -> u64 {
+        running().map_or(0, |watchdog| watchdog.shared.trips.load(SeqCst))
     }
 }
 

@@ -11,6 +11,8 @@ pub struct Health {
     pub lost_samples: u64,
     /// Samples whose stack could not be followed to the thread's entry.
     pub truncated_stacks: u64,
+    /// Samples and hits that prove nothing, since the code at their address was in doubt.
+    pub dropped_evidence: u64,
     /// CPU time that no sample stands for, such as time in the kernel.
     pub unplaced: Duration,
     pub probes: u64,

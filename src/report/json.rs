@@ -103,6 +103,7 @@ fn overview(report: &Report) -> Value {
             "cpu_seconds": vitals.cpu.as_secs_f64(),
             "unplaced_seconds": vitals.unplaced.as_secs_f64(),
             "cost_seconds": vitals.cost.as_secs_f64(),
+            "dropped_evidence": vitals.dropped_evidence,
             "probes": vitals.probes,
             "probe_hits": vitals.probe_hits,
             "findings": findings(recording),

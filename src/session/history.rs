@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 
-use super::worker::Worker;
 use crate::analysis::coverage::Coverage;
+use crate::os::worker::Worker;
 use crate::recording::{Progress, Recording, Run};
 use crate::scope::Scope;
 
@@ -20,6 +20,8 @@ pub struct History {
     counted: Receiver<(u128, Progress, Duration)>,
     /// `None` while a count is under way.
     due: Option<Instant>,
+    /// Coverage may have changed since it was last counted.
+    has_news: bool,
 }
 
 impl History {
@@ -33,11 +35,15 @@ impl History {
             };
             _ = results.send((run.id, progress, start.elapsed()));
         })?;
-        Ok(Self { counter, counted, due: Some(Instant::now()) })
+        Ok(Self { counter, counted, due: Some(Instant::now()), has_news: false })
+    }
+
+    pub fn note_change(&mut self) {
+        self.has_news = true;
     }
 
     pub fn is_due(&self) -> bool {
-        self.due.is_some_and(|due| due <= Instant::now())
+        self.has_news && self.due.is_some_and(|due| due <= Instant::now())
     }
 
     pub fn count(&mut self, recording: &Recording) {
@@ -58,15 +64,18 @@ impl History {
             modules: recording.modules.clone(),
             ..Recording::default()
         });
-        self.due = None;
+        (self.due, self.has_news) = (None, false);
     }
 
     pub fn receive(&mut self, run: &mut Run) {
         let Ok((id, progress, cost)) = self.counted.try_recv() else { return };
-        let thrift = (10 + 20 * progress.elapsed.as_secs()).min(500) as u32;
+        // Counting takes a tenth of the time at first, and less and less of it later.
+        let pause_per_cost = (10 + 20 * progress.elapsed.as_secs()).min(500) as u32;
         self.due = Some(
             Instant::now()
-                + (progress.elapsed / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE).max(cost * thrift),
+                + (progress.elapsed / 8)
+                    .clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+                    .max(cost * pause_per_cost),
         );
         if id == run.id {
             add(&mut run.history, progress);

@@ -1,28 +1,13 @@
 //! A live recording. One thread owns it, takes commands and publishes snapshots.
 
-mod complete;
-mod engine;
-mod evidence;
+mod checkpoints;
+mod counters;
+mod event_loop;
 mod history;
-mod intake;
-mod keeping;
-mod library;
-mod news;
-mod obstacles;
-mod outlet;
-mod pins;
-mod place;
-mod post;
-mod prober;
 mod probing;
 mod protocol;
-mod rate;
-mod recorder;
-mod round;
 mod saver;
-mod threads;
-mod watches;
-mod worker;
+mod stages;
 
 use std::io;
 use std::path::PathBuf;
@@ -30,10 +15,14 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-pub use complete::complete;
-use engine::Engine;
-pub use protocol::{Command, Focus, Link, Live, Snapshot};
-pub use rate::DEFAULT_BUDGET;
+use checkpoints::Checkpoints;
+use event_loop::EventLoop;
+pub use protocol::{Command, Link, Live, Snapshot};
+use stages::Stages;
+
+use crate::budget::{DEFAULT_SHARE, Limits};
+pub use crate::loader::complete;
+pub use crate::probe::planner::Focus;
 
 use crate::binary::DebugSearch;
 use crate::capture::{self, Target};
@@ -53,6 +42,18 @@ pub struct Settings {
     pub rotate: Option<Duration>,
     pub scope: Choice,
     pub debug: DebugSearch,
+    /// Reports are to be written at the end, so even very large modules are waited for then.
+    pub needs_all_coverage: bool,
+}
+
+impl Settings {
+    fn limits(&self) -> Limits {
+        Limits {
+            share: self.budget.unwrap_or(DEFAULT_SHARE),
+            timer_is_exempt: self.fixed_frequency && self.budget.is_none(),
+            has_probes: self.probes || !self.watches.is_empty(),
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -86,10 +87,11 @@ impl Session {
     pub fn start(target: Target, settings: Settings, output: Output) -> Result<Self, Error> {
         let (commands, commanded) = crossbeam_channel::unbounded();
         let (publish, snapshots) = crossbeam_channel::unbounded();
-        let engine = Engine::new(target, settings, output)?;
+        let checkpoints = Checkpoints::start(output, settings.rotate)?;
+        let event_loop = EventLoop::new(Stages::start(target, &settings)?, checkpoints, settings);
         let thread = thread::Builder::new()
             .name("session".into())
-            .spawn(move || engine.run(&commanded, &publish))?;
+            .spawn(move || event_loop.run(&commanded, &publish))?;
         Ok(Self { link: Link { commands, snapshots }, thread })
     }
 

@@ -1,191 +1,218 @@
-//! The engine's part in probing: what the planner aims at, rounds of probes, and watches.
+//! Runs the probes and the watches of a session side by side, on one budget.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use fixedbitset::FixedBitSet;
-use rustc_hash::FxHashMap;
-
-use super::engine::Engine;
-use super::prober::{Places, Prober};
-use super::round::Round;
-use super::{Focus, outlet};
-use crate::capture::{self, Sample};
-use crate::cfg::Table;
-use crate::os::process::Task;
-use crate::probe::planner::Planner;
+use crate::arch::DEBUG_REGISTERS;
+use crate::budget::Budget;
+use crate::capture::{Cause, Event};
+use crate::intake::{CodeChange, Intake};
+use crate::os::clock;
+use crate::os::watchdog::{self, Trips};
+use crate::probe::account::ProbeBudget;
+use crate::probe::breakpoints::{self, Breakpoints};
+use crate::probe::obstacles;
+use crate::probe::scheduler::{Observer, ProbeTotals, Scheduler};
 use crate::recording::ModuleIndex;
-use crate::scope::Applied;
+use crate::text::notice::Notice;
+use crate::watch::place::Found;
+use crate::watch::{Hit, WatchObserver, Watches};
 
-impl Engine {
-    /// Lends the prober all that a round needs.
-    pub(super) fn with_prober(&mut self, job: impl FnOnce(&mut Prober, &mut Round)) {
-        let Self { prober, planner, spaces, intake, watches, warden, work, .. } = self;
-        let on_hit = &mut |hit: Sample, period, planner: &mut Planner| {
-            intake.prove(&hit, period, spaces, planner);
-            if let Some(code) = hit.registers.ip().and_then(|ip| spaces.resolve(hit.task.pid, ip)) {
-                watches.suspect(code, hit);
-            }
-        };
-        job(prober, &mut Round { planner, spaces, warden: warden.as_ref(), work, on_hit });
-    }
+pub struct Probing {
+    /// What probes may spend, or why there can be none.
+    budget: Result<ProbeBudget, Notice>,
+    /// `None` if only watches are wanted.
+    scheduler: Option<Scheduler<Breakpoints>>,
+    watches: Watches<Breakpoints>,
+    trips: Trips,
+    /// Probes were wanted, and the back end has them.
+    is_expected: bool,
+    is_detached: bool,
+}
 
-    /// Records the hits of watches that are known to lie in the code that they seem to.
-    pub(super) fn confirm_watch_hits(&mut self) {
-        let horizon = self.intake.evidence.horizon();
-        self.record_watch_hits(|hit| hit.time <= horizon);
-    }
-
-    fn record_watch_hits(&mut self, is_sure: impl Fn(&Sample) -> bool) {
-        for (watch, hit) in self.watches.confirm(is_sure) {
-            self.intake.watch_hit(watch, &hit, &mut self.spaces);
-            self.changed = true;
-        }
-    }
-
-    /// The process has other code now at addresses where its probes may lie.
-    pub(super) fn lose_code(&mut self, pid: i32) {
-        self.confirm_watch_hits();
-        self.prober.abandon(pid, &mut self.planner);
-        self.watches.doubt(pid);
-        self.intake.evidence.remapped(pid);
-    }
-
-    /// `exec` removes the probes that it finds, so if all are older than it, all hits are true.
-    pub(super) fn executed(&mut self, pid: i32) {
-        let horizon = self.intake.evidence.horizon();
-        if self.prober.posts.iter().all(|post| post.task.pid != pid || post.opened <= horizon) {
-            self.with_prober(|prober, round| prober.leave(round, |post| post.task.pid == pid));
-            self.record_watch_hits(|hit| hit.task.pid == pid);
-        }
-        self.lose_code(pid);
-    }
-
-    pub(super) fn exited(&mut self, task: Task) {
-        if self.prober.posts.iter().any(|post| post.task == task) {
-            self.with_prober(|prober, round| prober.leave(round, |post| post.task == task));
-        } else if self.may_probe {
-            self.watches.missed += usize::from(self.may_hit_a_watch(task));
-        }
-    }
-
-    fn may_hit_a_watch(&self, task: Task) -> bool {
-        self.watches
-            .all()
-            .iter()
-            .any(|spot| self.spaces.runtime_address(task.pid, spot.module, spot.address).is_some())
-    }
-
-    pub(super) fn move_probes(&mut self, now: u64) {
-        let rate = self.rate;
-        self.with_prober(|prober, round| prober.step(now, &rate, round));
-    }
-
-    /// Chooses the threads to probe, and keeps the watches in place on them.
-    pub(super) fn post_probes(&mut self, now: u64) {
-        let (turn, all) = (self.watches.next_turn(), self.watches.all().to_vec());
-        let is_needed = self.prober.discovers || !all.is_empty() || !self.prober.posts.is_empty();
-        if !self.may_probe || !is_needed {
-            return;
-        }
-        let seen: FxHashMap<Task, u64> = self.intake.recorder.threads.live().collect();
-        self.with_prober(|prober, round| {
-            prober.choose(now, &seen, !all.is_empty(), round);
-            prober.pin(now, &turn, &all, round);
+impl Probing {
+    /// `budget` is that of the perf back end, if that is in use.
+    pub fn new(budget: Option<Budget>, discovers: bool) -> Self {
+        let is_expected = discovers && budget.is_some();
+        let budget = budget.ok_or_else(|| {
+            Notice::new(
+                "the ptrace back end has no probes",
+                "`sampcov doctor` says how to get perf",
+            )
         });
-        self.note_watched(now);
-        if !all.is_empty() {
-            let posted = self.prober.posted();
-            let mut bare = Vec::from_iter(seen.into_keys().filter(|task| !posted.contains(task)));
-            bare.sort_unstable();
-            let processes = bare.chunk_by(|a, b| a.pid == b.pid);
-            let exposed = processes.filter(|threads| self.may_hit_a_watch(threads[0]));
-            self.watches.bare = exposed.map(<[Task]>::len).sum();
+        let budget = budget.and_then(|budget| {
+            watchdog::check()?;
+            let costs = breakpoints::measure_costs(&budget.costs);
+            let costs = costs.map_err(|error| obstacles::explain_any(&error, false))?;
+            Ok(ProbeBudget { budget, costs, part: 1.0 })
+        });
+        let scheduler = budget.as_ref().ok().filter(|_| discovers);
+        let scheduler = scheduler.map(|&budget| Scheduler::new(Breakpoints::default(), budget));
+        Self {
+            budget,
+            scheduler,
+            watches: Watches::new(Breakpoints::default()),
+            trips: Trips::default(),
+            is_expected,
+            is_detached: false,
         }
+    }
+
+    /// Why there can be no probes or watches.
+    fn obstacle(&self) -> Option<&Notice> {
+        self.budget.as_ref().err()
+    }
+
+    pub fn totals(&self) -> ProbeTotals {
+        let mut totals = self.scheduler.as_ref().map(Scheduler::totals).unwrap_or_default();
+        totals.cost += self.watches.cost();
+        totals
+    }
+
+    pub fn notices(&self) -> impl Iterator<Item = &Notice> {
+        let obstacle = self.obstacle().filter(|_| self.is_expected);
+        self.scheduler
+            .iter()
+            .flat_map(Scheduler::notices)
+            .chain(self.watches.notices())
+            .chain(obstacle)
+    }
+
+    pub fn is_watching(&self) -> bool {
+        self.watches.registers() > 0
+    }
+
+    /// Passes an event of the capture to the intake, and has the probes follow what it says.
+    pub fn take(&mut self, event: &Event, intake: &mut Intake) -> CodeChange {
+        // The last hits of a thread or a program are read while its code is still known.
+        let mut is_echo = false;
+        match *event {
+            Event::Sample(ref sample) if matches!(sample.cause, Cause::Running { .. }) => {
+                self.watches.sampled(sample);
+                is_echo = self.scheduler.as_mut().is_some_and(|it| it.sampled(sample));
+            }
+            Event::Exited(task) if !self.is_detached => {
+                self.watches.thread_exited(task, intake);
+                self.with_scheduler(|it| it.leave(intake, |other| other == task));
+            }
+            Event::Executed { pid } => record(self.watches.program_replaced(pid, intake), intake),
+            _ => {}
+        }
+        let change = intake.take(event, is_echo);
+        match (event, change) {
+            (&Event::Mapped { pid, .. } | &Event::Executed { pid }, CodeChange::Replaced) => {
+                self.watches.abandon(pid, intake.trust());
+                self.with_scheduler(|it| it.abandon(pid, intake.planner()));
+            }
+            (&Event::Mapped { pid, .. }, CodeChange::Added) | (&Event::Followed { pid, .. }, _) => {
+                self.with_scheduler(|it| it.retarget(intake, |task| task.pid == pid));
+            }
+            (Event::Confirmed { .. }, _) => record(self.watches.confirm(intake.trust()), intake),
+            _ => {}
+        }
+        change
+    }
+
+    /// Has all probes move soon, since the planner has other goals.
+    pub fn retarget(&mut self, intake: &mut Intake) {
+        self.with_scheduler(|it| it.retarget(intake, |_| true));
+    }
+
+    pub fn add_spots(
+        &mut self,
+        index: usize,
+        module: ModuleIndex,
+        found: Found,
+        intake: &mut Intake,
+    ) {
+        self.watches.add(index, &mut intake.recorder_mut().run_mut().watches[index], module, found);
+    }
+
+    /// Tells the accounts of a change in the time between samples.
+    pub fn set_timer_period(&mut self, period: u64) {
+        if let Ok(probes) = &mut self.budget {
+            probes.budget.period = period;
+        }
+    }
+
+    /// Chooses the threads that get probes and watches.
+    pub fn choose_threads(&mut self, intake: &mut Intake) {
+        self.note_watched(intake);
+        if self.trips.happened() {
+            self.watches.note_interruption();
+            self.leave(intake);
+        }
+        if let (Ok(_), Err(failure)) = (&self.budget, watchdog::check()) {
+            self.leave(intake);
+            self.budget = Err(failure);
+        }
+        let Some(budget) = self.shared_budget().filter(|_| !self.is_detached) else { return };
+        let (ranked, registers) = (intake.recorder().ranked_threads(), self.watches.registers());
+        self.with_scheduler(|scheduler| {
+            scheduler.set_budget(budget);
+            scheduler.reserve(registers, intake);
+            scheduler.choose(&ranked, intake);
+        });
+        self.watches.choose(&ranked, intake, &budget);
+        record(self.watches.confirm(intake.trust()), intake);
+    }
+
+    /// When `step` should next be called.
+    pub fn next_due(&self) -> u64 {
+        self.scheduler.as_ref().map_or(u64::MAX, Scheduler::next_due).min(self.watches.next_due())
+    }
+
+    pub fn step(&mut self, intake: &mut Intake) {
+        self.with_scheduler(|it| it.step(intake));
+        if let Some(budget) =
+            self.shared_budget().filter(|_| self.watches.next_due() <= clock::now())
+        {
+            self.note_watched(intake);
+            self.watches.step(intake, &budget);
+        }
+    }
+
+    /// Takes everything off the target for good, and passes on the last hits.
+    pub fn detach(&mut self, intake: &mut Intake) {
+        self.note_watched(intake);
+        self.leave(intake);
+        record(self.watches.confirm(intake.trust()), intake);
+        self.is_detached = true;
+    }
+
+    fn leave(&mut self, intake: &mut Intake) {
+        self.watches.leave(intake, |_| true);
+        self.with_scheduler(|it| it.leave(intake, |_| true));
+    }
+
+    /// Says in the recording what keeps each place from being watched.
+    pub fn explain_watches(&self, intake: &mut Intake) {
+        let (run, modules) = intake.recorder_mut().run_and_modules();
+        self.watches.explain(&mut run.watches, modules, self.obstacle());
     }
 
     /// Extends the time for which each thread has been watched without a gap.
-    pub(super) fn note_watched(&mut self, now: u64) {
-        let recorder = &mut self.intake.recorder;
-        for post in &self.prober.posts {
-            for &(watch, since) in &post.pins.watching {
-                let time = Duration::from_nanos(now.saturating_sub(since.max(recorder.start)));
-                let thread = recorder.thread(post.task);
-                let watched = &mut recorder.run().watches[watch].watched;
-                match watched.binary_search_by_key(&thread, |&(thread, _)| thread) {
-                    Ok(at) => watched[at].1 = watched[at].1.max(time),
-                    Err(at) => watched.insert(at, (thread, time)),
-                }
-            }
+    fn note_watched(&self, intake: &mut Intake) {
+        let (now, recorder) = (clock::now(), intake.recorder_mut());
+        for (watch, task, since) in self.watches.watching().filter(|_| !self.trips.is_pending()) {
+            let time = Duration::from_nanos(now.saturating_sub(since.max(recorder.start())));
+            recorder.note_watched(watch, task, time);
         }
     }
 
-    pub(super) fn watch(&mut self, place: String) {
-        let watch = self.watches.add(place.clone(), &mut self.intake.recorder.run().watches);
-        for (module, index) in self.intake.recorder.recording.modules.iter().zip(0..) {
-            if let Some(table) = &module.table {
-                self.library.find_place(ModuleIndex(index), table.clone(), watch, place.clone());
-            }
-        }
+    /// What the scheduler and the watches may each spend.
+    fn shared_budget(&self) -> Option<ProbeBudget> {
+        let has_room_for_both = (1..DEBUG_REGISTERS).contains(&self.watches.registers());
+        let part = if self.scheduler.is_some() && has_room_for_both { 0.5 } else { 1.0 };
+        Some(ProbeBudget { part, ..*self.budget.as_ref().ok()? })
     }
 
-    /// Asks for the tables that the scope needs, and points the planner at the code in scope.
-    /// With `afresh`, the planner also forgets all that the recording does not hold.
-    pub(super) fn aim(&mut self, afresh: bool) {
-        let modules = &self.intake.recorder.recording.modules;
-        let scopes = self.scope.apply(modules).into_iter();
-        // A user who has chosen some code wants all probes on it.
-        let outlets = if self.focus.is_some() || self.scope.is_narrow() {
-            Vec::new()
-        } else {
-            outlet::find(modules, &self.spaces)
-        };
-        self.prober.places = Places { modules: Vec::new(), outlets };
-        for (Applied { wanted, selection }, index) in scopes.zip((0..).map(ModuleIndex)) {
-            if wanted {
-                self.library.build(index);
-            }
-            let module = &modules[index.index()];
-            let Some(table) = module.table.as_ref().filter(|table| !table.blocks.is_empty()) else {
-                continue;
-            };
-            let scope = match self.focus {
-                Some(focus) => {
-                    Some(focused(focus, index, table)).filter(|blocks| !blocks.is_clear())
-                }
-                None => selection.map(|selection| selection.blocks),
-            };
-            let scope = scope.unwrap_or_else(|| FixedBitSet::with_capacity(table.blocks.len()));
-            self.prober.places.modules.push((index, table.blocks[0].start));
-            if afresh || self.planner.scope(index) != Some(&scope) {
-                let facts = module.facts.iter().chain(self.intake.evidence.held(index));
-                self.planner.set_module(index, table.clone(), scope, facts);
-            }
-        }
-        self.prober.stale = true;
-        self.post_probes(capture::now());
-    }
-
-    pub(super) fn store_trials(&mut self) {
-        for (module, index) in
-            self.intake.recorder.recording.modules.iter_mut().zip((0..).map(ModuleIndex))
-        {
-            if let Some(trials) = self.planner.new_trials(index) {
-                module.trials = Arc::new(trials);
-            }
+    fn with_scheduler(&mut self, job: impl FnOnce(&mut Scheduler<Breakpoints>)) {
+        if let Some(scheduler) = &mut self.scheduler {
+            job(scheduler);
         }
     }
 }
 
-fn focused(focus: Focus, module: ModuleIndex, table: &Table) -> FixedBitSet {
-    let mut blocks = FixedBitSet::with_capacity(table.blocks.len());
-    let inside = table.block_ids().filter(|&block| match focus {
-        Focus::Function(owner, function) => owner == module && table[block].function == function,
-        Focus::File(owner, file) => {
-            let mut lines = table[block].line.iter().chain(table.statements.get(block.index()));
-            owner == module && lines.any(|&line| table[line].file == file)
-        }
-    });
-    blocks.extend(inside.map(|block| block.index()));
-    blocks
+fn record(hits: Vec<Hit>, intake: &mut Intake) {
+    hits.iter().for_each(|hit| intake.record_watch_hit(hit));
 }

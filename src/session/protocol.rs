@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
 
-use crate::cfg::{FileId, FunctionId};
-use crate::recording::{ModuleIndex, Recording, Samples};
+use crate::probe::planner::Focus;
+use crate::recording::{Recording, Samples};
 
 /// The viewer's ends of the channels to a live recording.
 #[derive(Clone)]
@@ -29,12 +29,6 @@ pub enum Command {
     Stop,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Focus {
-    File(ModuleIndex, FileId),
-    Function(ModuleIndex, FunctionId),
-}
-
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub recording: Arc<Recording>,
@@ -52,7 +46,7 @@ pub struct Live {
     /// Rates over the last second or so.
     pub samples_per_second: f64,
     pub probes_per_second: f64,
-    /// The estimated share of the busiest thread's time that is being taken.
+    /// The share of the target's CPU time that is being taken.
     pub cost: f64,
     /// The outcome of the latest `Command::Save`, with a number that grows with each one.
     pub saved: Option<(u32, Result<PathBuf, String>)>,

@@ -77,7 +77,10 @@ impl Spaces {
     /// Returns the index of a build that was not seen before. Indexes count up from 0.
     pub fn apply(&mut self, event: &Event) -> Option<ModuleIndex> {
         match *event {
-            Event::Sample(_) => {}
+            Event::Sample(_)
+            | Event::Confirmed { .. }
+            | Event::Unfollowed { .. }
+            | Event::Followed { .. } => {}
             Event::Mapped { pid, ref mapping } => return self.map(pid, mapping),
             Event::Forked { parent, child } if parent.pid != child.pid => {
                 self.fork(parent.pid, child);

@@ -13,12 +13,13 @@ use rustc_hash::FxHashMap;
 use super::files::{self, Mapped, View};
 use super::memory::{self, Image};
 use super::settled::settled_since;
+use crate::arch;
 use crate::binary::{Binary, ModuleId, Role};
+use crate::os::clock;
 use crate::os::process::Mapping;
 use crate::os::{path_text, regular};
 use crate::recording::ModuleIndex;
 use crate::text::notice::Notice;
-use crate::{arch, capture};
 
 /// A target can run any number of unreadable files, and the first few make the point.
 const MOST_NOTICES: usize = 20;
@@ -97,7 +98,7 @@ impl Pool {
         let settled = settled_since(&metadata);
         let stamp = (metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec());
         // Until the file has settled, it could change again and keep its stamp.
-        let is_stamp_final = settled <= capture::now();
+        let is_stamp_final = settled <= clock::now();
         let known = self.by_file.get(&stamp).copied();
         let module = known.unwrap_or_else(|| self.open(mapped, &files::plain_path(mapping), view));
         if is_stamp_final {

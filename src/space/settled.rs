@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use nix::time::{ClockId, clock_getres};
 
-use crate::capture;
+use crate::os::clock;
 
 /// The time, by the clock of samples, from which the file has surely been as it is.
 pub fn settled_since(file: &Metadata) -> u64 {
@@ -18,7 +18,7 @@ pub fn settled_since(file: &Metadata) -> u64 {
     // A time in the future was set by another clock, and not by a change a moment ago.
     let Ok(age) = changed.elapsed() else { return 0 };
     let uncertainty = if file.ctime_nsec() == 0 { Duration::from_secs(1) } else { stamp_lag() };
-    let settled = (Duration::from_nanos(capture::now()) + uncertainty).saturating_sub(age);
+    let settled = (Duration::from_nanos(clock::now()) + uncertainty).saturating_sub(age);
     settled.as_nanos() as u64
 }
 

@@ -137,13 +137,13 @@ fn a_file_explains_only_the_samples_since_it_was_written() {
     let directory = tempfile::tempdir().unwrap();
     let (path, libc) = (directory.path().join("lib.so"), mapping_of(in_libc()));
     fs::write(&path, "another build").unwrap();
-    let (file, before) = (fs::metadata(&path).unwrap(), crate::capture::now());
+    let (file, before) = (fs::metadata(&path).unwrap(), crate::os::clock::now());
     fs::copy(&libc.path, &path).unwrap();
 
     let mut spaces = Spaces::default();
     let mapping = Mapping { path, device: file.dev(), inode: file.ino(), ..libc };
     spaces.apply(&Event::Mapped { pid: GONE, mapping });
-    let much_later = crate::capture::now() + 2_000_000_000;
+    let much_later = crate::os::clock::now() + 2_000_000_000;
     assert!(spaces.resolve_at(GONE, in_libc(), much_later).is_some());
     assert_eq!(spaces.notices(), []);
     assert_eq!(spaces.resolve_at(GONE, in_libc(), before), None);

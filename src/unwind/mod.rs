@@ -44,6 +44,14 @@ pub enum Kind {
     Interrupted,
 }
 
+/// The frames of a sample, innermost first.
+#[derive(Clone, Debug, Default)]
+pub struct Unwound {
+    pub steps: Vec<Step>,
+    /// They reach the entry of the thread.
+    pub is_whole: bool,
+}
+
 #[derive(Default)]
 pub struct Unwinder {
     tables: FxHashMap<ModuleIndex, Tables>,

@@ -1,14 +1,17 @@
 //! Tests that run sampcov on real processes, built from the sources in `targets/`.
 
 mod accuracy;
+mod budget;
 mod builds;
 mod commands;
 mod corruption;
 mod dashboard;
 mod debug_info;
 mod exports;
+mod following;
 mod harmless;
 mod launching;
+mod layout;
 mod mappings;
 mod probes;
 mod quiet;

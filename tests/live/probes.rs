@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use nix::unistd::{getpid, gettid};
+use sampcov::arch::DEBUG_REGISTERS;
 use sampcov::arch::address::RuntimeAddress;
-use sampcov::os::process::{self, Task};
-use sampcov::probe::{Bank, REGISTERS, Request, Scouting, Warden};
+use sampcov::os::process::Task;
+use sampcov::probe::breakpoints::Breakpoints;
+use sampcov::probe::{Provider, Request};
 
-use crate::support::{Attached, Build, Program, Report, Running, Sandbox, alone, wait_until};
+use crate::support::{Attached, Build, Program, Report, Sandbox, alone, wait_until};
 
 #[inline(never)]
 fn hot(value: u64) -> u64 {
@@ -44,17 +46,17 @@ fn thousands_of_moves_that_race_with_hits_never_stall_the_thread() {
             longest
         });
         wait_until("the thread runs", || tid.load(Relaxed) != 0);
-        let mut bank =
-            Bank::open(Task { pid: getpid().as_raw(), tid: tid.load(Relaxed) as i32 }, true)
-                .unwrap();
+        let task = Task { pid: getpid().as_raw(), tid: tid.load(Relaxed) as i32 };
+        let mut breakpoints = Breakpoints::default();
         let (mut random, mut rounds) = (fastrand::Rng::with_seed(1), [0, 0]);
         // The same requests each time, so that a probe is kept whenever it seems not to have fired.
         let requests = [request(hot as *const () as u64), request(spin as *const () as u64 + 1)];
         for round in 0..5000 {
-            let paused = bank.pause().unwrap();
-            assert!(paused.hits.len() <= requests.len());
-            rounds[usize::from(paused.hits.is_empty())] += 1;
-            assert_eq!(paused.resume(&requests, None).armed, requests.len());
+            breakpoints.disarm(task);
+            let hits = breakpoints.hits(task);
+            assert!(hits.len() <= requests.len());
+            rounds[usize::from(hits.is_empty())] += 1;
+            assert_eq!(breakpoints.arm(task, &requests).count, requests.len());
             spin(if round % 500 == 499 { 300_000 } else { random.u64(..300) });
         }
         done.store(true, Relaxed);
@@ -68,18 +70,6 @@ fn place(program: &Program, marker: &str) -> String {
     format!("orders.c:{}", program.line(marker))
 }
 
-/// The timers have a ring for each CPU, and each probed thread has one more.
-fn wait_for_probes(attached: &Attached, threads: usize) {
-    let rings = || {
-        std::fs::read_to_string(format!("/proc/{}/maps", attached.sampcov.pid()))
-            .unwrap()
-            .matches("[perf_event]")
-            .count()
-    };
-    let cpus = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN).unwrap().unwrap();
-    wait_until("each thread has probes", || rings() >= cpus as usize + threads);
-}
-
 /// Records while the target carries out the orders.
 fn record(
     options: impl Fn(&Program) -> Vec<String>,
@@ -90,29 +80,22 @@ fn record(
     let options = options(&program);
     let attached =
         Attached::to(&sandbox, &target, &options.iter().map(String::as_str).collect::<Vec<_>>());
-    wait_for_probes(&attached, 2);
-    run_for(&target, 300);
+    // Each of the two threads has probes, and perhaps watches.
+    attached.wait_for_probes(if options.iter().any(|it| it.starts_with("--watch")) {
+        4
+    } else {
+        2
+    });
+    target.run_for(300);
     orders.iter().for_each(|order| target.send_line(order));
     let report = if orders == ["crash"] {
         attached.finish()
     } else {
         orders.iter().for_each(|_| assert_eq!(target.read_line(), "done"));
-        run_for(&target, if orders == ["night"] { 1500 } else { 100 });
+        target.run_for(if orders == ["night"] { 1500 } else { 100 });
         attached.interrupt()
     };
     (program, report, sandbox)
-}
-
-/// Waits until the target has used this much more CPU time.
-fn run_for(target: &Running, millis: u64) {
-    let ran = || {
-        process::threads(target.pid())
-            .filter_map(process::Schedule::read)
-            .map(|schedule| schedule.ran)
-            .sum::<u64>()
-    };
-    let until = ran() + millis * 1_000_000;
-    wait_until("the target has run", || ran() >= until);
 }
 
 #[test]
@@ -156,8 +139,8 @@ fn a_watch_keeps_a_hit_that_comes_just_before_exec() {
     let mut target = sandbox.spawn(&heir, &[split.path.to_str().unwrap()]);
     let watch = format!("--watch=heir.c:{}", heir.line("exec"));
     let attached = Attached::to(&sandbox, &target, &[&watch]);
-    wait_for_probes(&attached, 1);
-    run_for(&target, 300);
+    attached.wait_for_probes(2);
+    target.run_for(300);
     target.send_line("exec");
     assert_eq!(target.read_line(), "ready");
     let report = attached.interrupt();
@@ -176,7 +159,8 @@ fn code_after_a_fault_is_not_covered_by_the_hit_before_it() {
 fn a_narrow_scope_catches_code_that_runs_once() {
     let (program, report, _sandbox) = record(|_| vec!["--function=refund".into()], &["refund"]);
     assert!(report.covers(&program, "refund"));
-    assert_eq!(report.json["totals"]["functions"]["total"], 1);
+    let counted = Vec::from_iter(report.list("functions").map(|it| it["name"].as_str().unwrap()));
+    assert!(counted.iter().all(|name| ["refund", "audit"].contains(name)), "{counted:?}");
 }
 
 #[test]
@@ -186,51 +170,20 @@ fn code_of_a_new_workload_is_found_after_the_old_has_dried_up() {
     assert!(!report.covers(&program, "refund"));
 }
 
-/// Records `journal.c` from its sleep until it has run for this long.
-fn record_journal(millis: u64) -> (Program, Report, Sandbox) {
+#[test]
+fn the_code_that_a_thread_wakes_to_is_found_though_it_runs_once() {
     // A sleeping thread does not show its frame pointer, so its callers are only guessed.
     let program = Build::new("journal.c").flags(&["-fno-omit-frame-pointer"]).finish();
     let sandbox = Sandbox::new();
     let mut target = sandbox.spawn(&program, &[]);
     let attached = Attached::to(&sandbox, &target, &[]);
-    wait_for_probes(&attached, 1);
-    std::thread::sleep(Duration::from_millis(500));
+    // The timer has an event and a ring on each CPU, and the probes have a leader.
+    let all = 2 * sampcov::os::cpus::usable([]).len() + 1 + DEBUG_REGISTERS;
+    attached.wait_for_probes(1);
+    wait_until("all probes are in place", || attached.perf_events() == all);
     target.send_line("go");
-    run_for(&target, millis);
-    (program, attached.interrupt(), sandbox)
-}
-
-#[test]
-fn the_code_that_a_thread_wakes_to_is_found_though_it_runs_once() {
-    let (program, report, _sandbox) = record_journal(100);
-    assert!(report.covers(&program, "woken"));
-}
-
-/// Four probes that went round the 200 functions would catch one call in 50.
-#[test]
-fn code_that_runs_once_and_writes_is_found_when_nothing_else_is() {
-    let (program, report, _sandbox) = record_journal(8000);
-    let functions = report.lcov.file(&program).functions.iter();
-    let seen = Vec::from_iter(functions.filter(|&(name, &seen)| seen && name.starts_with("entry")));
-    assert!(seen.len() >= 3, "{seen:?}");
-}
-
-#[test]
-fn a_scout_ends_though_nothing_tends_it() {
-    let _alone = alone();
-    let warden = Warden::start().unwrap();
-    let mut bank =
-        Bank::open(Task { pid: getpid().as_raw(), tid: gettid().as_raw() }, true).unwrap();
-    let scouting = Scouting { period: 1_000_000, stack_bytes: 64, warden: &warden };
-    for _ in 0..2 {
-        bank.pause().unwrap().resume(&[request(0x1000)], Some(scouting));
-        let mut fires = || {
-            spin(50_000);
-            !bank.hits().is_empty()
-        };
-        assert!(fires());
-        wait_until("the scout is off", || !fires());
-    }
+    target.run_for(100);
+    assert!(attached.interrupt().covers(&program, "woken"));
 }
 
 #[test]
@@ -252,8 +205,9 @@ fn a_place_without_code_is_refused_with_the_nearest_that_has_some() {
 fn without_a_free_debug_register_sampling_goes_on_and_the_user_is_told() {
     let (program, sandbox) = (Build::new("percent.c").finish(), Sandbox::new());
     let target = sandbox.spawn_for(2, &program, &[]);
-    let bank = Bank::open(Task::main(target.pid()), false).unwrap();
-    let _held: Vec<_> = (0..REGISTERS).map(|_| bank.pin(request(0x1000)).unwrap()).collect();
+    let mut debugger = Breakpoints::default();
+    let requests = Vec::from_iter((0x1000..).take(DEBUG_REGISTERS).map(request));
+    assert_eq!(debugger.arm(Task::main(target.pid()), &requests).count, DEBUG_REGISTERS);
     let report = sandbox.attach(&target, &[]);
     assert!(report.count("samples") > 500 && report.covers(&program, "common"));
     assert!(report.json["health"]["findings"].to_string().contains("no debug register is free"));

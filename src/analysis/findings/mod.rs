@@ -16,6 +16,7 @@ const FEW_SAMPLES: u64 = 100;
 const IDLE: f64 = 0.05;
 /// Smaller shares of cut stacks and of unplaced or unnamed time are counted, but call for no remedy.
 const MANY_CUT: f64 = 0.01;
+const MANY_DROPPED: f64 = 0.01;
 const MUCH_UNPLACED: f64 = 0.1;
 const MUCH_UNKNOWN: f64 = 0.05;
 /// The most modules that one finding names.
@@ -27,6 +28,7 @@ pub struct Vitals {
     pub duration: Duration,
     pub samples: u64,
     pub lost_samples: u64,
+    pub dropped_evidence: u64,
     pub truncated_stacks: u64,
     /// The CPU time that samples stand for, and the unplaced time.
     pub cpu: Duration,
@@ -52,6 +54,7 @@ impl Vitals {
         Self {
             duration: time(|run| run.duration),
             samples,
+            dropped_evidence: count(|run| run.health.dropped_evidence),
             lost_samples: count(|run| run.health.lost_samples),
             truncated_stacks: count(|run| run.health.truncated_stacks),
             cpu: unplaced.saturating_add(Duration::from_nanos(nanos)),
@@ -84,6 +87,7 @@ pub fn findings(recording: &Recording) -> Vec<Notice> {
     let mut found = without_lines(recording, false);
     found.extend(reported.into_iter().cloned());
     found.extend(lost(&vitals));
+    found.extend(dropped(&vitals));
     found.extend(unknown(recording));
     found.extend(cut(recording, &vitals));
     found.extend(unplaced(recording, &vitals));
@@ -129,6 +133,17 @@ fn lost(vitals: &Vitals) -> Option<Notice> {
     (lost > 0).then(|| Notice::new(problem, remedy))
 }
 
+fn dropped(vitals: &Vitals) -> Option<Notice> {
+    let problem = format!(
+        "{} in or under a library prove nothing, since it could have been replaced unseen",
+        counted(vitals.dropped_evidence, "sample")
+    );
+    let remedy = "mend whatever the other findings say keeps a thread from being sampled all the \
+                  time, or record for longer";
+    let is_many = vitals.dropped_evidence as f64 > MANY_DROPPED * vitals.samples.max(1000) as f64;
+    is_many.then(|| Notice::new(problem, remedy))
+}
+
 fn is_by_wall(recording: &Recording) -> bool {
     recording.runs.iter().all(|run| run.clock == Clock::Wall)
 }
@@ -170,7 +185,9 @@ fn unplaced(recording: &Recording, vitals: &Vitals) -> Option<Notice> {
         "--clock wall shows the system calls that threads are in; a higher --frequency catches \
          briefer threads"
     };
-    (share >= MUCH_UNPLACED && vitals.samples > 0).then(|| Notice::new(problem, remedy))
+    // With less CPU time than this, chance alone can leave it all without a sample.
+    let is_telling = vitals.samples > 0 || vitals.cpu > Duration::from_millis(20);
+    (share >= MUCH_UNPLACED && is_telling).then(|| Notice::new(problem, remedy))
 }
 
 /// The modules without line tables, one finding for each remedy: installed libraries, or

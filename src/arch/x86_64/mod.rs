@@ -1,5 +1,6 @@
 //! x86-64.
 
+mod debug_registers;
 mod decode;
 mod dispatch;
 pub mod frames;
@@ -10,6 +11,7 @@ mod stub;
 mod text;
 mod thread;
 
+pub use debug_registers::{BREAKPOINT_REACH, DEBUG_REGISTERS, TightLoop};
 pub use decode::{Effect, Mark, Scan, Target, Test, is_relative, padding, scan};
 pub use dispatch::{JumpTable, Listing, Source};
 pub use layout::{Layout, Place};

@@ -1,11 +1,12 @@
-//! How much of the stack to ask for. A sample takes that much of its ring, however little it uses.
+//! How much of the stack to ask for. A sample takes that much of its ring, however little it uses,
+//! and the kernel may copy that much from beyond the end of the stack.
 
 use super::rings::{HEADROOM, short_of_memory};
 use crate::capture::MAX_STACK_BYTES;
 use crate::text::notice::Notice;
 
 const STEP: u64 = 8 << 10;
-/// After a cut stack, this many samples show how deep stacks really go.
+/// At the start and after a cut stack, this many samples show how deep stacks really go.
 const TRIAL_SAMPLES: u32 = 50;
 
 pub(super) struct Depth {
@@ -16,7 +17,7 @@ pub(super) struct Depth {
 
 impl Depth {
     pub fn new(ring_bytes: u64) -> Self {
-        Self { ring_bytes, deepest: 0, trial_left: 0 }
+        Self { ring_bytes, deepest: 0, trial_left: TRIAL_SAMPLES }
     }
 
     /// The most that the rings can take at all.
@@ -32,14 +33,15 @@ impl Depth {
         }
     }
 
-    /// The limit if the rings have room for it at this rate, and else what stacks have needed.
+    /// What stacks have needed, with room to spare if the rings can take that at this rate.
     pub fn wanted(&self, period: u64) -> u32 {
         if self.trial_left > 0 {
             return self.limit();
         }
         let affordable = self.ring_bytes * period / HEADROOM / STEP * STEP;
+        let generous = (self.deepest * 2).next_power_of_two().max(2 * STEP);
         let needed = (self.deepest * 5 / 4).next_multiple_of(STEP);
-        affordable.max(needed).max(STEP).min(self.limit().into()) as u32
+        generous.min(affordable).max(needed).max(STEP).min(self.limit().into()) as u32
     }
 
     pub fn observe(&mut self, used: usize, asked: u32) {
@@ -57,13 +59,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn stacks_are_whole_at_the_default_rate_and_fitted_at_a_high_one() {
+    fn the_copy_shrinks_to_what_stacks_need_and_grows_after_a_cut() {
         let mut depth = Depth::new(2 << 20);
-        assert_eq!(depth.wanted(1_001_001), MAX_STACK_BYTES);
-        assert_eq!(depth.wanted(200_040), 8 << 10);
+        assert_eq!(depth.wanted(1_000_000), MAX_STACK_BYTES);
+        (0..TRIAL_SAMPLES).for_each(|_| depth.observe(3000, MAX_STACK_BYTES));
+        assert_eq!([1_000_000, 200_000].map(|period| depth.wanted(period)), [16 << 10, 8 << 10]);
         depth.observe(8 << 10, 8 << 10);
-        assert_eq!(depth.wanted(200_040), MAX_STACK_BYTES);
+        assert_eq!(depth.wanted(200_000), MAX_STACK_BYTES);
         (0..TRIAL_SAMPLES).for_each(|_| depth.observe(18_000, MAX_STACK_BYTES));
-        assert_eq!(depth.wanted(200_040), 24 << 10);
+        assert_eq!(
+            [1_000_000, 200_000].map(|period| depth.wanted(period)),
+            [MAX_STACK_BYTES, 24 << 10]
+        );
     }
 }

@@ -1,19 +1,21 @@
 //! One ring for each CPU, shared by the timers of all threads, and read in order of time.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeSet;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
-use std::{fs, io, thread};
+use std::{io, thread};
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, getrlimit};
-use nix::unistd::{SysconfVar, sysconf};
+
 use perf_event::events::Software;
 use perf_event::{Builder, Counter, Sampler};
 
 use super::record::{self, Record};
 use super::sys;
-use crate::capture::{MAX_STACK_BYTES, MILLISECOND, now};
+use crate::capture::MAX_STACK_BYTES;
+use crate::os::clock::{MILLISECOND, now};
 use crate::os::process::{self, access};
 use crate::text::notice::Notice;
 
@@ -21,6 +23,8 @@ use crate::text::notice::Notice;
 pub(super) const HEADROOM: u64 = 30 * MILLISECOND;
 const CAP_IPC_LOCK: u32 = 14;
 const SMALLEST: u64 = 32 << 10;
+/// Holds a few of the largest samples.
+const SMALLEST_FOR_STACKS: u64 = 256 << 10;
 const LARGEST: u64 = 32 << 20;
 const LARGEST_TOTAL: u64 = 128 << 20;
 /// Locked memory that is left for the rings of probes.
@@ -29,9 +33,8 @@ const PROBE_BYTES: u64 = 16 * (132 << 10);
 const LARGEST_NOTE: usize = 4352;
 
 pub(super) struct Rings {
-    /// Each belongs to an idle event on sampcov itself, so that it outlives any thread.
-    rings: Vec<(usize, Sampler)>,
-    /// The size of each.
+    rings: Vec<Ring>,
+    /// The size of each, except perhaps those of CPUs that came later.
     pub bytes: u64,
     /// What has left the rings and is not passed on yet.
     unread: Reading,
@@ -39,17 +42,23 @@ pub(super) struct Rings {
     reserved: usize,
 }
 
+struct Ring {
+    cpu: usize,
+    bytes: u64,
+    /// An idle event on sampcov itself, so that the ring outlives any thread.
+    sampler: Sampler,
+}
+
 #[derive(Default)]
 pub(super) struct Reading {
     pub records: Vec<(u64, Record)>,
     /// From this time on, a ring was too full even for news of threads and mappings.
-    pub blind_from: Option<u64>,
+    pub full_from: Option<u64>,
 }
 
 impl Rings {
     /// Takes smaller rings if locked memory is short.
-    pub fn open(period: u64) -> Result<Self, Notice> {
-        let cpus = online_cpus();
+    pub fn open(cpus: &BTreeSet<usize>, period: u64) -> Result<Self, Notice> {
         let wanted = (HEADROOM / period).max(32) * u64::from(MAX_STACK_BYTES);
         let share =
             (lockable_bytes(cpus.len()).min(LARGEST_TOTAL) / cpus.len() as u64).max(512 << 10);
@@ -58,7 +67,12 @@ impl Rings {
             let owners: io::Result<Vec<_>> = cpus.iter().map(|&cpu| owner(cpu, bytes)).collect();
             let owners = owners.map_err(|error| access::perf_refusal(&error))?;
             let rings = owners.into_iter().map(|owner| owner.sampled(bytes as usize));
-            match cpus.iter().zip(rings).map(|(&cpu, ring)| Ok((cpu, ring?))).collect() {
+            match cpus
+                .iter()
+                .zip(rings)
+                .map(|(&cpu, ring)| Ok(Ring { cpu, bytes, sampler: ring? }))
+                .collect()
+            {
                 Ok(rings) => {
                     return Ok(Self { rings, bytes, unread: Reading::default(), reserved: 32 });
                 }
@@ -66,6 +80,27 @@ impl Rings {
                 Err(_) => return Err(short_of_memory("there is no room for perf's rings")),
             }
         }
+    }
+
+    /// Adds a ring for each of these CPUs that has none. Returns whether there was any.
+    pub fn extend(&mut self, cpus: &BTreeSet<usize>) -> Result<bool, Notice> {
+        let before = self.count();
+        for &cpu in cpus {
+            if self.rings.iter().all(|ring| ring.cpu != cpu) {
+                let open = |bytes| {
+                    Some(Ring {
+                        cpu,
+                        bytes,
+                        sampler: owner(cpu, bytes).ok()?.sampled(bytes as usize).ok()?,
+                    })
+                };
+                let ring = open(self.bytes).or_else(|| open(self.bytes.min(SMALLEST_FOR_STACKS)));
+                self.rings.push(
+                    ring.ok_or_else(|| short_of_memory(&format!("CPU {cpu} is not sampled")))?,
+                );
+            }
+        }
+        Ok(self.count() > before)
     }
 
     pub fn count(&self) -> usize {
@@ -77,9 +112,9 @@ impl Rings {
         &self,
         mut build: impl FnMut(usize) -> io::Result<Counter>,
     ) -> io::Result<Vec<Counter>> {
-        let open = |(cpu, ring): &(usize, Sampler)| {
-            let event = build(*cpu)?;
-            redirect(&event, ring).map(|()| event)
+        let open = |ring: &Ring| {
+            let event = build(ring.cpu)?;
+            redirect(&event, &ring.sampler).map(|()| event)
         };
         self.rings.iter().map(open).collect()
     }
@@ -87,17 +122,17 @@ impl Rings {
     /// Each becomes readable when its ring is a third full.
     pub fn files(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         // SAFETY: the descriptor stays open for as long as `self` is borrowed.
-        self.rings.iter().map(|(_, ring)| unsafe { BorrowedFd::borrow_raw(ring.as_raw_fd()) })
+        self.rings.iter().map(|ring| unsafe { BorrowedFd::borrow_raw(ring.sampler.as_raw_fd()) })
     }
 
     /// All records up to now. Whatever caused one of them was written before it, so is here too.
     pub fn read(&mut self) -> Reading {
         let horizon = self.drain();
-        let Reading { mut records, blind_from } = std::mem::take(&mut self.unread);
+        let Reading { mut records, full_from } = std::mem::take(&mut self.unread);
         records.sort_by_key(|&(time, _)| time);
         self.unread.records =
             records.split_off(records.partition_point(|&(time, _)| time <= horizon));
-        Reading { records, blind_from }
+        Reading { records, full_from }
     }
 
     /// Keeps the rings from overflowing during a job that may be long.
@@ -131,19 +166,19 @@ impl Rings {
     /// Moves all that was written until the returned time, and perhaps more, to `unread`.
     fn drain(&mut self) -> u64 {
         let horizon = now();
-        let Reading { records, blind_from } = &mut self.unread;
-        for (_, ring) in &mut self.rings {
+        let Reading { records, full_from } = &mut self.unread;
+        for ring in &mut self.rings {
             let (mut filled, mut latest) = (0, 0);
             while latest <= horizon
-                && let Some(raw) = ring.next_record()
+                && let Some(raw) = ring.sampler.next_record()
             {
                 filled += size_of::<sys::bindings::perf_event_header>() + raw.len();
                 if let Some((time, record)) = record::parse(&raw) {
                     records.push((time, record));
                     latest = time;
                 }
-                if filled + LARGEST_NOTE > self.bytes as usize {
-                    *blind_from = Some(latest.min(blind_from.unwrap_or(u64::MAX)));
+                if filled + LARGEST_NOTE > ring.bytes as usize {
+                    *full_from = Some(latest.min(full_from.unwrap_or(u64::MAX)));
                 }
             }
         }
@@ -180,33 +215,4 @@ fn lockable_bytes(cpus: usize) -> u64 {
     let allowance = (access::sysctl("perf_event_mlock_kb").unwrap_or(0) as u64) << 10;
     let limit = getrlimit(Resource::RLIMIT_MEMLOCK).map_or(0, |(soft, _)| soft);
     limit.saturating_add(allowance * cpus as u64).saturating_sub(PROBE_BYTES)
-}
-
-/// The target may run on any of them, whatever sampcov's own affinity is.
-pub(super) fn online_cpus() -> Vec<usize> {
-    let list = fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default();
-    parse_cpus(&list).unwrap_or_else(|| {
-        let count = sysconf(SysconfVar::_NPROCESSORS_CONF).ok().flatten().unwrap_or(1);
-        (0..count.max(1) as usize).collect()
-    })
-}
-
-fn parse_cpus(list: &str) -> Option<Vec<usize>> {
-    let mut cpus = Vec::new();
-    for range in list.trim().split(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        cpus.extend(first.parse::<usize>().ok()?..=last.parse().ok()?);
-    }
-    Some(cpus)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn cpu_numbers_may_have_gaps() {
-        assert_eq!(parse_cpus("0-2,5,8-9\n"), Some(vec![0, 1, 2, 5, 8, 9]));
-        assert_eq!(parse_cpus(""), None);
-    }
 }

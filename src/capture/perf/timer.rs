@@ -11,9 +11,10 @@ use perf_event::{Builder, Counter};
 
 use super::record::{self, Tick};
 use super::rings::Rings;
-use crate::capture::now;
-use crate::capture::timing::MICROSECOND;
+
+use crate::os::clock::{MICROSECOND, now};
 use crate::os::process::Task;
+use crate::os::watchdog::{self, Guard};
 
 /// A sample costs its thread about a quarter of this.
 const SHORTEST_PART: u64 = 50 * MICROSECOND;
@@ -32,9 +33,21 @@ pub(super) struct Tuning {
     /// The mean, in nanoseconds.
     pub period: u64,
     pub stack_bytes: u32,
+    /// The share of the time for which the timer is open. Samples stand for the rest too.
+    pub time_on: f64,
+    /// The period that the user asked for. The watchdog guards a timer that is faster.
+    pub plain_period: u64,
 }
 
 impl Tuning {
+    pub const fn plain(period: u64, stack_bytes: u32) -> Self {
+        Self { period, stack_bytes, time_on: 1.0, plain_period: period }
+    }
+
+    pub fn is_part_time(self) -> bool {
+        self.time_on < 1.0
+    }
+
     /// A period 1 to 4% off the mean, which drifts through any loop that keeps step with the mean.
     pub fn draw(self) -> u64 {
         let offset = fastrand::u64(self.period / 100..=self.period / 25);
@@ -65,13 +78,16 @@ pub(super) enum Start {
 
 pub(super) struct Timer {
     events: Vec<CpuTimer>,
-    stack_bytes: u32,
+    /// What it was opened with.
+    tuning: Tuning,
     /// When it was ready on all CPUs.
     pub opened: u64,
     inherited_samples: u32,
 }
 
 struct CpuTimer {
+    /// Held while the timer is faster than a plain one.
+    guard: Option<Guard>,
     counter: Counter,
     period: u64,
     previous: Previous,
@@ -101,8 +117,14 @@ struct Phase {
 
 impl Timer {
     pub fn open(task: Task, rings: &Rings, tuning: Tuning, start: Start) -> io::Result<Self> {
+        let mut is_fast = start == Start::MidPeriod || tuning.period < tuning.plain_period;
+        let (mut tuning, mut start) = (tuning, start);
+        if is_fast && watchdog::check().is_err() {
+            tuning.period = tuning.period.max(tuning.plain_period);
+            (start, is_fast) = (Start::Now, false);
+        }
         let mut builder = tuning.builder(task);
-        builder.enabled(start != Start::OnExec).enable_on_exec(start == Start::OnExec);
+        builder.enabled(start == Start::Now && !is_fast).enable_on_exec(start == Start::OnExec);
         builder.mmap(true).mmap2(true).comm(true).comm_exec(true).task(true);
         let mut periods = Vec::new();
         let counters = rings.open_event(|cpu| {
@@ -113,13 +135,18 @@ impl Timer {
             periods.push(period);
             builder.one_cpu(cpu).sample_period(period).build()
         })?;
-        let event = |(counter, period)| {
+        let mut events = Vec::new();
+        for (mut counter, period) in counters.into_iter().zip(periods) {
+            let guard = is_fast.then(|| Guard::new(&counter));
+            if is_fast {
+                counter.enable()?;
+            }
             let phase = Phase { whole: tuning.period, due: period, corrections_left: CORRECTIONS };
             let phase = (start == Start::MidPeriod).then_some(phase);
-            CpuTimer { counter, period, previous: Previous::default(), phase, part: 0, samples: 0 }
-        };
-        let events = counters.into_iter().zip(periods).map(event).collect();
-        Ok(Self { events, stack_bytes: tuning.stack_bytes, opened: now(), inherited_samples: 0 })
+            let previous = Previous::default();
+            events.push(CpuTimer { guard, counter, period, previous, phase, part: 0, samples: 0 });
+        }
+        Ok(Self { events, tuning, opened: now(), inherited_samples: 0 })
     }
 
     pub fn ids(&self) -> impl Iterator<Item = u64> {
@@ -127,7 +154,18 @@ impl Timer {
     }
 
     pub fn stack_bytes(&self) -> u32 {
-        self.stack_bytes
+        self.tuning.stack_bytes
+    }
+
+    /// Whether it has about this period, or will soon be closed anyway.
+    pub fn fits(&self, tuning: Tuning) -> bool {
+        tuning.allows(self.tuning.period) || self.tuning.is_part_time() || tuning.is_part_time()
+    }
+
+    /// Undoes a trip of the watchdog.
+    pub fn enable(&mut self) {
+        // This fails only for a descriptor that is no perf event.
+        self.events.iter_mut().for_each(|event| _ = event.counter.enable());
     }
 
     pub fn has_fired(&self) -> bool {
@@ -136,22 +174,35 @@ impl Timer {
 
     /// The CPU time of the thread and its heirs, in the kernel too.
     pub fn used(&mut self) -> u64 {
-        self.events.iter_mut().filter_map(|event| event.counter.read().ok()).sum()
+        let counted = self.events.iter_mut().filter_map(|event| event.counter.read().ok()).sum();
+        self.with_pauses(counted)
     }
 
     /// The time that a sample stands for. Also draws a new period if one is due.
     pub fn weigh(&mut self, tick: &Tick, tuning: Tuning) -> u64 {
-        if let Some(period) = tick.inherited_period {
+        let tuning =
+            if self.tuning.is_part_time() || tuning.is_part_time() { self.tuning } else { tuning };
+        let nanos = if let Some(period) = tick.inherited_period {
             self.inherited_samples = self.inherited_samples.saturating_add(1);
-            return period;
-        }
-        let event = self.events.iter_mut().find(|event| event.counter.id() == tick.id);
-        event.map_or(0, |event| event.weigh(tick.sample.time, tuning))
+            period
+        } else {
+            let event = self.events.iter_mut().find(|event| event.counter.id() == tick.id);
+            event.map_or(0, |event| event.weigh(tick.sample.time, tuning))
+        };
+        self.with_pauses(nanos)
+    }
+
+    /// Adds to some time with the timer open its share of the time with the timer closed.
+    fn with_pauses(&self, nanos: u64) -> u64 {
+        (nanos as f64 / self.tuning.time_on) as u64
     }
 
     /// Whether the sample shows a need for a change that the kernel cannot make to an open event.
     pub fn is_outdated(&self, tick: &Tick, tuning: Tuning) -> bool {
-        self.stack_bytes != tuning.stack_bytes
+        if self.tuning.is_part_time() || tuning.is_part_time() {
+            return false;
+        }
+        self.tuning.stack_bytes != tuning.stack_bytes
             || tick.inherited_period.is_some_and(|period| !tuning.allows(period))
             || self.inherited_samples > 4 * SAMPLES_PER_DRAW
     }
@@ -177,6 +228,7 @@ impl CpuTimer {
         let passed = count.saturating_sub(due) % whole;
         if corrections_left == 0 {
             self.replace_period(tuning.draw(), whole);
+            self.guard = None;
             return whole + passed;
         }
         let rest = shortened(whole - passed, whole);

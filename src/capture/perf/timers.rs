@@ -3,7 +3,7 @@
 //! A thread has a timer of its own, or a copy of an ancestor's. Copies cannot be changed, so an
 //! outdated timer is *retired*: each thread that uses it gets its own, and then it is closed.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -12,8 +12,9 @@ use rustc_hash::FxHashMap;
 use super::record::Tick;
 use super::rings::Rings;
 use super::timer::{Start, Timer, Tuning};
-use crate::capture::{MILLISECOND, now};
+use crate::os::clock::{MILLISECOND, now};
 use crate::os::process::Task;
+use crate::os::watchdog;
 
 /// Descriptors that are left for probes, binaries and outputs.
 const SPARE_DESCRIPTORS: u64 = 256;
@@ -69,12 +70,17 @@ impl Timers {
     pub fn capacity(cpus: usize) -> usize {
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or((1024, 1024));
         let limit = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
+        let limit = limit.min(watchdog::MOST_DESCRIPTORS);
         let usable = limit - SPARE_DESCRIPTORS.min(limit / 2);
         (usable as usize / cpus).saturating_sub(1).max(1)
     }
 
     pub fn tasks(&self) -> impl Iterator<Item = Task> {
         self.threads.keys().copied()
+    }
+
+    pub fn processes(&self) -> BTreeSet<i32> {
+        self.tasks().map(|task| task.pid).collect()
     }
 
     pub fn threads_of(&self, pid: i32) -> impl Iterator<Item = Task> {
@@ -141,7 +147,11 @@ impl Timers {
         let is_parent = old.heir_since.is_none() && current.is_some_and(|family| family.has_forked);
         let start = match self.threads.len() * rings.count() {
             _ if on_exec => Start::OnExec,
-            CROWD.. if !is_parent => Start::MidPeriod,
+            CROWD..
+                if !is_parent && tuning.period == tuning.plain_period && !tuning.is_part_time() =>
+            {
+                Start::MidPeriod
+            }
             _ => Start::Now,
         };
         let timer = Timer::open(task, rings, tuning, start)?;
@@ -215,6 +225,42 @@ impl Timers {
             self.doubled_time += weight.0;
         }
         (!is_double).then_some(weight)
+    }
+
+    /// Replaces the thread's timer if that has another period.
+    pub fn retune(&mut self, task: Task, tuning: Tuning) {
+        let id = self.threads.get(&task).and_then(|thread| thread.timer);
+        if let Some(id) =
+            id.filter(|id| self.timers.get(id).is_some_and(|it| !it.timer.fits(tuning)))
+        {
+            self.retire(id);
+        }
+    }
+
+    /// Closes the thread's timer. Others that have used it for a while are queued for their own.
+    pub fn take_away(&mut self, task: Task) {
+        let Some(id) = self.threads.get(&task).and_then(|thread| thread.timer) else { return };
+        let born_by = now().saturating_sub(SETTLED_AGE);
+        for (&user, thread) in self.threads.iter_mut().filter(|(_, it)| it.timer == Some(id)) {
+            if user != task && thread.heir_since.is_none_or(|born| born < born_by) {
+                self.queue.push_back(user);
+            }
+            *thread = Thread { timer: None, heir_since: None };
+        }
+        self.close(id);
+    }
+
+    /// Closes all timers, since new ones will need events on this many CPUs.
+    pub fn start_over(&mut self, cpus: usize) {
+        self.threads
+            .values_mut()
+            .for_each(|thread| *thread = Thread { timer: None, heir_since: None });
+        Vec::from_iter(self.timers.keys().copied()).into_iter().for_each(|id| self.close(id));
+        self.capacity = Self::capacity(cpus);
+    }
+
+    pub fn enable_all(&mut self) {
+        self.timers.values_mut().for_each(|family| family.timer.enable());
     }
 
     fn retire(&mut self, id: TimerId) {

@@ -1,8 +1,8 @@
 //! Follows a process's mappings by reading them again and again, since ptrace reports no change.
 
 use crate::arch::address::RuntimeAddress;
-use crate::capture::timing::Chore;
-use crate::capture::{Event, MILLISECOND, Sample};
+use crate::capture::{Event, Sample};
+use crate::os::clock::{MILLISECOND, RecurringJob};
 use crate::os::process::{self, Mapping};
 
 /// A process's code, and the samples that wait for proof that it has not changed under them.
@@ -14,12 +14,12 @@ pub(super) struct Code {
     held: Vec<Sample>,
     /// The process has unmapped code before, so its mappings are read for every sample.
     restless: bool,
-    check: Chore,
+    check: RecurringJob,
 }
 
 impl Code {
     pub fn new(pid: i32) -> Self {
-        let check = Chore::new(15 * MILLISECOND, 100);
+        let check = RecurringJob::new(15 * MILLISECOND, 0.01);
         Self { pid, image: None, mappings: Vec::new(), held: Vec::new(), restless: false, check }
     }
 
@@ -49,7 +49,7 @@ impl Code {
             return 0;
         }
         if force {
-            self.check.due = 0;
+            self.check.make_due();
         }
         let pid = self.pid;
         let mappings = self.check.run_if_due(|| process::mappings(pid));

@@ -6,14 +6,17 @@ mod code;
 mod roster;
 mod self_tracing;
 mod stop;
+mod stop_cost;
 
 use std::sync::Mutex;
 use std::time::Duration;
 
 use self::roster::Roster;
 use self::stop::{Progress, Seized, Stopped};
-use super::timing::{self, Chore, MICROSECOND};
-use super::{Cause, Event, MILLISECOND, Outbox, Root, SECOND, Shared, Source, Waits, blocked, now};
+use self::stop_cost::StopCost;
+use super::{Cause, Event, Outbox, Root, Shared, Source, Waits, blocked, sleep};
+use crate::budget::Limits;
+use crate::os::clock::{MICROSECOND, MILLISECOND, RecurringJob, SECOND, now};
 use crate::os::process::{self, Schedule, Stat, Task, access};
 use crate::text::notice::Notice;
 
@@ -37,6 +40,7 @@ static HOLDING: Mutex<()> = Mutex::new(());
 pub(super) struct Ptrace {
     root: Root,
     roster: Roster,
+    cost: StopCost,
     /// Threads that were slow to stop.
     late: Vec<Seized>,
     /// What has happened since the last batch was sent.
@@ -82,11 +86,12 @@ fn check_thread(task: Task) -> Result<(), Notice> {
 }
 
 impl Ptrace {
-    pub fn open(root: Root) -> Result<Self, Notice> {
+    pub fn open(root: Root, limits: Limits) -> Result<Self, Notice> {
         check(root.pid)?;
         Ok(Self {
             root,
             roster: Roster::default(),
+            cost: StopCost::new(limits),
             late: Vec::new(),
             events: Vec::new(),
             lost: 0,
@@ -138,7 +143,9 @@ impl Ptrace {
             seized = match seized.poll(self.root) {
                 Progress::Gone => return,
                 Progress::Stopped(stopped) => {
+                    let start = now();
                     self.sample(&stopped);
+                    self.cost.held(now() - start);
                     return self.late.extend(stopped.release());
                 }
                 Progress::Waiting(seized) if now() >= deadline => return self.late.push(seized),
@@ -202,6 +209,7 @@ impl Ptrace {
             outbox.notice(notice.clone());
         }
         outbox.account(self.roster.used());
+        outbox.report_cost(self.cost.total());
     }
 
     fn is_over(&self) -> bool {
@@ -214,7 +222,7 @@ impl Ptrace {
 
 impl Source for Ptrace {
     fn run(&mut self, shared: &Shared, waits: &mut Waits, outbox: &mut Outbox) {
-        let mut scanning = Chore::new(10 * MILLISECOND, 100);
+        let mut scanning = RecurringJob::new(10 * MILLISECOND, 0.01);
         let mut due = now();
         while !shared.is_stopping() {
             scanning.run_if_due(|| self.roster.scan(self.root, &mut self.events));
@@ -231,14 +239,14 @@ impl Source for Ptrace {
                     Some(time) => (time / 8).clamp(QUIET_PAUSE, IDLE_PAUSE),
                     None => SHORTEST_PERIOD,
                 };
-                let period = shared.period().max(shortest);
+                let period = shared.period().max(shortest).max(self.cost.shortest_period());
                 // A fixed pause could keep step with a loop in the target.
                 let pause = fastrand::u64(period / 2..=period * 3 / 2);
                 due = (due + pause).max(now() + pause / 2);
             }
             self.send(false, waits, outbox);
             let retry = if self.late.is_empty() { u64::MAX } else { now() + MILLISECOND };
-            timing::sleep_until(due.min(waits.due()).min(retry), shared, []);
+            sleep::until(due.min(waits.due()).min(retry), shared, []);
         }
         // The kernel lets go of whatever is still seized when this thread ends.
         self.poll_late(now() + SECOND);

@@ -6,8 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::Code;
 use super::self_tracing::SelfTracing;
-use crate::capture::timing::cpu_time;
-use crate::capture::{Event, MILLISECOND, Root, now};
+use crate::capture::{Event, Root};
+use crate::os::clock::{MILLISECOND, now, process_cpu_time};
 use crate::os::process::{self, Schedule, Stat, Task};
 
 /// A thread that ran this recently is looked at in every round.
@@ -62,7 +62,7 @@ impl Roster {
         }
         let mut total = 0;
         for (&pid, process) in &mut self.processes {
-            let used = cpu_time(pid).unwrap_or(0);
+            let used = process_cpu_time(pid).unwrap_or(0);
             self.seen_used += used.saturating_sub(process.used);
             process.used = process.used.max(used);
             total += used + Stat::read(Task::main(pid)).map_or(0, |stat| stat.reaped);
@@ -96,7 +96,7 @@ impl Roster {
             Process {
                 code,
                 self_tracing: SelfTracing::default(),
-                used: cpu_time(task.pid).filter(|_| has_past).unwrap_or(0),
+                used: process_cpu_time(task.pid).filter(|_| has_past).unwrap_or(0),
             }
         });
         if stat.is_runnable() {

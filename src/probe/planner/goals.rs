@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::candidate::{Outcome, Speed};
 use super::map::{Beliefs, Map};
-use super::pace::RoundCost;
+
 use crate::arch::address::ElfAddress;
 use crate::cfg::{BlockId, Table};
 use crate::coverage::estimate::frontier::Goal;
@@ -21,9 +22,12 @@ use crate::recording::{Fact, ModuleIndex, Trial};
 const PRICE: f64 = 50_000.0;
 /// Discoveries are remembered for about this many nanoseconds of cost.
 const MEMORY: f64 = 4e6;
-/// When nothing is found, the appetite falls as this many seconds over those watched, to the least.
-const PATIENCE: f64 = 0.8;
+/// Whatever is found, the whole budget is spent for this many seconds of a workload, since rare code
+/// turns up only by going round the goals again and again. Then the appetite falls off, to the least.
+const PATIENCE: f64 = 9.0;
 const LEAST_APPETITE: f64 = 0.015;
+/// The least weight of a thread's loss, however little of its time it needs.
+const LEAST_NEED: f64 = 0.075;
 const FEW_GOALS: usize = 64;
 /// New code in scope counts as this many discoveries, so that probing starts at full pace.
 const HEAD_START: f64 = 100.0;
@@ -67,7 +71,7 @@ pub struct Planner {
     /// Recent discoveries and what they cost, both fading as more is spent.
     found: f64,
     cost: f64,
-    /// The CPU time of probed threads so far.
+    /// The length of all rounds since the workload or the scope last changed.
     seconds: f64,
     /// Discoveries dried up, and have not come back at full pace.
     dry: bool,
@@ -109,7 +113,7 @@ impl Planner {
         }
         let old = self.maps.remove(&module);
         if old.as_ref().is_none_or(|old| old.scope != map.scope) {
-            self.found += HEAD_START;
+            self.start_over();
         }
         if let Some(old) = old {
             map.tried = old.tried;
@@ -123,6 +127,18 @@ impl Planner {
 
     pub fn proof(&self, module: ModuleIndex) -> Option<&Proof> {
         self.maps.get(&module).map(|map| &map.proof)
+    }
+
+    /// The modules that have code in scope, each with some address of its code.
+    pub fn modules(&self) -> impl Iterator<Item = (ModuleIndex, ElfAddress)> {
+        let with_code = self.maps.iter().filter(|(_, map)| !map.scope.is_clear());
+        with_code.map(|(&module, map)| (module, map.table.blocks[0].start))
+    }
+
+    /// Probes at full pace again, because there is new code to find.
+    pub fn start_over(&mut self) {
+        self.found += HEAD_START;
+        self.seconds = 0.0;
     }
 
     pub fn scope(&self, module: ModuleIndex) -> Option<&FixedBitSet> {
@@ -225,21 +241,23 @@ impl Planner {
         self.maps.values().map(Map::queued).sum::<usize>() < FEW_GOALS
     }
 
-    /// A round of probes has ended, in which the thread ran for this long.
-    pub fn end_round(&mut self, micros: u32, cost: &RoundCost) {
-        self.seconds += f64::from(micros) / 1e6;
-        self.beliefs.round += 0.05 * (micros as f32 - self.beliefs.round);
-        self.beliefs.duty += 0.05 * (cost.duty as f32 - self.beliefs.duty);
-        let fade = (-cost.burden() / MEMORY).exp();
-        (self.found, self.cost) = (self.found * fade, self.cost * fade + cost.burden());
-        let appetite = self.appetite();
-        if self.dry && appetite > 0.9 {
+    /// A round of probes has ended after `length` nanoseconds, of which the thread `ran` for some.
+    /// It took `cost` nanoseconds from a thread that is busy for `duty` of its time.
+    pub fn end_round(&mut self, ran: Duration, length: u64, cost: f64, duty: f64) {
+        self.seconds += length as f64 / 1e9;
+        self.beliefs.round += 0.05 * (ran.as_micros() as f32 - self.beliefs.round);
+        self.beliefs.duty += 0.05 * (duty as f32 - self.beliefs.duty);
+        let burden = cost * duty.max(LEAST_NEED);
+        let fade = (-burden / MEMORY).exp();
+        (self.found, self.cost) = (self.found * fade, self.cost * fade + burden);
+        let is_yielding = self.yielded() > 0.9;
+        if self.dry && is_yielding {
             // The workload has changed, so code that did not run before deserves another look.
             let candidates = self.maps.values_mut().flat_map(|map| map.candidates.values_mut());
             candidates.for_each(|candidate| candidate.forgiven = candidate.trial.waited);
             self.takes_until_rebuild = 0;
         }
-        self.dry = if self.dry { appetite <= 0.9 } else { self.yielded() < LEAST_APPETITE };
+        self.dry = if self.dry { !is_yielding } else { self.yielded() < LEAST_APPETITE };
     }
 
     /// The share of the budget that is worth spending, given what has been found of late.
@@ -247,23 +265,14 @@ impl Planner {
         self.yielded().clamp(self.least_appetite(), 1.0)
     }
 
-    /// Whether new code still turns up at a fair price.
-    pub fn is_discovering(&self) -> bool {
-        self.yielded() > 0.1
-    }
-
-    /// Whether many goals are left, and hardly any of them is hit.
-    pub fn is_exhausted(&self) -> bool {
-        self.dry && !self.has_few_goals()
-    }
-
     fn yielded(&self) -> f64 {
         (self.found / self.cost * PRICE).powi(2)
     }
 
-    /// Rare code is found only by going round the goals again and again, so that never quite stops.
     fn least_appetite(&self) -> f64 {
-        (PATIENCE / self.seconds).clamp(LEAST_APPETITE, 0.1)
+        // A few goals are all watched at once, and gain nothing from being moved.
+        let most = if self.has_few_goals() { 0.1 } else { 1.0 };
+        (PATIENCE / self.seconds).powi(4).clamp(LEAST_APPETITE, most)
     }
 
     /// Learns from the trials so far, and ranks every goal afresh.

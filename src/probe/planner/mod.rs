@@ -1,10 +1,12 @@
 //! Where to probe next. No system calls.
 
 mod candidate;
+mod focus;
 mod goals;
 mod map;
-mod pace;
+#[cfg(test)]
+pub(super) mod tests;
 
-pub use candidate::{Outcome, Speed};
+pub use candidate::{Outcome, QUICK_MICROS, Speed};
+pub use focus::Focus;
 pub use goals::{Asker, Planner, Probe, Witness};
-pub use pace::{Pace, RoundCost, TIMER_SAMPLE_NANOS};

@@ -96,7 +96,13 @@ fn magnitude(run: &Run) -> u128 {
         .chain(watched)
         .fold(run.duration, Duration::max);
     let times = [latest, health.unplaced, health.probed, health.cost];
-    let counts = [health.lost_samples, health.truncated_stacks, health.probes, health.probe_hits];
+    let counts = [
+        health.lost_samples,
+        health.dropped_evidence,
+        health.truncated_stacks,
+        health.probes,
+        health.probe_hits,
+    ];
     let weights = run.samples.values().map(|weight| weight.samples.max(weight.nanos));
     weights.chain(counts).map(u128::from).chain(times.iter().map(Duration::as_nanos)).sum()
 }

@@ -1,6 +1,7 @@
 //! A sampcov that runs beside the test, for tests that act during a recording.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
@@ -31,7 +32,16 @@ pub struct Attached<'a> {
 impl<'a> Attached<'a> {
     /// Returns once samples are being taken.
     pub fn to(sandbox: &'a Sandbox, target: &Running, options: &[&str]) -> Self {
-        let mut command = sandbox.command(SAMPCOV);
+        Self::through(sandbox, sandbox.command(SAMPCOV), target, options)
+    }
+
+    /// The same with a command that starts sampcov, and takes its arguments.
+    pub fn through(
+        sandbox: &'a Sandbox,
+        mut command: Command,
+        target: &Running,
+        options: &[&str],
+    ) -> Self {
         command.args(["attach", &target.pid().to_string()]).args(Report::OPTIONS).args(options);
         let mut sampcov =
             Running::start(command.stderr(File::create(sandbox.path("log")).unwrap()));
@@ -42,6 +52,24 @@ impl<'a> Attached<'a> {
                 .any(|task| Schedule::read(task).is_some_and(|schedule| schedule.turns > 10))
         });
         Self { sampcov, sandbox }
+    }
+
+    /// The timers have a ring for each CPU. A thread has one for its probes and one for its watches.
+    pub fn rings(&self) -> usize {
+        let maps = fs::read_to_string(format!("/proc/{}/maps", self.sampcov.pid())).unwrap();
+        maps.matches("[perf_event]").count()
+    }
+
+    pub fn perf_events(&self) -> usize {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", self.sampcov.pid())).unwrap();
+        let files = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
+        files.filter(|file| file.ends_with("anon_inode:[perf_event]")).count()
+    }
+
+    /// Waits until threads have this many sets of probes or watches.
+    pub fn wait_for_probes(&self, sets: usize) {
+        let cpus = sampcov::os::cpus::usable([]).len();
+        wait_until("the threads have their probes", || self.rings() >= cpus + sets);
     }
 
     /// Ends the recording as Ctrl-C does.

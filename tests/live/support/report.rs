@@ -55,6 +55,11 @@ impl Report {
         }
     }
 
+    /// Each problem that sampcov reports, with its remedy.
+    pub fn findings(&self) -> String {
+        self.json["health"]["findings"].to_string()
+    }
+
     /// A number at the top level of the JSON, such as `samples`.
     pub fn count(&self, name: &str) -> u64 {
         self.json[name].as_u64().unwrap_or_else(|| panic!("the JSON has no count of {name}"))

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use sampcov::os::clock;
 
 use super::turn::{self, Turn};
 
@@ -52,6 +53,13 @@ impl Running {
 
     pub fn send_line(&mut self, line: &str) {
         writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
+    }
+
+    /// Waits until the process has used this much more CPU time.
+    pub fn run_for(&self, millis: u64) {
+        let ran = || clock::process_cpu_time(self.pid()).unwrap();
+        let until = ran() + millis * clock::MILLISECOND;
+        super::wait_until("the target has run", || ran() >= until);
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -35,6 +35,7 @@ const RECORDING_SECTIONS: &[Codec<Recording>] = &[
     Codec::of::<runs::Runs>(),
     Codec::for_each::<runs::Samples>(),
     Codec::for_each::<runs::Health>(),
+    Codec::for_each::<runs::DroppedEvidence>(),
     Codec::for_each::<timeline::History>(),
     Codec::for_each::<timeline::Discoveries>(),
     Codec::for_each::<timeline::Watches>(),

@@ -177,3 +177,21 @@ impl Section for Health {
         Ok(())
     }
 }
+
+#[derive(Serialize, Deserialize)]
+pub struct DroppedEvidence(u64);
+
+impl Section for DroppedEvidence {
+    type Owner = live::Run;
+    const NAME: &str = "dropped evidence";
+    const IMPORTANCE: Importance = Importance::Notable;
+
+    fn save(run: &live::Run) -> Self {
+        Self(run.health.dropped_evidence)
+    }
+
+    fn load(self, run: &mut live::Run) -> Result<(), Malformed> {
+        run.health.dropped_evidence = self.0;
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! How much of a thread's time sampcov may take, and how the timer and the probes divide it.
+//! No system calls.
+//!
+//! A thread's *allowance* is the budget's share of its CPU time. The timer is served first, at the
+//! rate that was asked for if that fits, and the probes get what is left.
+
+mod costs;
+mod settling;
+#[cfg(test)]
+mod tests;
+mod usage;
+
+pub use costs::{COLD_CACHES, ProbeCosts, TYPICAL_PROBES, TYPICAL_TIMER, TimerCosts};
+pub use settling::Settling;
+pub use usage::Usage;
+
+use crate::os::clock::{MICROSECOND, MILLISECOND, SECOND};
+
+pub const DEFAULT_SHARE: f64 = 0.05;
+/// A thread that mostly sleeps may lose the budget's share of this long for each wake-up.
+const WAKE_UP: f64 = MILLISECOND as f64;
+/// Only this much of that is spent: after a sleep, caches are colder than `COLD_CACHES` allows for.
+const WAKE_UP_MARGIN: f64 = 0.7;
+/// Where there are probes, the timer takes no more than this part of the allowance.
+const TIMER_PART: f64 = 0.7;
+/// The timer slows down by no more than this factor. Past that, it runs only part of the time.
+const MOST_SLOWING: f64 = 16.0;
+/// The steps in which it slows down.
+const SLOWING_STEP: f64 = 1.2;
+/// A timer is on for at least this share of the time, even if that breaks the budget.
+pub const LEAST_TIME_ON: f64 = 0.002;
+/// Threads that live less than an ordinary period are found by a timer with this one.
+pub const FAST_PERIOD: u64 = 80 * MICROSECOND;
+/// That timer is worth its cost once a thread starts this many of them each second.
+pub const MANY_FORKS_PER_SECOND: usize = 20;
+
+/// What the user has chosen.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The share of a thread's time that sampcov may take.
+    pub share: f64,
+    /// The user chose a frequency and no budget, so the timer keeps that whatever it costs.
+    pub timer_is_exempt: bool,
+    /// Whether probes or watches need a part of the allowance.
+    pub has_probes: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    pub limits: Limits,
+    pub costs: TimerCosts,
+    /// The time between samples that is asked for, in nanoseconds.
+    pub period: u64,
+}
+
+/// How one thread's timer is to run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TimerPlan {
+    /// In nanoseconds.
+    pub period: u64,
+    /// The share of the time for which the timer is open.
+    pub time_on: f64,
+}
+
+impl TimerPlan {
+    pub fn is_part_time(&self) -> bool {
+        self.time_on < 1.0
+    }
+}
+
+impl Budget {
+    /// The timer that a thread with this usage can afford.
+    pub fn timer(&self, usage: &Usage) -> TimerPlan {
+        let full_time = |period: f64| TimerPlan { period: period as u64, time_on: 1.0 };
+        let asked = self.period as f64;
+        if self.limits.timer_is_exempt {
+            return full_time(asked);
+        }
+        let part = if self.limits.has_probes { TIMER_PART } else { 1.0 };
+        let allowed = part * self.allowance(usage);
+        let periods = std::iter::successors(Some(asked), |period| Some(period * SLOWING_STEP));
+        let mut plans = periods.take_while(|&period| period < asked * MOST_SLOWING).map(full_time);
+        if let Some(plan) = plans.find(|plan| self.timer_cost(usage, plan) <= allowed) {
+            return plan;
+        }
+
+        // A closed timer reports no changes of mappings, so before that all the allowance is used.
+        let slowest = full_time(asked * MOST_SLOWING);
+        if self.timer_cost(usage, &slowest) <= self.utmost_allowance(usage) {
+            return slowest;
+        }
+        // Switches and forks cost the same at any rate, so the full rate gives the most samples.
+        let period = if has_many_forks(usage) { FAST_PERIOD.min(self.period) } else { self.period };
+        let cost = self.cost_while_open(usage, period as f64, 1.0);
+        TimerPlan { period, time_on: (allowed / cost).clamp(LEAST_TIME_ON, 0.9) }
+    }
+
+    /// The share of the elapsed time that is left for probes.
+    pub fn left_for_probes(&self, usage: &Usage) -> f64 {
+        let allowance = self.allowance(usage);
+        let left = match self.limits.timer_is_exempt {
+            true => allowance / 2.0,
+            false => allowance - self.timer_cost(usage, &self.timer(usage)),
+        };
+        left.max(0.0) / usage.elapsed
+    }
+
+    /// What the timer takes from a thread in the stretch of `usage`.
+    pub fn timer_cost(&self, usage: &Usage, plan: &TimerPlan) -> f64 {
+        // Bursts of a second timer find short-lived threads, at the same mean rate.
+        let timers = if has_many_forks(usage) && !plan.is_part_time() { 2.0 } else { 1.0 };
+        plan.time_on * self.cost_while_open(usage, plan.period as f64, timers)
+    }
+
+    fn cost_while_open(&self, usage: &Usage, period: f64, timers: f64) -> f64 {
+        timers * (usage.ran / period * self.costs.sample + usage.forks * self.costs.fork)
+            + usage.switches * self.costs.switch_at(period)
+    }
+
+    /// What may be spent on a thread in the stretch of `usage`. A thread of a loaded server sleeps
+    /// much of the time too, but only briefly, and there any loss is throughput lost.
+    fn allowance(&self, usage: &Usage) -> f64 {
+        let sleeps_long = usage.asleep() >= usage.switches * WAKE_UP;
+        let is_quiet = sleeps_long && usage.asleep() > 0.75 * usage.elapsed;
+        self.allowance_of(usage, if is_quiet { WAKE_UP_MARGIN } else { 0.0 })
+    }
+
+    /// All that the budget's definition allows.
+    fn utmost_allowance(&self, usage: &Usage) -> f64 {
+        self.allowance_of(usage, if usage.asleep() > 0.75 * usage.elapsed { 1.0 } else { 0.0 })
+    }
+
+    fn allowance_of(&self, usage: &Usage, part_of_wake_ups: f64) -> f64 {
+        let wake_ups = (usage.switches * WAKE_UP).min(usage.elapsed);
+        self.limits.share * usage.ran.max(part_of_wake_ups * wake_ups)
+    }
+}
+
+fn has_many_forks(usage: &Usage) -> bool {
+    usage.forks * SECOND as f64 >= MANY_FORKS_PER_SECOND as f64 * usage.elapsed
+}

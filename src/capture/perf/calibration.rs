@@ -1,0 +1,89 @@
+//! Measures what a timer costs on this machine, in a few milliseconds.
+
+use std::collections::BTreeSet;
+use std::{io, thread};
+
+use nix::unistd::gettid;
+use perf_event::{Builder, Counter};
+
+use super::timer::Tuning;
+use crate::budget::{COLD_CACHES, TimerCosts};
+use crate::os::clock::{self, MICROSECOND, MILLISECOND, SECOND, now};
+use crate::os::process::{self, Task};
+use crate::os::stopwatch::{self, Partner};
+
+const SAMPLES: usize = 8;
+const SAMPLE_PERIOD: u64 = 200 * MICROSECOND;
+const STACK_BYTES: u32 = 8 << 10;
+/// A timer that gives no sample in this much CPU time never will.
+const PATIENCE: u64 = 300 * MILLISECOND;
+
+/// Fails with `ErrorKind::TimedOut` if timers open but do not fire.
+pub(super) fn measure(cpus: &BTreeSet<usize>) -> io::Result<TimerCosts> {
+    stopwatch::on_one_cpu(|partner| {
+        let (plain_switch, plain_fork) = (partner.round_trip(), fork());
+        let (slow_switch, timed_fork) = with_timer(SECOND, cpus, partner, fork)?;
+        let (fast_switch, ()) = with_timer(MILLISECOND, cpus, partner, || ())?;
+        let extra = |with: f64, without: f64| COLD_CACHES * (with - without).max(0.0);
+        Ok(TimerCosts {
+            sample: COLD_CACHES * sample()?,
+            switch: extra(slow_switch, plain_switch),
+            reprogram: extra(fast_switch, slow_switch),
+            // The scheduler's tick is the usual rival, and is half of its period away on average.
+            next_to_expire: MILLISECOND.max(clock::kernel_tick() / 2) as f64,
+            fork: extra(timed_fork, plain_fork),
+        })
+    })
+}
+
+fn own_timer(period: u64) -> Builder<'static> {
+    let task = Task { pid: process::own_pid(), tid: gettid().as_raw() };
+    let mut builder = Tuning::plain(period, STACK_BYTES).builder(task);
+    builder.sample_period(period).enabled(true);
+    builder
+}
+
+/// The time of a round trip, and the result of `also`, under a timer like a target's.
+fn with_timer<T>(
+    period: u64,
+    cpus: &BTreeSet<usize>,
+    partner: &mut Partner,
+    also: impl FnOnce() -> T,
+) -> io::Result<(f64, T)> {
+    let open = |&cpu: &usize| own_timer(period).one_cpu(cpu).build();
+    let _events: Vec<Counter> = cpus.iter().map(open).collect::<io::Result<_>>()?;
+    Ok((partner.round_trip(), also()))
+}
+
+fn fork() -> f64 {
+    let start = || thread::Builder::new().stack_size(64 << 10).spawn(|| ());
+    stopwatch::repeat(12, || _ = start().map(thread::JoinHandle::join))
+}
+
+/// Spins on the clock, and takes the length of each turn in which a sample arrives.
+fn sample() -> io::Result<f64> {
+    let mut builder = own_timer(SAMPLE_PERIOD);
+    let bytes = 4 * STACK_BYTES as usize;
+    let mut ring = builder.inherit(false).wakeup_watermark(bytes).build()?.sampled(bytes)?;
+    let (mut turns, mut before) = (Vec::new(), now());
+    let mut deadline = before + PATIENCE;
+    while turns.len() < SAMPLES {
+        let time = now();
+        if ring.next_record().is_some() {
+            turns.push(now() - before);
+        }
+        before = time;
+        if time > deadline {
+            // On a busy machine, the thread may have had little of the time that has passed.
+            if clock::thread_cpu_time() > PATIENCE {
+                break;
+            }
+            deadline += PATIENCE;
+        }
+    }
+    if turns.is_empty() {
+        Err(io::ErrorKind::TimedOut.into())
+    } else {
+        Ok(stopwatch::typical(turns))
+    }
+}

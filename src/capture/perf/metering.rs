@@ -1,0 +1,265 @@
+//! Keeps each thread's timer within the budget: meters what the thread does, and has its timer
+//! slowed down, or closed for part of the time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+
+use crate::budget::{Budget, LEAST_TIME_ON, TimerPlan, Usage};
+use crate::os::clock::{self, MILLISECOND, now};
+use crate::os::process::{Schedule, Stat, Task};
+use crate::text::figures::percent;
+use crate::text::notice::Notice;
+
+/// A thread that ends younger than this is short-lived, and counts as part of its parent.
+const YOUTH: u64 = 50 * MILLISECOND;
+/// Each survey meters up to this many threads that were sampled, and as many others in turn.
+const SURVEYED: usize = 48;
+/// About how often a part-time timer opens, and the least time that it then stays open.
+const CYCLE: u64 = 250 * MILLISECOND;
+const SHORTEST_WINDOW: u64 = 4 * MILLISECOND;
+/// Changing a timer has a cost too, so it speeds up only by at least this factor.
+const LEAST_SPEED_UP: f64 = 1.4;
+
+pub(super) struct Metering {
+    pub budget: Budget,
+    meters: BTreeMap<Task, Meter>,
+    sampled: BTreeSet<Task>,
+    cursor: Task,
+    /// The threads whose timers run part of the time, and where each is in its cycle.
+    part_time: BTreeMap<Task, Window>,
+    /// The nanoseconds that timers have taken from the target so far.
+    cost: f64,
+    notices: BTreeSet<Notice>,
+}
+
+struct Meter {
+    /// Who started it and when, for as long as it may turn out to be short-lived.
+    birth: Option<(Task, u64)>,
+    /// The time and the scheduler's account at the last reading.
+    read: Option<(u64, Schedule)>,
+    usage: Usage,
+    /// `None` until there has been a reason for a plan of its own.
+    plan: Option<TimerPlan>,
+    /// The short-lived threads that it has started since the last reading, and how long they lived.
+    forks: u32,
+    lifetimes: u64,
+    /// The CPU time of its process and of all that this has reaped, if it had such threads.
+    family_time: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+enum Window {
+    Open { since: u64, until: u64 },
+    Closed { until: u64 },
+}
+
+impl Metering {
+    pub fn new(budget: Budget) -> Self {
+        let (meters, sampled, part_time, notices) = Default::default();
+        Self { budget, meters, sampled, cursor: Task::main(0), part_time, cost: 0.0, notices }
+    }
+
+    pub fn plan(&self, task: Task) -> TimerPlan {
+        let own = self.meters.get(&task).and_then(|meter| meter.plan);
+        own.unwrap_or_else(|| self.budget.timer(&Usage::BUSY))
+    }
+
+    pub fn cost(&self) -> u64 {
+        self.cost as u64
+    }
+
+    pub fn notices(&self) -> impl Iterator<Item = &Notice> {
+        self.notices.iter()
+    }
+
+    /// Starts metering from now, as the thread gets a timer of its own.
+    pub fn timer_opened(&mut self, task: Task) {
+        let meter = self.meters.entry(task).or_insert_with(Meter::new);
+        meter.read = meter.read.or_else(|| Some((now(), Schedule::read(task)?)));
+    }
+
+    pub fn born(&mut self, parent: Task, child: Task, time: u64) {
+        let plan = self.meters.get(&parent).and_then(|parent| parent.plan);
+        let plan = plan.filter(|plan| !plan.is_part_time());
+        let (birth, read) = (Some((parent, time)), Some((time, Schedule::default())));
+        self.meters.insert(child, Meter { birth, read, plan, ..Meter::new() });
+    }
+
+    pub fn exited(&mut self, task: Task, time: u64) {
+        self.part_time.remove(&task);
+        let Some(meter) = self.meters.remove(&task) else { return };
+        if let Some((parent, born)) = meter.birth
+            && let Some(parent) = self.meters.get_mut(&parent)
+        {
+            parent.forks += 1 + meter.forks;
+            parent.lifetimes += time.saturating_sub(born).min(YOUTH).max(meter.lifetimes);
+        }
+    }
+
+    pub fn sampled(&mut self, task: Task) {
+        self.cost += self.budget.costs.sample;
+        self.sampled.insert(task);
+    }
+
+    /// Meters some threads, and returns those that have run, whose timers may need a change.
+    pub fn survey(&mut self) -> Vec<Task> {
+        let later = self.meters.range((Bound::Excluded(self.cursor), Bound::Unbounded));
+        let in_turn = later.chain(self.meters.range(..=self.cursor)).map(|(&task, _)| task);
+        let in_turn = Vec::from_iter(in_turn.take(SURVEYED));
+        self.cursor = in_turn.last().copied().unwrap_or(self.cursor);
+        let mut sampled = Vec::from_iter(std::mem::take(&mut self.sampled));
+        sampled.retain(|task| self.meters.contains_key(task));
+        let mut tasks = BTreeSet::from_iter(fastrand::choose_multiple(sampled, SURVEYED));
+        tasks.extend(in_turn);
+        // A part-time thread is metered as its timer closes.
+        tasks.retain(|task| !self.part_time.contains_key(task));
+        tasks.into_iter().filter(|&task| self.meter(task).is_some()).collect()
+    }
+
+    /// When a part-time timer is next to close or open.
+    pub fn next_change(&self) -> u64 {
+        let until = |&(Window::Open { until, .. } | Window::Closed { until })| until;
+        self.part_time.values().map(until).min().unwrap_or(u64::MAX)
+    }
+
+    pub fn is_closed(&self, task: Task) -> bool {
+        matches!(self.part_time.get(&task), Some(Window::Closed { .. }))
+    }
+
+    /// The threads whose timers have been open for long enough, and are now to be closed.
+    pub fn close_windows(&mut self) -> Vec<Task> {
+        let time = now();
+        let is_over = |(&task, window): (&Task, &Window)| match *window {
+            Window::Open { since, until } if until <= time => Some((task, since)),
+            _ => None,
+        };
+        let over = Vec::from_iter(self.part_time.iter().filter_map(is_over));
+        for &(task, since) in &over {
+            self.meter(task);
+            let time_on = self.plan(task).time_on;
+            // A fixed cycle could keep step with the target.
+            let pause = (time - since) as f64 * (1.0 / time_on - 1.0) * (0.5 + fastrand::f64());
+            self.part_time.insert(task, Window::Closed { until: time + pause as u64 });
+            self.meters.entry(task).and_modify(|meter| meter.forget_reading());
+        }
+        over.into_iter().map(|(task, _)| task).collect()
+    }
+
+    /// Ends the pauses that are over. Returns whether any thread now waits for a timer.
+    pub fn open_windows(&mut self) -> bool {
+        let time = now();
+        let is_over = |(&task, window): (&Task, &Window)| match *window {
+            Window::Closed { until } if until <= time => Some(task),
+            _ => None,
+        };
+        let over = Vec::from_iter(self.part_time.iter().filter_map(is_over));
+        for &task in &over {
+            let plan = self.plan(task);
+            let length = ((CYCLE as f64 * plan.time_on) as u64).max(SHORTEST_WINDOW);
+            match plan.is_part_time() {
+                true => {
+                    self.part_time.insert(task, Window::Open { since: time, until: time + length })
+                }
+                false => self.part_time.remove(&task),
+            };
+        }
+        !over.is_empty()
+    }
+
+    /// Charges a thread for its switches and forks, and plans its timer anew. `None` if it has
+    /// not run.
+    fn meter(&mut self, task: Task) -> Option<()> {
+        let (current, budget) = (self.plan(task), self.budget);
+        let meter = self.meters.get_mut(&task)?;
+        let (start, stretch) = meter.read(task)?;
+        self.cost += stretch.switches * budget.costs.switch_at(current.period as f64)
+            + stretch.forks * budget.costs.fork;
+
+        let plan = budget.timer(&meter.usage);
+        let speed_up = current.period as f64 / plan.period as f64;
+        let is_slight = (1.0..LEAST_SPEED_UP).contains(&speed_up) && plan.period != budget.period;
+        let is_kept = is_slight && !plan.is_part_time() && !current.is_part_time();
+        meter.plan = Some(if is_kept { current } else { plan });
+        if plan.is_part_time() {
+            let since = start.max(now().saturating_sub(CYCLE / 10));
+            self.part_time.entry(task).or_insert(Window::Open { since, until: 0 });
+        }
+        self.notices.extend(shortfall(&budget, &meter.usage, plan));
+        Some(())
+    }
+}
+
+impl Meter {
+    fn new() -> Self {
+        let usage = Usage::default();
+        Self {
+            birth: None,
+            read: None,
+            usage,
+            plan: None,
+            forks: 0,
+            lifetimes: 0,
+            family_time: None,
+        }
+    }
+
+    /// Adds what the thread has done since the last reading to its usage. Returns that, and the
+    /// time of that reading, unless the thread has not run or may yet be short-lived.
+    fn read(&mut self, task: Task) -> Option<(u64, Usage)> {
+        self.birth.take_if(|(_, born)| *born + YOUTH < now());
+        let before = self.read.filter(|_| self.birth.is_none())?;
+        let after = (now(), Schedule::read(task)?);
+        self.read = Some(after);
+        let mut stretch = Usage::between(before, after);
+        let forks = f64::from(std::mem::take(&mut self.forks));
+        if forks > 0.0 {
+            stretch.ran += self.time_of_forks(task.pid) as f64;
+            (stretch.forks, stretch.switches) = (forks, stretch.switches + forks);
+        }
+        self.usage.extend(stretch);
+        (stretch.ran > 0.0).then_some((before.0, stretch))
+    }
+
+    /// Short-lived threads used no more CPU time than they lived, nor than their process did.
+    fn time_of_forks(&mut self, pid: i32) -> u64 {
+        let reaped = Stat::read(Task::main(pid)).map_or(0, |stat| stat.reaped);
+        let total = clock::process_cpu_time(pid).unwrap_or(0) + reaped;
+        let used = self.family_time.replace(total).map(|before| total.saturating_sub(before));
+        std::mem::take(&mut self.lifetimes).min(used.unwrap_or(u64::MAX))
+    }
+
+    /// Forks go unseen while the timer is closed, so that time must not count.
+    fn forget_reading(&mut self) {
+        (self.read, self.family_time) = (None, None);
+    }
+}
+
+/// What the user should know of a thread's plan.
+fn shortfall(budget: &Budget, usage: &Usage, plan: TimerPlan) -> Option<Notice> {
+    let share = percent(budget.limits.share);
+    if plan.time_on <= LEAST_TIME_ON {
+        let problem = format!(
+            "the budget of {share} is not kept on some threads, which switch or fork too often"
+        );
+        Some(Notice::new(problem, "raise --budget to what the target can bear"))
+    } else if plan.is_part_time() {
+        let problem = format!(
+            "some threads switch or fork so often that the budget of {share} allows sampling them \
+             only part of the time, so their shares are rougher and less coverage is found"
+        );
+        Some(Notice::new(problem, "raise --budget, or record for longer"))
+    } else if plan.period > 2 * budget.period {
+        let problem = format!(
+            "on this machine the budget of {share} allows some threads less than half of the \
+             sampling rate, so their shares are rougher"
+        );
+        Some(Notice::new(problem, "raise --budget, or record for longer"))
+    } else if budget.limits.timer_is_exempt && usage.duty() > 0.25 {
+        let problem =
+            format!("at this --frequency, some threads lose more than {share} of their time");
+        let is_over = budget.timer_cost(usage, &plan) > budget.limits.share * usage.ran;
+        is_over.then(|| Notice::new(problem, "lower it, or give a --budget, which comes first"))
+    } else {
+        None
+    }
+}

@@ -1,0 +1,106 @@
+//! What a sample or a hit seems to show of the code that ran.
+
+use super::{Progress, Sighting};
+use crate::arch::address::{ElfAddress, RuntimeAddress};
+use crate::arch::{self, Lookahead};
+use crate::capture::{Cause, Sample};
+use crate::recording::{Fact, Module, ModuleIndex};
+use crate::space::Spaces;
+use crate::unwind::{Kind, Step};
+
+/// A fact that is not sure yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Claim {
+    pub module: ModuleIndex,
+    pub fact: Fact,
+    /// It is in a library, or was found by way of one.
+    pub rests_on_library: bool,
+}
+
+#[derive(Default)]
+pub struct ClaimReader {
+    lookahead: Lookahead,
+}
+
+impl ClaimReader {
+    /// What the sample shows that the modules do not hold yet.
+    pub fn read(
+        &mut self,
+        sample: &Sample,
+        steps: &[Step],
+        spaces: &Spaces,
+        modules: &[Module],
+    ) -> Vec<Claim> {
+        let mut claims = of_stack(steps, modules);
+        claims.extend(self.of_registers(sample, spaces, modules));
+        claims.retain(|claim| !modules[claim.module.index()].facts.contains(&claim.fact));
+        // Writing over a library changes the code of the processes that have it mapped.
+        claims.retain(|claim| spaces.module(claim.module).binary.is_intact());
+        claims
+    }
+
+    /// The next jumps, for as long as the registers decide them.
+    fn of_registers(&mut self, sample: &Sample, spaces: &Spaces, modules: &[Module]) -> Vec<Claim> {
+        let with_table = |address: RuntimeAddress| {
+            let code = spaces.resolve_at(sample.task.pid, address, sample.time);
+            code.filter(|(module, _)| modules[module.index()].table.is_some())
+        };
+        let code = |address| {
+            with_table(address)
+                .map_or(&[][..], |(module, at)| spaces.module(module).binary.bytes_at(at))
+        };
+        let (mut claims, mut rests_on_library) = (Vec::new(), false);
+        for transfer in self.lookahead.follow(&sample.registers, &sample.stack, code) {
+            let (from, to) = (with_table(transfer.from), with_table(transfer.to));
+            rests_on_library |= !is_in_program(from, modules) || !is_in_program(to, modules);
+            let Some((module, to)) = to else { continue };
+            let fact = match from {
+                Some((same, from)) if same == module => Fact::Jumped { from, to },
+                _ => Fact::Passed(to),
+            };
+            claims.push(Claim { module, fact, rests_on_library });
+        }
+        claims
+    }
+}
+
+/// The sampled instruction, and the calls that led to it.
+fn of_stack(steps: &[Step], modules: &[Module]) -> Vec<Claim> {
+    let (mut claims, mut rests_on_library, mut after_signal) = (Vec::new(), false, false);
+    for step in steps.iter().take_while(|step| step.proven) {
+        rests_on_library |= !is_in_program(step.code, modules);
+        // Code that a signal stopped may never go on, nor then the function that was just called.
+        let is_doubtful = std::mem::replace(&mut after_signal, step.kind == Kind::Interrupted);
+        let Some((module, address)) = step.code.filter(|_| !is_doubtful) else { continue };
+        let fact = match step.kind {
+            Kind::Sampled => Fact::Passed(address),
+            Kind::Returning => Fact::Called { return_address: address },
+            Kind::Interrupted => continue,
+        };
+        claims.push(Claim { module, fact, rests_on_library });
+    }
+    claims
+}
+
+fn is_in_program(code: Option<(ModuleIndex, ElfAddress)>, modules: &[Module]) -> bool {
+    code.is_some_and(|(module, _)| modules[module.index()].is_program)
+}
+
+/// What a sample tells of its thread's fate since the samples before it.
+pub fn sighting(sample: &Sample, steps: &[Step], spaces: &Spaces) -> Sighting {
+    let progress = match sample.cause {
+        Cause::Running { .. } => Progress::Ticked,
+        Cause::Waiting { .. } if is_in_system_call(steps, spaces) => Progress::InSystemCall,
+        Cause::Waiting { .. } | Cause::Probe => Progress::Unknown,
+    };
+    // A coroutine's outermost frame has no call before it either.
+    let in_handler = steps.iter().rev().skip(1).any(|step| step.kind == Kind::Interrupted);
+    Sighting { task: sample.task, time: sample.time, progress, in_handler }
+}
+
+fn is_in_system_call(steps: &[Step], spaces: &Spaces) -> bool {
+    let Some((module, at)) = steps.first().and_then(|step| step.code) else { return false };
+    let instruction =
+        spaces.module(module).binary.copy(at..at + arch::SYSCALL_INSTRUCTION.len() as u64);
+    instruction.is_some_and(|bytes| bytes == arch::SYSCALL_INSTRUCTION)
+}

@@ -1,0 +1,357 @@
+//! Connects the stages of a live recording: capture, intake, loader and probes.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use crossbeam_channel::Receiver;
+
+use super::counters::{Counters, Rates};
+use super::history::History;
+use super::probing::Probing;
+use super::{Error, Focus, Live, Settings};
+use crate::budget::Settling;
+use crate::capture::{Capture, Cause, Event, Target};
+use crate::intake::{CodeChange, Intake, Recorder};
+use crate::loader::{Loaded, Loader};
+use crate::os::clock::{self, MILLISECOND, SECOND};
+use crate::os::process;
+use crate::probe::scheduler::Observer;
+use crate::recording::{Backend, Module, ModuleIndex, Recording, Run, Watch};
+use crate::scope::{Applied, Scope};
+use crate::text::notice::Notice;
+
+/// The longest that new addresses wait to be named together.
+const NAMING: u64 = 500 * MILLISECOND;
+/// The least time between restarts of the planner over facts that came to nothing.
+const RETRACTION: u64 = 10 * SECOND;
+
+pub struct Stages {
+    capture: Capture,
+    intake: Intake,
+    loader: Loader,
+    probing: Probing,
+    history: History,
+    scope: Scope,
+    focus: Option<Focus>,
+    /// `None` if the user has chosen the frequency.
+    settling: Option<Settling>,
+    rates: Rates,
+    /// The counters when the present period began.
+    period_began: Counters,
+    last: LastDone,
+}
+
+/// When each recurring job was last done.
+struct LastDone {
+    start: u64,
+    tick: u64,
+    naming: u64,
+    retraction: u64,
+}
+
+impl Stages {
+    pub fn start(target: Target, settings: &Settings) -> Result<Self, Error> {
+        let scope = Scope::new(&settings.scope)?;
+        let loader = Loader::start(scope.clone(), settings.debug.clone())?;
+        let history = History::start(scope.clone())?;
+        let (pid, launched) = (target.pid(), matches!(target, Target::Launch(_)));
+        let capture = Capture::start(target, &settings.capture, settings.limits())?;
+        let start = capture.started();
+        let run = Run {
+            id: fastrand::u128(..),
+            started: SystemTime::now(),
+            pid,
+            name: process::name(pid),
+            launched,
+            backend: capture.backend(),
+            clock: settings.capture.clock,
+            frequency: settings.capture.frequency,
+            ..Run::default()
+        };
+        let recording =
+            Recording { runs: vec![run], scope: settings.scope.clone(), ..Recording::default() };
+        let mut stages = Self {
+            probing: Probing::new(capture.budget(), settings.probes),
+            intake: Intake::new(Recorder::new(recording, start)),
+            focus: None,
+            settling: (!settings.fixed_frequency).then(Settling::default),
+            rates: Rates::starting_at(start),
+            period_began: Counters::default(),
+            last: LastDone { start, tick: start, naming: start, retraction: start },
+            capture,
+            loader,
+            history,
+            scope,
+        };
+        settings.watches.iter().for_each(|place| stages.watch(place.clone()));
+        Ok(stages)
+    }
+
+    /// Where the arguments of `take_events` and `take_loaded` come from.
+    pub fn inputs(&self) -> (Receiver<Vec<Event>>, Receiver<(ModuleIndex, Loaded)>) {
+        (self.capture.events().clone(), self.loader.results().clone())
+    }
+
+    pub fn loader(&self) -> &Loader {
+        &self.loader
+    }
+
+    pub fn modules(&self) -> &[Module] {
+        self.intake.recorder().modules()
+    }
+
+    pub fn period_start(&self) -> u64 {
+        self.intake.recorder().start()
+    }
+
+    pub fn is_launched(&self) -> bool {
+        self.capture.is_launched()
+    }
+
+    pub fn take_events(&mut self, batch: Vec<Event>) {
+        let programs = |stages: &Self| stages.modules().iter().filter(|it| it.is_program).count();
+        let before = (self.modules().len(), programs(self));
+        let mut has_new_threads_or_code = false;
+        for event in &batch {
+            let change = self.probing.take(event, &mut self.intake);
+            has_new_threads_or_code |=
+                change != CodeChange::None || matches!(event, Event::Forked { .. });
+            self.settle_profile(event);
+        }
+        for index in before.0..self.modules().len() {
+            self.loader.add(self.intake.spaces().module(ModuleIndex(index as u32)));
+        }
+        if (self.modules().len(), programs(self)) != before {
+            self.aim(false);
+        } else if has_new_threads_or_code && self.probing.is_watching() {
+            self.probing.choose_threads(&mut self.intake);
+        }
+        if batch.iter().any(|event| !matches!(event, Event::Confirmed { .. })) {
+            self.history.note_change();
+        }
+    }
+
+    /// Slows the timer as the profile settles, and starts over with a new workload.
+    fn settle_profile(&mut self, event: &Event) {
+        if let (Event::Sample(sample), Some(settling)) = (event, &mut self.settling)
+            && let (Cause::Running { .. }, Some(address)) = (sample.cause, sample.registers.ip())
+            && settling.observe(address.0)
+        {
+            self.intake.planner().start_over();
+        }
+    }
+
+    pub fn take_loaded(&mut self, module: ModuleIndex, loaded: Loaded) {
+        self.loader.receive(module, self.intake.recorder_mut().module_mut(module), &loaded);
+        self.history.note_change();
+        match loaded {
+            Loaded::Debug(debug) => self.intake.add_debug(module, debug),
+            Loaded::Table(table, _) => {
+                for (index, watch) in self.intake.recorder().run().watches.iter().enumerate() {
+                    self.loader.find_place(module, table.clone(), index, watch.place.clone());
+                }
+                self.aim(false);
+            }
+            Loaded::Place { watch, found } => {
+                self.probing.add_spots(watch, module, found, &mut self.intake);
+                self.probing.choose_threads(&mut self.intake);
+            }
+            Loaded::Names(_) | Loaded::Lines(_) => {}
+        }
+    }
+
+    /// Moves the probes that are due, and returns when the next are.
+    pub fn move_probes(&mut self, now: u64) -> u64 {
+        if self.probing.next_due() <= now {
+            self.probing.step(&mut self.intake);
+        }
+        self.probing.next_due()
+    }
+
+    pub fn set_focus(&mut self, focus: Option<Focus>) {
+        self.focus = focus;
+        self.aim(false);
+    }
+
+    pub fn watch(&mut self, place: String) {
+        let (run, modules) = self.intake.recorder_mut().run_and_modules();
+        for (module, index) in modules.iter().zip((0..).map(ModuleIndex)) {
+            if let Some(table) = &module.table {
+                self.loader.find_place(index, table.clone(), run.watches.len(), place.clone());
+            }
+        }
+        run.watches.push(Watch {
+            place,
+            addresses: 0,
+            hit: None,
+            watched: Vec::new(),
+            problem: None,
+        });
+    }
+
+    /// Asks for the tables that the scope needs, and points the planner at the code in scope.
+    fn aim(&mut self, afresh: bool) {
+        let mut has_new_goals = false;
+        let applied = self.scope.apply(self.modules());
+        for (Applied { wanted, selection, .. }, module) in
+            applied.into_iter().zip((0..).map(ModuleIndex))
+        {
+            if wanted {
+                self.loader.build_table(module);
+            }
+            has_new_goals |= self.intake.aim_planner(module, selection, self.focus, afresh);
+        }
+        if has_new_goals {
+            self.probing.retarget(&mut self.intake);
+        }
+        self.probing.choose_threads(&mut self.intake);
+    }
+
+    /// Does the recurring jobs that are due. Returns whether the recording has something new.
+    pub fn tick(&mut self, now: u64) -> bool {
+        let has_new_facts = self.intake.release_facts(std::mem::replace(&mut self.last.tick, now));
+        if now > self.last.retraction + RETRACTION && self.intake.take_retraction() {
+            self.last.retraction = now;
+            self.aim(true);
+        }
+        if now - self.last.naming >= ((now - self.last.start) / 20).min(NAMING) {
+            self.name_addresses();
+        }
+        if let Some(settling) = &self.settling {
+            let frequency = self.intake.recorder().run().frequency / settling.divisor();
+            self.probing.set_timer_period(self.capture.set_frequency(frequency));
+        }
+        self.probing.choose_threads(&mut self.intake);
+        if self.rates.is_due(now) {
+            self.rates.update(now, self.counters());
+        }
+
+        self.history.receive(self.intake.recorder_mut().run_mut());
+        if has_new_facts {
+            self.history.note_change();
+        }
+        if self.history.is_due() && !self.loader.is_analysing() {
+            self.update();
+            self.history.count(self.intake.recorder().recording());
+        }
+        // An idle watch has news too: how long it has been watched.
+        has_new_facts || self.probing.is_watching()
+    }
+
+    fn name_addresses(&mut self) {
+        self.last.naming = clock::now();
+        self.loader.locate(self.intake.recorder_mut().take_unnamed());
+    }
+
+    /// Whether each module in scope has its table, and each watch has been looked up.
+    pub fn knows_all_code(&self) -> bool {
+        !self.modules().is_empty() && !self.loader.is_analysing()
+    }
+
+    /// Fails if the scope, or one of the first `watches`, matches no code or cannot work.
+    pub fn check(&mut self, watches: usize) -> Result<(), Error> {
+        self.scope.check(self.modules())?;
+        self.update();
+        let is_useless =
+            |watch: &&Watch| watch.addresses == 0 || self.capture.backend() != Backend::Perf;
+        match self.intake.recorder().run().watches.iter().take(watches).find(is_useless) {
+            Some(Watch { place, problem, .. }) => Err(Error::Watch {
+                place: place.clone(),
+                problem: problem.clone().unwrap_or_default(),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    pub fn add_notices(&mut self, notices: impl IntoIterator<Item = Notice>) {
+        self.intake.recorder_mut().run_mut().health.notices.extend(notices);
+    }
+
+    pub fn note_target_exit(&mut self) {
+        self.intake.recorder_mut().run_mut().target_exited = true;
+    }
+
+    pub fn note_unfinished_analysis(&mut self) {
+        let notice = |module: ModuleIndex| {
+            let name = self.modules()[module.index()].name();
+            let problem = format!(
+                "{name} was still being analysed at the end, so its coverage is not counted yet"
+            );
+            Notice::new(problem, "`sampcov report` counts it, while that build is in place")
+        };
+        let notices = Vec::from_iter(self.loader.analysing().map(notice));
+        self.add_notices(notices);
+    }
+
+    /// Lets the target go, and takes in all that was sampled until then.
+    pub fn detach(&mut self) {
+        let now = clock::now();
+        self.probing.detach(&mut self.intake);
+        self.capture.stop();
+        while let Ok(batch) = self.capture.events().recv() {
+            self.take_events(batch);
+        }
+
+        self.intake.release_facts(now);
+        self.intake.recorder_mut().stop(now);
+        self.name_addresses();
+        self.loader.hurry();
+    }
+
+    pub fn snapshot(&mut self) -> Arc<Recording> {
+        self.update();
+        Arc::new(self.intake.recorder().recording().clone())
+    }
+
+    /// Starts a new period, and returns the one that has ended.
+    pub fn rotate(&mut self) -> Recording {
+        self.name_addresses();
+        self.update();
+        self.period_began = self.counters();
+        self.intake.recorder_mut().rotate(clock::now())
+    }
+
+    pub fn live(&self) -> Live {
+        Live {
+            recent: self.intake.recorder().recent(clock::now()),
+            loading: self.loader.activities(self.modules()),
+            focus: self.focus,
+            samples_per_second: self.rates.samples_per_second,
+            probes_per_second: self.rates.probes_per_second,
+            cost: self.rates.cost,
+            ..Live::default()
+        }
+    }
+
+    fn counters(&self) -> Counters {
+        let (status, probes) = (self.capture.status(), self.probing.totals());
+        Counters {
+            samples: self.intake.recorder().samples(),
+            lost_samples: status.lost_samples,
+            dropped_evidence: self.intake.dropped_evidence(),
+            probes: probes.placed,
+            probe_hits: probes.hit,
+            used: status.used,
+            unplaced: status.unplaced,
+            cost: status.cost + Duration::from_nanos(probes.cost as u64),
+        }
+    }
+
+    /// Brings into the recording what the other stages have counted and noticed.
+    fn update(&mut self) {
+        self.intake.store_trials();
+        if self.knows_all_code() {
+            self.probing.explain_watches(&mut self.intake);
+        }
+        let mut notices = self.capture.status().notices;
+        notices.extend(self.intake.spaces().notices().into_iter().chain(self.loader.notices()));
+        notices.extend(self.probing.notices().cloned());
+        self.add_notices(notices);
+
+        let in_period = self.counters() - self.period_began;
+        let recorder = self.intake.recorder_mut();
+        recorder.update(clock::now());
+        in_period.store(&mut recorder.run_mut().health);
+        recorder.run_mut().health.probed = self.probing.totals().probed;
+    }
+}
