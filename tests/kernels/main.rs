@@ -18,6 +18,7 @@ macro_rules! checks {
         checks!(@named
             sampling::an_ordinary_user_gets_samples_from_the_last_cpu,
             sampling::a_probe_catches_code_that_takes_no_time,
+            sampling::a_cpu_that_comes_online_is_sampled,
             permissions::above_paranoid_2_perf_needs_cap_sys_admin,
             $($extra,)*
             // Yama's highest level lasts until the next boot, so this comes last.

@@ -1,5 +1,6 @@
 //! Timers and probes work on these kernels, with many CPUs.
 
+use std::fs;
 use std::process::Command;
 
 use nix::sys::signal::Signal;
@@ -49,4 +50,10 @@ pub fn a_probe_catches_code_that_takes_no_time() {
     });
     let report = attached.interrupt();
     assert!(report.covers(&program, "refund") && !report.covers(&program, "before-fault"));
+}
+
+pub fn a_cpu_that_comes_online_is_sampled() {
+    let switch = format!("/sys/devices/system/cpu/cpu{LAST_CPU}/online");
+    fs::write(&switch, "0").unwrap();
+    check_samples_from_the_last_cpu(|| fs::write(&switch, "1").unwrap());
 }
