@@ -101,7 +101,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let passes = Box::new(move |address, stretch, most| program.passes(address, stretch, most));
         let limits = Limits { share: DEFAULT_SHARE, timer_is_exempt: false, has_probes: true };
         let budget = Budget { limits, costs: TYPICAL_TIMER, period: MILLISECOND };
-        let budget = ProbeBudget { budget, costs: TYPICAL_PROBES, part: 1.0 };
+        let budget = ProbeBudget::new(budget, TYPICAL_PROBES);
         let mut scheduler =
             Scheduler::new(SimulatedThread::new(rhythm, TYPICAL_PROBES, passes), budget);
         scheduler.choose(&[(SimulatedThread::TASK, 0)], &mut replay);

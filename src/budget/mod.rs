@@ -105,6 +105,13 @@ impl Budget {
         left.max(0.0) / usage.elapsed
     }
 
+    /// The share of the elapsed time that a thread may lose beyond its usual allowance. Only watches
+    /// use it, since a gap in one can miss the very run that the user waits for.
+    pub fn reserve(&self, usage: &Usage) -> f64 {
+        let spent = self.allowance(usage).max(self.timer_cost(usage, &self.timer(usage)));
+        (self.utmost_allowance(usage) - spent).max(0.0) / usage.elapsed
+    }
+
     /// What the timer takes from a thread in the stretch of `usage`.
     pub fn timer_cost(&self, usage: &Usage, plan: &TimerPlan) -> f64 {
         // Bursts of a second timer find short-lived threads, at the same mean rate.

@@ -16,6 +16,20 @@ pub struct ProbeBudget {
     pub costs: ProbeCosts,
     /// The part of what the timer leaves that goes to these probes.
     pub part: f64,
+    /// Whether they may draw on `Budget::reserve` too.
+    pub has_reserve: bool,
+}
+
+impl ProbeBudget {
+    /// For probes that have all that the timer leaves.
+    pub fn new(budget: Budget, costs: ProbeCosts) -> Self {
+        Self { budget, costs, part: 1.0, has_reserve: false }
+    }
+
+    fn income(&self, usage: &Usage) -> f64 {
+        let reserve = if self.has_reserve { self.budget.reserve(usage) } else { 0.0 };
+        self.part * self.budget.left_for_probes(usage) + reserve
+    }
 }
 
 /// Amounts are in nanoseconds, and rates are shares of the elapsed time.
@@ -30,7 +44,7 @@ pub struct Account {
 impl Account {
     pub fn open(now: u64, schedule: Schedule, budget: &ProbeBudget) -> Self {
         let usage = Usage { elapsed: LAG, ran: LAG, ..Usage::default() };
-        let income = budget.part * budget.budget.left_for_probes(&usage);
+        let income = budget.income(&usage);
         Self { read: (now, schedule), usage, income, credit: 0.0 }
     }
 
@@ -39,7 +53,7 @@ impl Account {
         let stretch = Usage::between(self.read, (now, schedule));
         self.read = (now, schedule);
         self.usage.extend(stretch);
-        self.income = budget.part * budget.budget.left_for_probes(&self.usage);
+        self.income = budget.income(&self.usage);
         self.credit = (self.credit + self.income * stretch.elapsed).min(MOST_CREDIT);
         stretch
     }

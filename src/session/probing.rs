@@ -43,7 +43,7 @@ impl Probing {
             watchdog::check()?;
             let costs = breakpoints::measure_costs(&budget.costs);
             let costs = costs.map_err(|error| obstacles::explain_any(&error, false))?;
-            Ok(ProbeBudget { budget, costs, part: 1.0 })
+            Ok(ProbeBudget::new(budget, costs))
         });
         let scheduler = budget.as_ref().ok().filter(|_| discovers);
         let scheduler = scheduler.map(|&budget| Scheduler::new(Breakpoints::default(), budget));
@@ -152,7 +152,7 @@ impl Probing {
             scheduler.reserve(registers, intake);
             scheduler.choose(&ranked, intake);
         });
-        self.watches.choose(&ranked, intake, &budget);
+        self.watches.choose(&ranked, intake, &ProbeBudget { has_reserve: true, ..budget });
         record(self.watches.confirm(intake.trust()), intake);
     }
 
@@ -167,7 +167,7 @@ impl Probing {
             self.shared_budget().filter(|_| self.watches.next_due() <= clock::now())
         {
             self.note_watched(intake);
-            self.watches.step(intake, &budget);
+            self.watches.step(intake, &ProbeBudget { has_reserve: true, ..budget });
         }
     }
 

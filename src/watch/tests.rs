@@ -62,7 +62,7 @@ impl Watching {
         let costs = ProbeCosts { beside: 11.0, ..TYPICAL_PROBES };
         let limits = Limits { share: 0.05, timer_is_exempt: false, has_probes: true };
         let budget = Budget { limits, costs: TYPICAL_TIMER, period: MILLISECOND };
-        let budget = ProbeBudget { budget, costs, part: 1.0 };
+        let budget = ProbeBudget::new(budget, costs);
         let passes = |_, stretch: std::ops::Range<u64>, _| {
             Vec::from_iter(stretch.contains(&RUN).then_some(RUN))
         };

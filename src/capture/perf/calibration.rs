@@ -10,7 +10,7 @@ use super::timer::Tuning;
 use crate::budget::{COLD_CACHES, TimerCosts};
 use crate::os::clock::{self, MICROSECOND, MILLISECOND, SECOND, now};
 use crate::os::process::{self, Task};
-use crate::os::stopwatch::{self, Partner};
+use crate::os::stopwatch;
 
 const SAMPLES: usize = 8;
 const SAMPLE_PERIOD: u64 = 200 * MICROSECOND;
@@ -22,13 +22,17 @@ const PATIENCE: u64 = 300 * MILLISECOND;
 pub(super) fn measure(cpus: &BTreeSet<usize>) -> io::Result<TimerCosts> {
     stopwatch::on_one_cpu(|partner| {
         let (plain_switch, plain_fork) = (partner.round_trip(), fork());
-        let (slow_switch, timed_fork) = with_timer(SECOND, cpus, partner, fork)?;
-        let (fast_switch, ()) = with_timer(MILLISECOND, cpus, partner, || ())?;
+        let (slow_switch, timed_fork) =
+            with_timer(SECOND, cpus, || (partner.round_trip(), fork()))?;
+        // For a while before each tick, even a fast timer is not the next to expire.
+        let dearest = || (0..3).map(|_| partner.round_trip()).fold(0.0, f64::max);
+        let fast_switch = with_timer(SAMPLE_PERIOD, cpus, dearest)?;
         let extra = |with: f64, without: f64| COLD_CACHES * (with - without).max(0.0);
         Ok(TimerCosts {
             sample: COLD_CACHES * sample()?,
             switch: extra(slow_switch, plain_switch),
-            reprogram: extra(fast_switch, slow_switch),
+            // That time is spent in the hardware or the hypervisor, where caches play no part.
+            reprogram: (fast_switch - slow_switch).max(0.0),
             // The scheduler's tick is the usual rival, and is half of its period away on average.
             next_to_expire: MILLISECOND.max(clock::kernel_tick() / 2) as f64,
             fork: extra(timed_fork, plain_fork),
@@ -43,16 +47,15 @@ fn own_timer(period: u64) -> Builder<'static> {
     builder
 }
 
-/// The time of a round trip, and the result of `also`, under a timer like a target's.
+/// Measures something under a timer like a target's.
 fn with_timer<T>(
     period: u64,
     cpus: &BTreeSet<usize>,
-    partner: &mut Partner,
-    also: impl FnOnce() -> T,
-) -> io::Result<(f64, T)> {
+    measure: impl FnOnce() -> T,
+) -> io::Result<T> {
     let open = |&cpu: &usize| own_timer(period).one_cpu(cpu).build();
     let _events: Vec<Counter> = cpus.iter().map(open).collect::<io::Result<_>>()?;
-    Ok((partner.round_trip(), also()))
+    Ok(measure())
 }
 
 fn fork() -> f64 {

@@ -46,7 +46,7 @@ fn try_out(functions: usize, runs: bool, rhythm: Rhythm, share: f64, costs: Prob
     let limits = Limits { share, timer_is_exempt: false, has_probes: true };
     let budget = Budget { limits, costs: TYPICAL_TIMER, period: MILLISECOND };
     let thread = SimulatedThread::new(rhythm, costs, Box::new(passes));
-    let mut scheduler = Scheduler::new(thread, ProbeBudget { budget, costs, part: 1.0 });
+    let mut scheduler = Scheduler::new(thread, ProbeBudget::new(budget, costs));
     let mut program = Program(planner_on_functions(functions));
     scheduler.choose(&[(SimulatedThread::TASK, 0)], &mut program);
 
