@@ -20,5 +20,6 @@ pub mod session;
 pub mod source;
 pub mod space;
 pub mod text;
+pub mod trap;
 pub mod unwind;
 pub mod watch;

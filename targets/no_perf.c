@@ -1,4 +1,4 @@
-// Runs a command under a seccomp filter that refuses perf_event_open, as Docker's default does.
+// Runs a command under a seccomp filter that refuses perf and BPF, as Docker's default does.
 // Usage: no_perf COMMAND...
 #include <errno.h>
 #include <linux/filter.h>
@@ -12,6 +12,7 @@
 int main(int argc, char **argv) {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_bpf, 1, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),

@@ -39,7 +39,7 @@ pub fn status(status: Status) -> Span<'static> {
     match status {
         Status::Observed => Span::styled("●", OBSERVED),
         Status::Inferred => Span::styled("◐", INFERRED),
-        Status::NotSeen => Span::styled("○", FAINT),
+        Status::NotSeen | Status::NotRun => Span::styled("○", FAINT),
     }
 }
 

@@ -55,7 +55,10 @@ pub fn ignored_at_start(signal: c_int) -> bool {
 pub struct Launch {
     child: Child,
     program: OsString,
-    /// One byte lets the child go on. It answers with `errno`, or by closing on `exec`.
+    /// The tracer of `--exact` holds it, so the ptrace back end cannot.
+    pub is_traced: bool,
+    /// The child says with one byte that it is ready, and another lets it go on. It answers with
+    /// `errno`, or by closing on `exec`.
     gate: UnixStream,
 }
 
@@ -76,7 +79,10 @@ impl Launch {
         // SAFETY: the child neither allocates nor takes a lock.
         match unsafe { fork() }? {
             ForkResult::Parent { child } => {
-                Ok(Self { child: Child { pid: child.as_raw() }, program, gate })
+                drop(childs_gate);
+                // If the child is gone already, `release` says so.
+                _ = (&gate).read_exact(&mut [0]);
+                Ok(Self { child: Child { pid: child.as_raw() }, program, is_traced: false, gate })
             }
             ForkResult::Child => {
                 drop(gate);
@@ -111,7 +117,10 @@ fn execute_when_released(mut gate: UnixStream, argv: &[*const c_char]) -> ! {
         let original = if ignored_at_start(signal) { libc::SIG_IGN } else { libc::SIG_DFL };
         disposition(signal, Some(original));
     }
-    if gate.read_exact(&mut [0]).is_ok() {
+    // Under Yama only an ancestor may trace, and the tracer of `--exact` is a sibling.
+    // SAFETY: takes no pointer. Without Yama it only gives an error.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::getppid() as libc::c_ulong) };
+    if gate.write_all(&[0]).and_then(|()| gate.read_exact(&mut [0])).is_ok() {
         // SAFETY: `argv` is a null-terminated list of at least one C string, all still alive.
         unsafe { libc::execvp(argv[0], argv.as_ptr()) };
         let _ = gate.write_all(&Errno::last_raw().to_ne_bytes());

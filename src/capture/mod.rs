@@ -113,6 +113,7 @@ impl Shared {
 struct Root {
     pid: i32,
     launched: bool,
+    is_traced: bool,
 }
 
 /// A back end that is attached to its target.
@@ -134,7 +135,9 @@ pub struct Capture {
 
 impl Capture {
     pub fn start(target: Target, settings: &Settings, limits: Limits) -> Result<Self, Error> {
-        let root = Root { pid: target.pid(), launched: matches!(target, Target::Launch(_)) };
+        let is_traced = matches!(&target, Target::Launch(launch) if launch.is_traced);
+        let root =
+            Root { pid: target.pid(), launched: matches!(target, Target::Launch(_)), is_traced };
         if !root.launched {
             process::check(root.pid)?;
         }
@@ -225,7 +228,7 @@ fn open(
     if choice != Some(Backend::Perf) {
         match ptrace::Ptrace::open(root, limits) {
             Ok(ptrace) => {
-                outbox.notice(without_probes(refusals.pop()));
+                outbox.notice(without_probes(refusals.pop(), root));
                 // This back end checks the mappings of each sample before it reports that.
                 outbox.send(vec![Event::Confirmed { time: u64::MAX }]);
                 return Ok((None, Box::new(ptrace)));
@@ -237,8 +240,12 @@ fn open(
 }
 
 /// What the ptrace back end costs, and why it is in use if perf was refused.
-fn without_probes(refusal: Option<Notice>) -> Notice {
-    let loss = "the ptrace back end is in use, which has no probes and finds far less coverage";
+fn without_probes(refusal: Option<Notice>, root: Root) -> Notice {
+    let loss = if root.is_traced {
+        "there is no profile, as --exact needs ptrace for itself. Coverage is complete"
+    } else {
+        "the ptrace back end is in use, which has no probes and finds far less coverage"
+    };
     match refusal {
         Some(Notice { problem, remedy }) => Notice::new(format!("{problem}, so {loss}"), remedy),
         None => Notice::new(loss, "use --backend perf; `sampcov doctor` says what that needs here"),

@@ -130,6 +130,9 @@ pub struct Record {
     /// Start a new recording file this often, such as 10m
     #[arg(long, value_name = "TIME", value_parser = values::period)]
     pub rotate: Option<Duration>,
+    /// Find all the code that runs, also what runs once, with traps in the process's memory
+    #[arg(long)]
+    pub exact: bool,
     /// Keep a probe on a place, and report its first hit; repeatable
     #[arg(long, value_name = "FILE:LINE|FUNCTION", conflicts_with = "no_probes")]
     pub watch: Vec<String>,

@@ -115,7 +115,9 @@ impl Plan {
             capture: capture::Settings { backend, clock, frequency },
             fixed_frequency: sampling.frequency.is_some(),
             duration: args.duration,
-            probes: !sampling.no_probes,
+            // Traps leave nothing for probes to find.
+            probes: !sampling.no_probes && !args.exact,
+            exact: args.exact,
             budget: sampling.budget,
             watches: args.watch,
             rotate: args.rotate,

@@ -1,6 +1,7 @@
 //! What works on this machine and for one process, and how to mend what does not.
 
 mod code;
+mod exact;
 mod kernel;
 
 use std::fmt;
@@ -58,6 +59,8 @@ pub fn examine(pid: Option<i32>, search: &DebugSearch) -> Checkup {
     }
     add("ptrace", ptrace);
     add("waits", kernel::waits(usable));
+    add("run --exact", exact::run());
+    add("attach --exact", exact::attach());
     findings.extend(usable.iter().flat_map(|&pid| code::examine(pid, search)));
     Checkup { findings, can_sample }
 }

@@ -103,10 +103,7 @@ impl Intake {
         };
         let before = code(&self.spaces);
         if let Some(new) = self.spaces.apply(event) {
-            let build = self.spaces.module(new);
-            let module =
-                Module::new(build.binary.id().clone(), build.path.clone(), build.binary.image());
-            self.recorder.add_module(Module { modified: build.binary.modified(), ..module });
+            self.add_module(new);
         }
         let after = code(&self.spaces);
         for (module, _) in after.into_iter().flatten().flatten() {
@@ -120,6 +117,23 @@ impl Intake {
                 CodeChange::Replaced
             }
         }
+    }
+
+    fn add_module(&mut self, index: ModuleIndex) {
+        let build = self.spaces.module(index);
+        let module =
+            Module::new(build.binary.id().clone(), build.path.clone(), build.binary.image());
+        self.recorder.add_module(Module { modified: build.binary.modified(), ..module });
+    }
+
+    /// The module in a mapping that a stopped process has now, ahead of the capture's events.
+    pub fn identify(&mut self, pid: i32, mapping: &Mapping) -> Option<ModuleIndex> {
+        let module = self.spaces.identify(pid, mapping)?;
+        if module.index() == self.recorder.modules().len() {
+            self.add_module(module);
+        }
+        self.recorder.module_mut(module).is_program = self.spaces.module(module).is_program;
+        Some(module)
     }
 
     /// Unwinds a sample or a hit, holds what it seems to prove, and tells the planner.

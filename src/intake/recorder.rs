@@ -84,6 +84,10 @@ impl Recorder {
         &self.recording.modules
     }
 
+    pub fn modules_mut(&mut self) -> &mut [Module] {
+        &mut self.recording.modules
+    }
+
     pub fn module_mut(&mut self, module: ModuleIndex) -> &mut Module {
         &mut self.recording.modules[module.index()]
     }

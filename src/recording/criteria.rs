@@ -96,6 +96,8 @@ pub struct Counts {
     pub total: u32,
     pub observed: u32,
     pub inferred: u32,
+    /// The part of the rest that traps prove not to have run.
+    pub not_run: u32,
     /// `None` while there is too little evidence.
     pub estimate: Option<Estimate>,
 }
@@ -130,6 +132,7 @@ impl Add for Counts {
             total: self.total + other.total,
             observed: self.observed + other.observed,
             inferred: self.inferred + other.inferred,
+            not_run: self.not_run + other.not_run,
             estimate: None,
         }
     }
@@ -159,6 +162,7 @@ mod tests {
             total: 10 * (criterion as u32 + 1),
             observed: 1,
             inferred: 1,
+            not_run: 0,
             estimate,
         });
         let json = serde_json::to_value(totals + totals).unwrap();

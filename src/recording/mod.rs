@@ -12,6 +12,7 @@ mod output;
 mod places;
 mod run;
 mod stacks;
+mod traps;
 mod trial;
 
 use std::collections::BTreeMap;
@@ -30,6 +31,7 @@ pub use run::{
     Watch, WatchHit, Weight,
 };
 pub use stacks::{Frame, FrameId, ModuleIndex, StackId, Stacks};
+pub use traps::{Armed, TrapFact, Traps};
 pub use trial::{BranchCondition, Features, Goal, Origin, Shape, Trial};
 
 type IndexSet<T> = indexmap::IndexSet<T, FxBuildHasher>;

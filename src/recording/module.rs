@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Goal, Places, Trial};
+use super::{Goal, Places, Traps, Trial};
 use crate::arch::address::ElfAddress;
 use crate::binary::ModuleId;
 use crate::cfg::Table;
@@ -34,6 +34,7 @@ pub struct Module {
     /// Names and lines for the addresses that are in stacks.
     pub places: Arc<Places>,
     pub facts: Arc<FxHashSet<Fact>>,
+    pub traps: Traps,
     /// Probing done for each block or branch outcome.
     pub trials: Arc<FxHashMap<Goal, Trial>>,
 }
@@ -64,6 +65,7 @@ impl Module {
             inlined: BTreeMap::new(),
             places: Arc::default(),
             facts: Arc::default(),
+            traps: Traps::default(),
             trials: Arc::default(),
         }
     }

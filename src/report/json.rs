@@ -51,6 +51,7 @@ struct File {
     observed_lines: Vec<u32>,
     inferred_lines: Vec<u32>,
     not_seen_lines: Vec<u32>,
+    not_run_lines: Vec<u32>,
     sampled_not_seen_lines: Vec<u32>,
 }
 
@@ -61,6 +62,7 @@ struct Function<'a> {
     file: Option<String>,
     line: Option<u32>,
     status: Status,
+    not_run: bool,
     #[serde(flatten)]
     totals: Totals,
 }
@@ -146,6 +148,8 @@ fn module(report: &Report, covered: &ModuleCoverage) -> Value {
         "build_id": build_id,
         "content_hash": content_hash,
         "has_lines": module.has_lines,
+        "not_run_since": (module.traps.armed.as_ref())
+            .map(|armed| humantime::format_rfc3339_millis(armed.since).to_string()),
     });
     for (criterion, counts) in covered.totals.iter() {
         fields[criterion.name()] = json!(counts);
@@ -208,15 +212,17 @@ pub fn hotspots<'a>(report: &Report<'a>, grouping: Grouping) -> impl Iterator<It
 }
 
 fn file(report: &Report, file: &FileCoverage) -> File {
-    let lines = |status| {
-        file.lines.iter().filter(|line| line.status == status).map(|line| line.number).collect()
+    let lines = |statuses: &[Status]| {
+        let matching = file.lines.iter().filter(|line| statuses.contains(&line.status));
+        matching.map(|line| line.number).collect()
     };
     File {
         path: report.paths.show(&file.path),
         totals: file.totals,
-        observed_lines: lines(Status::Observed),
-        inferred_lines: lines(Status::Inferred),
-        not_seen_lines: lines(Status::NotSeen),
+        observed_lines: lines(&[Status::Observed]),
+        inferred_lines: lines(&[Status::Inferred]),
+        not_seen_lines: lines(&[Status::NotSeen, Status::NotRun]),
+        not_run_lines: lines(&[Status::NotRun]),
         sampled_not_seen_lines: file.unproven_time.keys().copied().collect(),
     }
 }
@@ -229,6 +235,7 @@ fn function<'a>(report: &Report<'a>, function: &'a FunctionCoverage) -> Function
         file: file.map(|file| report.paths.show(&report.coverage.files[file].path)),
         line,
         status: function.status,
+        not_run: function.status == Status::NotRun,
         totals: function.totals,
     }
 }

@@ -64,7 +64,8 @@ fn json_has_hotspots_coverage_and_watches() {
         json!(hottest),
         json!(["checksum", "/srv/demo", "/src/demo/http/sum.c", 2, 0.6, 0.6])
     );
-    let blocks = json!({ "total": 17, "observed": 5, "inferred": 5, "estimate": null });
+    let blocks =
+        json!({ "total": 17, "observed": 5, "inferred": 5, "not_run": 0, "estimate": null });
     assert_eq!(json["modules"][0]["blocks"], blocks);
     assert_eq!(json["files"][2]["not_seen_lines"], json!([5, 8, 11, 12]));
     assert_eq!(json["watches"][0]["hit"]["stack"][1]["function"], "parse");

@@ -75,6 +75,11 @@ impl<'a> Systems<'a> {
         inside.into_iter().any(is_system_module)
     }
 
+    /// Whether it is a shell, a compiler or the like.
+    pub fn is_tool(&self, program: &Module) -> bool {
+        self.role(program) <= Role::BuildTool
+    }
+
     pub(super) fn role(&self, program: &Module) -> Role {
         let mut words = program.name().split(['-', '.']);
         let is_go_tool = program.path.contains("/pkg/tool/");

@@ -63,7 +63,7 @@ impl EventLoop {
         let (end, mut next_tick) =
             (self.started.saturating_add(duration), self.started + FIRST_TICK);
         let (events, results) = self.stages.inputs();
-        let mut commands = commands.clone();
+        let (mut commands, mut trap_reports) = (commands.clone(), self.stages.trap_reports());
         loop {
             let now = clock::now();
             if now >= end {
@@ -84,6 +84,13 @@ impl EventLoop {
                 recv(results) -> result => if let Ok((module, loaded)) = result {
                     self.stages.take_loaded(module, loaded);
                     self.checkpoints.note_change();
+                },
+                recv(trap_reports) -> batch => match batch {
+                    Ok(batch) => {
+                        self.stages.take_trap_reports(batch);
+                        self.checkpoints.note_change();
+                    }
+                    Err(_) => trap_reports = never(),
                 },
                 recv(commands) -> command => match command {
                     Ok(Command::Stop) => return Ok(()),

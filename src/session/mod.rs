@@ -28,6 +28,7 @@ use crate::binary::DebugSearch;
 use crate::capture::{self, Target};
 use crate::recording::{self, Choice, Output, Recording};
 use crate::scope;
+use crate::text::notice::Notice;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -36,6 +37,8 @@ pub struct Settings {
     pub fixed_frequency: bool,
     pub duration: Option<Duration>,
     pub probes: bool,
+    /// Plant traps in the code in scope.
+    pub exact: bool,
     /// The share of a thread's time that timer samples and probes together may take.
     pub budget: Option<f64>,
     pub watches: Vec<String>,
@@ -64,6 +67,8 @@ pub enum Error {
     Scope(#[from] scope::Error),
     #[error(transparent)]
     Recording(#[from] recording::Error),
+    #[error("{0}")]
+    Exact(Notice),
     #[error("--watch {place}: {problem}")]
     Watch { place: String, problem: String },
     #[error("cannot start a thread: {0}; raise the limit on processes (`ulimit -u`)")]

@@ -19,6 +19,7 @@ use crate::probe::scheduler::Observer;
 use crate::recording::{Backend, Module, ModuleIndex, Recording, Run, Watch};
 use crate::scope::{Applied, Scope};
 use crate::text::notice::Notice;
+use crate::trap::{Exact, Report};
 
 /// The longest that new addresses wait to be named together.
 const NAMING: u64 = 500 * MILLISECOND;
@@ -30,6 +31,7 @@ pub struct Stages {
     intake: Intake,
     loader: Loader,
     probing: Probing,
+    exact: Option<Exact>,
     history: History,
     scope: Scope,
     focus: Option<Focus>,
@@ -50,11 +52,13 @@ struct LastDone {
 }
 
 impl Stages {
-    pub fn start(target: Target, settings: &Settings) -> Result<Self, Error> {
+    pub fn start(mut target: Target, settings: &Settings) -> Result<Self, Error> {
         let scope = Scope::new(&settings.scope)?;
         let loader = Loader::start(scope.clone(), settings.debug.clone())?;
         let history = History::start(scope.clone())?;
         let (pid, launched) = (target.pid(), matches!(target, Target::Launch(_)));
+        let exact = settings.exact.then(|| Exact::start(&mut target));
+        let exact = exact.transpose().map_err(Error::Exact)?;
         let capture = Capture::start(target, &settings.capture, settings.limits())?;
         let start = capture.started();
         let run = Run {
@@ -79,6 +83,7 @@ impl Stages {
             period_began: Counters::default(),
             last: LastDone { start, tick: start, naming: start, retraction: start },
             capture,
+            exact,
             loader,
             history,
             scope,
@@ -90,6 +95,11 @@ impl Stages {
     /// Where the arguments of `take_events` and `take_loaded` come from.
     pub fn inputs(&self) -> (Receiver<Vec<Event>>, Receiver<(ModuleIndex, Loaded)>) {
         (self.capture.events().clone(), self.loader.results().clone())
+    }
+
+    /// Where the argument of `take_trap_reports` comes from.
+    pub fn trap_reports(&self) -> Receiver<Vec<Report>> {
+        self.exact.as_ref().map_or_else(crossbeam_channel::never, |exact| exact.reports().clone())
     }
 
     pub fn loader(&self) -> &Loader {
@@ -109,25 +119,54 @@ impl Stages {
     }
 
     pub fn take_events(&mut self, batch: Vec<Event>) {
-        let programs = |stages: &Self| stages.modules().iter().filter(|it| it.is_program).count();
-        let before = (self.modules().len(), programs(self));
+        let before = self.module_counts();
         let mut has_new_threads_or_code = false;
         for event in &batch {
             let change = self.probing.take(event, &mut self.intake);
             has_new_threads_or_code |=
                 change != CodeChange::None || matches!(event, Event::Forked { .. });
             self.settle_profile(event);
+            if let Some(exact) = &mut self.exact {
+                exact.follow(event, self.intake.spaces());
+            }
         }
-        for index in before.0..self.modules().len() {
-            self.loader.add(self.intake.spaces().module(ModuleIndex(index as u32)));
-        }
-        if (self.modules().len(), programs(self)) != before {
-            self.aim(false);
-        } else if has_new_threads_or_code && self.probing.is_watching() {
+        self.add_modules(before);
+        if has_new_threads_or_code && self.probing.is_watching() {
             self.probing.choose_threads(&mut self.intake);
         }
         if batch.iter().any(|event| !matches!(event, Event::Confirmed { .. })) {
             self.history.note_change();
+        }
+    }
+
+    pub fn take_trap_reports(&mut self, batch: Vec<Report>) {
+        let before = self.module_counts();
+        let Some(exact) = &mut self.exact else { return };
+        for report in batch {
+            match report {
+                Report::Asked { question, pid, mapping } => {
+                    let module = self.intake.identify(pid, &mapping);
+                    exact.ask(question, pid, mapping, module);
+                }
+                other => exact.take(other, self.intake.recorder_mut().modules_mut()),
+            }
+        }
+        self.add_modules(before);
+        self.history.note_change();
+    }
+
+    /// How many modules there are, and how many of them are programs.
+    fn module_counts(&self) -> (usize, usize) {
+        (self.modules().len(), self.modules().iter().filter(|module| module.is_program).count())
+    }
+
+    /// Tells the other stages of what has changed since `module_counts` was `before`.
+    fn add_modules(&mut self, before: (usize, usize)) {
+        for index in before.0..self.modules().len() {
+            self.loader.add(self.intake.spaces().module(ModuleIndex(index as u32)));
+        }
+        if self.module_counts() != before || self.exact.as_ref().is_some_and(Exact::has_news) {
+            self.aim(false);
         }
     }
 
@@ -192,7 +231,11 @@ impl Stages {
     /// Asks for the tables that the scope needs, and points the planner at the code in scope.
     fn aim(&mut self, afresh: bool) {
         let mut has_new_goals = false;
-        let applied = self.scope.apply(self.modules());
+        let mut applied = self.scope.apply(self.modules());
+        if let Some(exact) = &mut self.exact {
+            let (spaces, modules) = (self.intake.spaces(), self.intake.recorder().modules());
+            exact.decide(&self.scope, &mut applied, spaces, modules);
+        }
         for (Applied { wanted, selection, .. }, module) in
             applied.into_iter().zip((0..).map(ModuleIndex))
         {
@@ -294,6 +337,10 @@ impl Stages {
 
         self.intake.release_facts(now);
         self.intake.recorder_mut().stop(now);
+        if let Some(exact) = &mut self.exact {
+            let notices = exact.finish(self.intake.recorder_mut().modules_mut());
+            self.add_notices(notices);
+        }
         self.name_addresses();
         self.loader.hurry();
     }
@@ -346,6 +393,9 @@ impl Stages {
         let mut notices = self.capture.status().notices;
         notices.extend(self.intake.spaces().notices().into_iter().chain(self.loader.notices()));
         notices.extend(self.probing.notices().cloned());
+        if let Some(exact) = &mut self.exact {
+            notices.extend(exact.store(self.intake.recorder_mut().modules_mut()));
+        }
         self.add_notices(notices);
 
         let in_period = self.counters() - self.period_began;

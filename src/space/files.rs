@@ -119,6 +119,13 @@ impl View {
     }
 }
 
+/// The file that a live thread's process has mapped.
+pub fn open_mapped(tid: i32, mapping: &Mapping) -> Option<File> {
+    let (task, mut root) = (PathBuf::from(format!("/proc/{tid}")), None);
+    Root::update(&mut root, &task).ok()?;
+    View { live: Some(task), root }.open(mapping).map(|mapped| mapped.file)
+}
+
 /// The mapping's path without the kernel's remark on a file that is gone.
 pub fn plain_path(mapping: &Mapping) -> PathBuf {
     let path = mapping.path.as_os_str().as_bytes();

@@ -18,6 +18,7 @@ use std::sync::{Arc, OnceLock};
 use rangemap::RangeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use self::files::open_mapped;
 use self::files::{Root, View};
 use self::jit::JitNames;
 pub use self::pool::Loaded;
@@ -103,6 +104,15 @@ impl Spaces {
             Event::Exited(task) => self.exit(task),
         }
         None
+    }
+
+    /// The build in a mapping that a stopped process has now.
+    /// The process's addresses are left to `apply`, whose events may lag behind.
+    pub fn identify(&mut self, pid: i32, mapping: &Mapping) -> Option<ModuleIndex> {
+        let threads =
+            crate::os::process::live_thread(pid).into_iter().map(|task| task.tid).collect();
+        let view = Process { threads, ..Process::default() }.view(pid);
+        Some(self.pool.load(&view, mapping, false)?.module)
     }
 
     pub fn module(&self, module: ModuleIndex) -> &Loaded {

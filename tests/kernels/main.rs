@@ -3,6 +3,7 @@
 //! To add a check, write a function like a live test, and name it in `checks!` below. It runs as
 //! root in the guest, and may change sysctls, cgroups and CPUs. Its targets go in `TARGETS`.
 
+mod exact;
 mod guest;
 mod permissions;
 mod sampling;
@@ -10,7 +11,7 @@ mod sampling;
 mod support;
 
 /// Guests have no compiler, so these are built beforehand, with the default flags.
-const TARGETS: &[&str] = &["split.c", "orders.c", "no_perf.c"];
+const TARGETS: &[&str] = &["split.c", "orders.c", "no_perf.c", "once.c", "sprawl.c"];
 
 /// The checks for every kernel, with those for one kernel among them.
 macro_rules! checks {
@@ -20,6 +21,7 @@ macro_rules! checks {
             sampling::a_probe_catches_code_that_takes_no_time,
             sampling::a_cpu_that_comes_online_is_sampled,
             permissions::above_paranoid_2_perf_needs_cap_sys_admin,
+            exact::an_ordinary_user_can_trace_a_command_under_yama,
             $($extra,)*
             // Yama's highest level lasts until the next boot, so this comes last.
             permissions::each_level_of_yama_is_explained,
@@ -32,10 +34,10 @@ macro_rules! checks {
 
 #[test]
 fn linux_6_1() {
-    guest::run("6.1", TARGETS, checks!());
+    guest::run("6.1", TARGETS, checks!(exact::attach_names_the_kernel_that_it_needs));
 }
 
 #[test]
 fn linux_6_12() {
-    guest::run("6.12", TARGETS, checks!());
+    guest::run("6.12", TARGETS, checks!(exact::uprobes_find_code_that_runs_once));
 }

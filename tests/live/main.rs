@@ -7,6 +7,7 @@ mod commands;
 mod corruption;
 mod dashboard;
 mod debug_info;
+mod exact;
 mod exports;
 mod following;
 mod harmless;

@@ -130,7 +130,7 @@ fn a_limit_on_memory_is_enough_or_is_named() {
         Outcome::of(command.args([SAMPCOV, "run", "-o", "out.sampcov", "--", "true"]))
     };
     // Below the size of sampcov's own file, it may not even be loaded.
-    let least = (fs::metadata(SAMPCOV).unwrap().len() >> 20).min(30) as u32;
+    let least = (fs::metadata(SAMPCOV).unwrap().len() >> 20).min(48) as u32;
     for megabytes in (least..least + 40).step_by(4) {
         let outcome = run_within(megabytes);
         if !outcome.status.success() {

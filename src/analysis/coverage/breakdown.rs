@@ -57,7 +57,8 @@ impl<'a> Builder<'a> {
         // In order, the search for each fact's block stays in the cache.
         let mut facts = Vec::from_iter(module.facts.iter().copied());
         facts.sort_unstable();
-        let proof = Proof::new(table, &facts);
+        let mut proof = Proof::new(table, &facts);
+        proof.add_traps(table, &module.traps);
         let odds = Odds::new(module, table, &proof, &selection.blocks, &recording.runs);
         let judge = Judge {
             module: index,

@@ -18,6 +18,8 @@ pub enum Outlook {
     TooLittleEvidence,
     NoProbes,
     LittleLeft,
+    /// Traps lay on the code, so no estimate is needed.
+    Exact,
     /// About this many lines, or blocks where most code has no lines, ran unseen.
     More {
         count: u32,
@@ -33,6 +35,7 @@ impl Outlook {
             run.health.probes == 0 && (run.backend == Backend::Ptrace || run.duration > FIRST_PROBE)
         };
         match counts.estimate {
+            _ if totals.blocks.not_run > 0 => Self::Exact,
             Some(estimate) => match estimate.value.saturating_sub(counts.covered()) {
                 count if f64::from(count) <= LITTLE * f64::from(estimate.value) => Self::LittleLeft,
                 count => Self::More { count, unit },
@@ -54,6 +57,7 @@ impl fmt::Display for Outlook {
             Self::NoProbes => {
                 write!(f, "Without probes there is no estimate, and much that runs stays unseen.")
             }
+            Self::Exact => write!(f, "Traps have found all that ran while they were in place."),
             Self::LittleLeft => {
                 write!(f, "Watching longer will find little more, unless the workload changes.")
             }

@@ -9,7 +9,7 @@ use crate::recording::{Counts, Criterion, ModuleIndex, PerCriterion, Totals};
 use crate::scope::Selection;
 
 /// What is known of one block, line, branch or function.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Verdict {
     pub status: Status,
     unseen: Unseen,
@@ -115,6 +115,13 @@ impl<'a> Judge<'a, '_> {
     }
 }
 
+/// The verdict on no code at all, which any other improves on.
+impl Default for Verdict {
+    fn default() -> Self {
+        Self { status: Status::NotRun, unseen: Unseen::default() }
+    }
+}
+
 impl Verdict {
     /// For an item that ran if either of two copies did.
     pub fn keep_best(&mut self, other: Self) {
@@ -131,6 +138,7 @@ impl AddAssign<Verdict> for Tally {
             Status::Observed => self.counts.observed += 1,
             Status::Inferred => self.counts.inferred += 1,
             Status::NotSeen => self.unseen += verdict.unseen,
+            Status::NotRun => self.counts.not_run += 1,
         }
     }
 }

@@ -64,7 +64,7 @@ fn the_outlook_follows_the_estimate() {
     let runs = Fixture::demo().build().runs;
     let outlook = |value: Option<u32>, runs| {
         let estimate = value.map(|value| Estimate { value, low: 0, high: 2000 });
-        let lines = Counts { total: 2000, observed: 1000, inferred: 0, estimate };
+        let lines = Counts { total: 2000, observed: 1000, inferred: 0, not_run: 0, estimate };
         Outlook::new(&Totals { lines, ..Totals::default() }, true, runs)
     };
     assert_eq!(outlook(Some(1005), &runs), Outlook::LittleLeft);

@@ -99,6 +99,7 @@ pub fn findings(recording: &Recording) -> Vec<Notice> {
 pub fn caveats(recording: &Recording) -> Vec<String> {
     let vitals = Vitals::new(recording);
     let (samples, duration) = (counted(vitals.samples, "sample"), seconds(vitals.duration));
+    let has_traps = recording.modules.iter().any(|module| !module.traps.facts.is_empty());
     let few = vitals.samples < FEW_SAMPLES;
     let mut caveats = Vec::new();
     if vitals.load() < IDLE && vitals.duration > Duration::from_millis(250) {
@@ -109,6 +110,10 @@ pub fn caveats(recording: &Recording) -> Vec<String> {
             seconds(vitals.cpu),
             if is_by_wall(recording) { "" } else { "; --clock wall shows where it waits" },
         ));
+    } else if few && has_traps {
+        caveats.push(format!(
+            "With {samples} in {duration}, the profile is rough. Coverage does not depend on it."
+        ));
     } else if few && recording.runs.iter().all(|run| run.target_exited) {
         caveats.push(format!(
             "The target exited after {duration} and {samples}, so there is little to show. \
@@ -117,7 +122,7 @@ pub fn caveats(recording: &Recording) -> Vec<String> {
     } else if few {
         caveats.push(format!("With {samples} in {duration}, shares are rough. Record for longer."));
     }
-    if recording.runs.iter().any(|run| run.launched) {
+    if !has_traps && recording.runs.iter().any(|run| run.launched) {
         let bound = "Coverage is a lower bound: code that runs only once, as most code in a short \
                      run does, mostly escapes a sampler and is missing from the estimate too.";
         caveats.push(bound.into());

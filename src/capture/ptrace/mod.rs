@@ -87,7 +87,9 @@ fn check_thread(task: Task) -> Result<(), Notice> {
 
 impl Ptrace {
     pub fn open(root: Root, limits: Limits) -> Result<Self, Notice> {
-        check(root.pid)?;
+        if !root.is_traced {
+            check(root.pid)?;
+        }
         Ok(Self {
             root,
             roster: Roster::default(),
@@ -230,7 +232,10 @@ impl Source for Ptrace {
                 break;
             }
             self.poll_late(0);
-            if now() >= due {
+            if self.root.is_traced {
+                // Only threads and mappings are followed.
+                due = now() + 2 * QUIET_PAUSE;
+            } else if now() >= due {
                 for task in self.roster.round().into_iter().take_while(|_| !shared.is_stopping()) {
                     self.visit(task);
                     self.poll_late(0);

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod tests;
+mod traps;
 
 use fixedbitset::FixedBitSet;
 use serde::Serialize;
@@ -14,16 +15,19 @@ use crate::recording::Fact;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
+    /// A trap lay on it throughout, and was not hit.
+    #[serde(rename = "not_seen")]
+    NotRun,
     #[default]
     NotSeen,
     Inferred,
-    /// Sampled, on a stack, or probed.
+    /// Sampled, on a stack, probed or trapped.
     Observed,
 }
 
 impl Status {
     pub fn is_covered(self) -> bool {
-        self != Self::NotSeen
+        self > Self::NotSeen
     }
 }
 

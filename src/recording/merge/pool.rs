@@ -23,8 +23,10 @@ pub fn add(known: &mut Module, other: Module) {
     }
     Arc::make_mut(&mut known.places).absorb(&other.places);
     Arc::make_mut(&mut known.facts).extend(other.facts.iter());
+    let tables = compare(&other.table, &known.table);
+    known.traps.merge(other.traps, tables == Ordering::Equal);
     // Trials are keyed by a table's ids, so they go with their table.
-    match compare(&other.table, &known.table) {
+    match tables {
         Ordering::Less => {}
         Ordering::Greater => (known.table, known.trials) = (other.table, other.trials),
         Ordering::Equal => {

@@ -78,7 +78,7 @@ pub fn letter(status: Status) -> char {
     match status {
         Status::Observed => 'o',
         Status::Inferred => 'i',
-        Status::NotSeen => 'n',
+        Status::NotSeen | Status::NotRun => 'n',
     }
 }
 

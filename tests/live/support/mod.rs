@@ -16,6 +16,7 @@ mod report;
 mod running;
 mod sandbox;
 mod turn;
+mod uprobes;
 
 pub use attached::{Attached, ptrace_works, wait_until};
 pub use build::{Build, Program};
@@ -24,6 +25,7 @@ pub use report::{Lcov, LcovFile, Report};
 pub use running::Running;
 pub use sandbox::{Outcome, SAMPCOV, Sandbox};
 pub use turn::alone;
+pub use uprobes::uprobe_links;
 
 /// Says that a test cannot run on this machine. In CI, where all must run, it fails instead.
 pub fn skip(reason: &str) {

@@ -117,7 +117,7 @@ impl Assembly {
                 ];
             };
             let unseen = block.is_some_and(|block| {
-                status(context.picture, module, block) == Some(Status::NotSeen)
+                status(context.picture, module, block).is_some_and(|it| !it.is_covered())
             });
             let style = if unseen { theme::FAINT } else { theme::PLAIN };
             let mut spans = vec!["  ".into(), context.search.mark(text, clean(text).into(), style)];
@@ -201,6 +201,7 @@ fn heading(
     let status = status(context.picture, index, id);
     let evidence = match status {
         None => "block",
+        Some(Status::NotRun) => "not run",
         Some(Status::NotSeen) => "not seen",
         Some(Status::Inferred) => "inferred",
         Some(Status::Observed) if heat.own > 0.0 => "observed: sampled",

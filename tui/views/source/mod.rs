@@ -296,17 +296,17 @@ impl Source {
 
     /// Goes to the start of a stretch of code that is not seen.
     fn find_unseen(&mut self, picture: &Picture, direction: Direction) -> bool {
+        let is_unseen = |status: Option<Status>| status.is_some_and(|it| !it.is_covered());
         if let Some((module, _)) = self.place.as_ref().filter(|_| self.on_assembly) {
-            let unseen = |block| assembly::status(picture, *module, block) == Some(Status::NotSeen);
+            let unseen = |block| is_unseen(assembly::status(picture, *module, block));
             return self
                 .assembly
                 .find(direction, |row| row.text.is_none() && row.block.is_some_and(unseen));
         }
         self.find_line(picture, direction, |page, row| {
             let (above, here) = page.marks.numbers.split_at(row);
-            let unseen = Some(Status::NotSeen);
-            page.status(here[0]) == unseen
-                && above.iter().rev().find_map(|&line| page.status(line)) != unseen
+            is_unseen(page.status(here[0]))
+                && !is_unseen(above.iter().rev().find_map(|&line| page.status(line)))
         })
     }
 

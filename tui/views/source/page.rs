@@ -102,7 +102,7 @@ impl Page<'_> {
         };
         let style = match self.status(line) {
             _ if context.search.matches(listing.line(line)) => Some(theme::MATCH),
-            Some(Status::NotSeen) => Some(theme::FAINT),
+            Some(Status::NotSeen | Status::NotRun) => Some(theme::FAINT),
             _ => None,
         };
         let (mut spans, mut column) = (Vec::new(), 0);
@@ -188,6 +188,7 @@ impl Page<'_> {
         let meaning = match self.status(line) {
             Some(Status::Observed) => " observed to run",
             Some(Status::Inferred) => " inferred: it must have run",
+            Some(Status::NotRun) => " not run: a trap lay on it throughout",
             Some(Status::NotSeen) => " not seen, which is no proof that it never ran",
             None if self.coverage().is_none() => "coverage is not counted in this file",
             None if self.marks.heat.contains_key(&line) => {
@@ -201,7 +202,7 @@ impl Page<'_> {
         } else {
             spans.push(faint(meaning));
         }
-        if self.status(line) != Some(Status::NotSeen) && !self.decisions(line).is_empty() {
+        if self.status(line).is_none_or(Status::is_covered) && !self.decisions(line).is_empty() {
             let missing = self.coverage().and_then(|file| file.missing_outcomes(line));
             spans
                 .push(faint(format!("; {}", missing.as_deref().unwrap_or("seen going every way"))));

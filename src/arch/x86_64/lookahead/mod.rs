@@ -3,6 +3,7 @@
 //! Writable memory may change under the thread at any time, so every load gives an unknown value.
 //! The exceptions are the registers and the return address that a function saved on its stack.
 
+mod jump;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use iced_x86::{
     Register, RflagsBits,
 };
 
+pub use self::jump::jump_target;
 use super::Registers;
 use super::decode::decoder;
 use super::dispatch::is_conditional_move;

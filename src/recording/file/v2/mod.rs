@@ -11,6 +11,7 @@ pub(super) mod runs;
 pub(super) mod section;
 pub(super) mod target;
 pub(super) mod timeline;
+mod traps;
 pub(super) mod trials;
 
 use super::packing::{self, Malformed, require};
@@ -32,6 +33,7 @@ const RECORDING_SECTIONS: &[Codec<Recording>] = &[
     Codec::for_each::<modules::Places>(),
     Codec::for_each::<modules::Facts>(),
     Codec::for_each::<trials::Trials>(),
+    Codec::for_each::<traps::Traps>(),
     Codec::of::<runs::Runs>(),
     Codec::for_each::<runs::Samples>(),
     Codec::for_each::<runs::Health>(),

@@ -3,13 +3,15 @@
 //! The watchdog shares sampcov's table of descriptors and one stretch of memory, and nothing else.
 //! In that memory sampcov marks the descriptors that cost a target more than a plain timer, and a
 //! thread of it keeps pushing a deadline back. Once the deadline passes, the watchdog *trips*: it
-//! disables each marked event. The owners of the events learn of that through `Trips`.
+//! disables each marked event, and closes each link of uprobes. Their owners learn of that through `Trips`.
 #![allow(unsafe_code)]
+
+mod links;
 
 use std::num::NonZeroUsize;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 use std::{io, thread};
 
@@ -19,6 +21,7 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::{Pid, getpid, getppid, setsid};
 
+pub use self::links::{Link, guard_links};
 use super::clock::{self, MILLISECOND};
 use crate::text::notice::Notice;
 
@@ -39,6 +42,7 @@ struct Shared {
     deadline: AtomicU64,
     /// Grows before each trip, and again after it.
     trips: AtomicU64,
+    has_links: AtomicBool,
     /// One bit for each descriptor.
     marks: [AtomicU64; MOST_DESCRIPTORS as usize / 64],
 }
@@ -68,7 +72,7 @@ pub fn check() -> Result<(), Notice> {
         None => ("was not started".into(), "start it before the first thread"),
     };
     let problem = format!(
-        "there are no probes or watches, because sampcov's `probe-watchdog` process {cause}"
+        "there are no probes, watches or uprobes, because sampcov's `probe-watchdog` process {cause}"
     );
     Err(Notice::new(problem, remedy))
 }
@@ -197,6 +201,9 @@ impl Shared {
                 unsafe { perf_event_open_sys::ioctls::DISABLE(event, 0) };
                 marks &= marks - 1;
             }
+        }
+        if self.has_links.load(SeqCst) {
+            links::close_all();
         }
         self.trips.fetch_add(1, SeqCst);
     }

@@ -1,0 +1,71 @@
+//! The registers of a thread that a tracer has stopped, and the changes that a tracer makes to them.
+
+use nix::sys::ptrace;
+use nix::unistd::Pid;
+
+use super::trap::SELECTOR_LENGTH;
+use super::{Registers, system_call};
+use crate::arch::address::RuntimeAddress;
+
+/// Kernel-internal: restart the call, unless a signal handler runs, in which case give EINTR.
+const ERESTARTNOHAND: i64 = 514;
+
+#[derive(Clone, Copy)]
+pub struct StoppedRegisters(libc::user_regs_struct);
+
+impl StoppedRegisters {
+    pub fn read(tid: Pid) -> nix::Result<Self> {
+        ptrace::getregs(tid).map(Self)
+    }
+
+    pub fn write(&self, tid: Pid) -> nix::Result<()> {
+        ptrace::setregs(tid, self.0)
+    }
+
+    pub fn general(&self) -> Registers {
+        Registers::from_ptrace(&self.0)
+    }
+
+    pub fn ip(&self) -> RuntimeAddress {
+        RuntimeAddress(self.0.rip)
+    }
+
+    pub fn set_ip(&mut self, ip: RuntimeAddress) {
+        self.0.rip = ip.0;
+    }
+
+    /// Calls such as `epoll_wait` give EINTR after any stop, even for a signal that is ignored.
+    /// This has such a call start over. `close` has done its work by then.
+    pub fn restart_wait(&mut self) {
+        let is_broken_off =
+            |(number, result)| result == -i64::from(libc::EINTR) && number != libc::SYS_close;
+        if system_call(&self.0).is_some_and(is_broken_off) {
+            self.0.rax = -ERESTARTNOHAND as u64;
+        }
+    }
+
+    /// The first two arguments of the system call that the thread is about to make.
+    pub fn arguments(&self) -> [u64; 2] {
+        [self.0.rdi, self.0.rsi]
+    }
+
+    /// Does what the `SystemCallSite::selector` at the instruction pointer would have done.
+    pub fn select_call(&mut self, number: i64) {
+        self.0.rax = number as u64;
+        self.0.rip += u64::from(SELECTOR_LENGTH);
+    }
+
+    /// Registers with which the `syscall` instruction at `at` makes this call.
+    pub fn for_call(mut self, at: RuntimeAddress, number: i64, arguments: [u64; 4]) -> Self {
+        [self.0.rdi, self.0.rsi, self.0.rdx, self.0.r10] = arguments;
+        // With no `orig_rax`, the kernel does not try to restart a call that was under way.
+        (self.0.rip, self.0.rax, self.0.orig_rax) = (at.0, number as u64, u64::MAX);
+        self
+    }
+
+    /// Room on the stack that the thread's code does not use, as it lies below the red zone.
+    pub fn scratch(&self, bytes: usize) -> RuntimeAddress {
+        const RED_ZONE: u64 = 128;
+        RuntimeAddress(self.0.rsp.wrapping_sub(RED_ZONE + bytes as u64) & !15)
+    }
+}

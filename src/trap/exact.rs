@@ -1,0 +1,227 @@
+//! A session's traps: decides which modules get them, and puts what they find into the recording.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, SystemTime};
+
+use crossbeam_channel::Receiver;
+
+use super::ledger::Ledger;
+use super::tracer::{self, Tracer};
+use super::uprobe::{self, Uprobes};
+use super::{Gap, Plan, Question, Report};
+use crate::capture::{Event, Target};
+use crate::os::process::{self, Mapping};
+use crate::recording::{Module, ModuleIndex};
+use crate::scope::{Applied, Scope, Systems};
+use crate::space::Spaces;
+use crate::text::notice::Notice;
+
+/// How long the end of a recording waits for a thread that hangs in the kernel to be let go.
+const TRACER_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Exact {
+    provider: Provider,
+    reports: Receiver<Vec<Report>>,
+    ledger: Ledger,
+    root: i32,
+    started: SystemTime,
+    /// Modules that a process has mapped, and whose traps have yet to be decided.
+    undecided: BTreeSet<ModuleIndex>,
+    decided: BTreeSet<ModuleIndex>,
+    /// Those that the first process has mapped.
+    in_root: BTreeSet<ModuleIndex>,
+    has_news: bool,
+    is_released: bool,
+}
+
+enum Provider {
+    Tracer { tracer: Tracer, questions: Vec<(Question, Mapping, ModuleIndex)> },
+    Uprobes(Uprobes),
+}
+
+impl Exact {
+    /// A command gets the tracer, and any other process uprobes.
+    pub fn start(target: &mut Target) -> Result<Self, Notice> {
+        let (provider, reports) = match target {
+            Target::Launch(launch) => {
+                let tracer = Tracer::start(launch.pid(), tracer::Options::default())?;
+                launch.is_traced = true;
+                let reports = tracer.reports().clone();
+                (Provider::Tracer { tracer, questions: Vec::new() }, reports)
+            }
+            _ => {
+                Uprobes::start().map(|(uprobes, reports)| (Provider::Uprobes(uprobes), reports))?
+            }
+        };
+        Ok(Self {
+            provider,
+            reports,
+            ledger: Ledger::default(),
+            root: target.pid(),
+            started: SystemTime::now(),
+            undecided: BTreeSet::new(),
+            decided: BTreeSet::new(),
+            in_root: BTreeSet::new(),
+            has_news: false,
+            is_released: false,
+        })
+    }
+
+    /// Pass each report to `ask` or `take`. It disconnects once no trap is left.
+    pub fn reports(&self) -> &Receiver<Vec<Report>> {
+        &self.reports
+    }
+
+    /// Takes a `Report::Asked`, with the module that its mapping holds.
+    pub fn ask(
+        &mut self,
+        question: Question,
+        pid: i32,
+        mapping: Mapping,
+        module: Option<ModuleIndex>,
+    ) {
+        let Provider::Tracer { tracer, questions } = &mut self.provider else { return };
+        let Some(module) = module else { return tracer.answer(question, &mapping, None) };
+        questions.push((question, mapping, module));
+        self.note_mapped(pid, module);
+        self.has_news = true;
+    }
+
+    pub fn take(&mut self, report: Report, modules: &mut [Module]) {
+        self.is_released |= matches!(report, Report::Released);
+        self.ledger.take(report, modules);
+    }
+
+    /// Whether `decide` has something new to do.
+    pub fn has_news(&self) -> bool {
+        self.has_news
+    }
+
+    /// Uprobes learn of processes from the capture. Call this once `spaces` has applied the event.
+    pub fn follow(&mut self, event: &Event, spaces: &Spaces) {
+        let Provider::Uprobes(uprobes) = &self.provider else { return };
+        match *event {
+            Event::Mapped { pid, ref mapping } if mapping.inode != 0 => {
+                if let Some((module, start)) = spaces.resolve(pid, mapping.range.start) {
+                    uprobes.mapped(pid, module, mapping, start);
+                    self.note_mapped(pid, module);
+                }
+            }
+            Event::Forked { parent, child } if parent.pid != child.pid => {
+                uprobes.forked(parent.pid, child.pid)
+            }
+            Event::Executed { pid } => uprobes.executed(pid),
+            Event::Exited(task) if !process::is_alive(task.pid) => uprobes.exited(task.pid),
+            _ => {}
+        }
+    }
+
+    fn note_mapped(&mut self, pid: i32, module: ModuleIndex) {
+        self.in_root.extend((pid == self.root).then_some(module));
+        self.has_news |= !self.decided.contains(&module) && self.undecided.insert(module);
+    }
+
+    /// Arms the modules in scope whose tables have come, and lets the processes go on that waited
+    /// for them. Call it whenever a module or a table is added. It takes from `applied` the modules
+    /// whose tables would only hold up the others.
+    pub fn decide(
+        &mut self,
+        scope: &Scope,
+        applied: &mut [Applied],
+        spaces: &Spaces,
+        modules: &[Module],
+    ) {
+        self.has_news = false;
+        for (applied, index) in applied.iter_mut().zip((0..).map(ModuleIndex)) {
+            applied.wanted = applied.wanted && self.is_worth_waiting_for(index, modules, scope);
+        }
+        for index in self.undecided.clone() {
+            let (module, Applied { wanted, selection, .. }) =
+                (&modules[index.index()], &applied[index.index()]);
+            if *wanted && module.table.is_none() {
+                continue;
+            }
+            let loaded = spaces.module(index);
+            let code = |address| loaded.binary.bytes_at(address);
+            let abilities = match self.provider {
+                Provider::Tracer { .. } => tracer::ABILITIES,
+                Provider::Uprobes(_) => uprobe::ABILITIES,
+            };
+            let chosen = module.table.as_deref().zip(selection.as_ref()).filter(|_| *wanted);
+            let plan = chosen
+                .map(|(table, selection)| Plan::new(table, &code, &selection.functions, abilities));
+            let (sites, armed) = plan.map(|plan| (plan.sites, plan.armed)).unzip();
+            let since = match &mut self.provider {
+                Provider::Tracer { tracer, .. } => {
+                    tracer.plant(
+                        index,
+                        &loaded.binary,
+                        loaded.is_program,
+                        sites.unwrap_or_default(),
+                    );
+                    Some(self.started)
+                }
+                Provider::Uprobes(uprobes) => {
+                    uprobes.plant(index, &loaded.binary, sites.unwrap_or_default());
+                    None
+                }
+            };
+            if let Some(armed) = armed {
+                self.ledger.add(index, armed, since);
+            }
+            self.undecided.remove(&index);
+            self.decided.insert(index);
+        }
+        if let Provider::Tracer { tracer, questions } = &mut self.provider {
+            for (question, mapping, module) in
+                questions.extract_if(.., |it| self.decided.contains(&it.2))
+            {
+                tracer.answer(question, &mapping, Some((module, &spaces.module(module).binary)));
+            }
+        }
+    }
+
+    /// By default, system programs are in scope for as long as no other code has been seen. Of
+    /// those only the target itself gets traps, so that a build or a script is not held up.
+    fn is_worth_waiting_for(&self, index: ModuleIndex, modules: &[Module], scope: &Scope) -> bool {
+        let (module, systems) = (&modules[index.index()], Systems::of(modules));
+        let is_fallback = scope.choice().modules.is_empty() && systems.owns(module);
+        !is_fallback || self.in_root.contains(&index) && !systems.is_tool(module)
+    }
+
+    /// Brings the recording's modules up to date, and returns what has gone wrong so far.
+    pub fn store(&mut self, modules: &mut [Module]) -> Vec<Notice> {
+        self.ledger.store(modules);
+        self.ledger.lasting_notices(modules)
+    }
+
+    /// Removes every trap, and takes in the last hits. Returns the notices that only the end shows.
+    pub fn finish(&mut self, modules: &mut [Module]) -> Vec<Notice> {
+        let patience = match &mut self.provider {
+            Provider::Tracer { tracer, .. } => {
+                tracer.release();
+                TRACER_PATIENCE
+            }
+            Provider::Uprobes(uprobes) => {
+                uprobes.release();
+                Duration::MAX
+            }
+        };
+        while !self.is_released
+            && let Ok(batch) = self.reports.recv_timeout(patience)
+        {
+            batch.into_iter().for_each(|report| self.take(report, modules));
+        }
+        if !self.is_released {
+            self.ledger.take(Report::Gap { module: None, cause: Gap::TracerLost }, modules);
+        }
+        let mut notices = self.ledger.final_notices(modules);
+        if self.ledger.is_empty() {
+            notices.push(Notice::new(
+                "--exact planted no traps, as no code in scope was loaded in time",
+                "name a system program or library with --module; after an attach, record for longer",
+            ));
+        }
+        notices
+    }
+}

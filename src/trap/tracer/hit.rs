@@ -1,0 +1,175 @@
+//! What the tracer does for a thread that has hit a trap, or was stopped among traps.
+
+use super::hooks::Event;
+use super::load::Load;
+use super::process::Process;
+use super::sigtrap::Action;
+use super::tracee::Tracee;
+use crate::arch::address::RuntimeAddress;
+use crate::arch::{self, StoppedRegisters};
+use crate::recording::TrapFact;
+use crate::trap::progress::Verdict;
+use crate::trap::{Report, SiteKind};
+
+/// A stopped thread. Changes to `registers` are written back by whoever made this.
+pub struct Visit<'a> {
+    pub process: &'a mut Process,
+    pub tracee: Tracee,
+    pub registers: StoppedRegisters,
+    pub reports: &'a mut Vec<Report>,
+}
+
+/// What must be done before a thread goes on from a trap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sequel {
+    Nothing,
+    Scan,
+    /// Its process is about to trace itself.
+    LeakCheck,
+    /// It is about to hand its own process, or the one with this thread, to another tracer.
+    HandOver(Option<Tracee>),
+}
+
+impl Visit<'_> {
+    /// Deals with the trap that the thread has just run, if it is one of sampcov's.
+    ///
+    /// A trap's signal merges with a SIGTRAP that was sent at the same time. Without `is_fault`,
+    /// only a position in the middle of an instruction shows that a trap was hit.
+    pub fn take_trap(&mut self, is_fault: bool) -> Option<Sequel> {
+        let address = arch::trap_before(self.registers.ip());
+        let index = self.process.load_at(address)?;
+        let load = &self.process.loads[index];
+        let site = load.site_at(address).filter(|&site| is_fault || is_long(load, site));
+        let hook = load.hook_at(address);
+        if site.is_none() && hook.is_none() {
+            return None;
+        }
+        self.registers.set_ip(address);
+        if let Some(site) = site {
+            self.take_site(index, site);
+        }
+        Some(hook.map_or(Sequel::Nothing, |hook| self.take_hook(index, hook.event)))
+    }
+
+    /// For a thread that stands anywhere, and may never get to the trap that lies ahead of it.
+    pub fn note_position(&mut self) {
+        let ip = self.registers.ip();
+        let Some(index) = self.process.load_at(ip) else { return };
+        let load = &self.process.loads[index];
+        if let Some(site) = load.site_at(ip)
+            && matches!(load.planting.sites[site].kind, SiteKind::Detour(_))
+        {
+            self.take_site(index, site);
+            return self.note_position();
+        }
+        let position = match load.site_at(arch::trap_before(ip)) {
+            Some(site) if is_long(load, site) => arch::trap_before(ip),
+            // It may have run that trap, or have come here from elsewhere.
+            Some(_) => return,
+            None => ip,
+        };
+        if load.has_sites() {
+            self.prove(index, TrapFact::Interrupted(load.elf_address(position)));
+        }
+    }
+
+    fn take_site(&mut self, index: usize, site: usize) {
+        let load = &self.process.loads[index];
+        let (planting, progress) = (load.planting.clone(), load.progress.clone());
+        let was_finished = progress.borrow().is_finished(site);
+        let (address, mut fact) = (planting.sites[site].address, planting.sites[site].fact());
+        let mut stays = false;
+        match &planting.sites[site].kind {
+            SiteKind::Once { .. } => {}
+            SiteKind::Detour(detour) => self.registers.set_ip(load.runtime_address(detour.target)),
+            SiteKind::Jump { code, targets } if !was_finished => {
+                let verdict = match self.jump_target(code) {
+                    Some(target) => {
+                        let to = load.elf_address(target);
+                        fact = TrapFact::Branched { from: address, to };
+                        self.registers.set_ip(target);
+                        progress.borrow_mut().jumped(site, targets, to)
+                    }
+                    // A jump that faults is left to do so.
+                    None => progress.borrow().give_up(site, targets),
+                };
+                stays = verdict == Verdict::Stays;
+                if let Verdict::GivenUp { missing, hits } = verdict {
+                    self.reports.push(Report::GaveUp {
+                        module: load.module,
+                        jump: address,
+                        missing,
+                        hits,
+                    });
+                }
+            }
+            SiteKind::Jump { .. } => {}
+        }
+        self.prove(index, fact);
+        let Process { memory: Some(memory), loads, .. } = &mut *self.process else { return };
+        // Either fails only if the process is gone.
+        if !stays {
+            _ = loads[index].lift(memory, site);
+        }
+        if was_finished {
+            _ = loads[index].sweep(memory);
+        }
+    }
+
+    fn jump_target(&self, code: &[u8]) -> Option<RuntimeAddress> {
+        let load = |slot| self.process.memory.as_ref()?.read(slot).ok().map(u64::from_ne_bytes);
+        arch::jump_target(code, &self.registers.general(), load)
+    }
+
+    fn take_hook(&mut self, index: usize, event: Event) -> Sequel {
+        let [first, second] = self.registers.arguments();
+        match event {
+            Event::LibrariesChanged { returns_at } => {
+                self.registers.set_ip(self.process.loads[index].runtime_address(returns_at));
+                Sequel::Scan
+            }
+            Event::LibraryMapped => {
+                self.registers.select_call(libc::SYS_close);
+                Sequel::Scan
+            }
+            Event::SetAction { .. } => {
+                if first as i32 == libc::SIGTRAP {
+                    // The call may ask for the old action.
+                    self.process.repair_action(self.tracee);
+                    let memory = self.process.memory.as_ref();
+                    let action =
+                        memory.and_then(|memory| Action::read(memory, RuntimeAddress(second)));
+                    self.process.action = action.unwrap_or(self.process.action);
+                }
+                self.registers.select_call(libc::SYS_rt_sigaction);
+                Sequel::Nothing
+            }
+            Event::Ptrace => {
+                self.registers.select_call(libc::SYS_ptrace);
+                match first as u32 {
+                    libc::PTRACE_TRACEME => Sequel::HandOver(None),
+                    libc::PTRACE_ATTACH | libc::PTRACE_SEIZE => {
+                        Sequel::HandOver(Some(Tracee(second as i32)))
+                    }
+                    _ => Sequel::Nothing,
+                }
+            }
+            Event::LeakCheck => {
+                self.registers.select_call(libc::SYS_clone);
+                Sequel::LeakCheck
+            }
+        }
+    }
+
+    fn prove(&mut self, index: usize, fact: TrapFact) {
+        let load = &self.process.loads[index];
+        if load.progress.borrow_mut().is_news(fact) {
+            self.reports.push(Report::Proved { pid: self.process.pid, module: load.module, fact });
+        }
+    }
+}
+
+/// Whether the address after the site's trap is surely not the start of an instruction.
+fn is_long(load: &Load, site: usize) -> bool {
+    !matches!(load.planting.sites[site].kind, SiteKind::Once { length: 0 | 1 })
+}

@@ -1,0 +1,207 @@
+//! One traced process: which modules it has loaded, and the traps in them.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::catalog::{Catalog, Lookup};
+use super::load::Load;
+use super::sigtrap::{Action, Caller};
+use super::tracee::Tracee;
+use crate::arch::address::RuntimeAddress;
+use crate::os::process::{self, Mapping};
+use crate::recording::ModuleIndex;
+use crate::trap::memory::Memory;
+use crate::trap::progress::Progress;
+use crate::trap::{Gap, Report};
+
+/// Each hit stops a thread for about 10 µs, and a large program has a thousand jumps to give up.
+const LEAST_JUMP_HITS: u32 = 16;
+
+/// What a group of processes has found so far in each module.
+pub type Findings = Rc<RefCell<FxHashMap<ModuleIndex, Rc<RefCell<Progress>>>>>;
+
+#[derive(Default)]
+pub struct Process {
+    pub pid: i32,
+    /// Those that are traced and have not begun to exit.
+    pub threads: FxHashSet<Tracee>,
+    pub memory: Option<Memory>,
+    pub loads: Vec<Load>,
+    pub action: Action,
+    /// Its code has been put back, and each thread is detached as soon as it pauses.
+    pub is_leaving: bool,
+    /// Mappings that are known to get no traps.
+    left_alone: Vec<Mapping>,
+    findings: Findings,
+}
+
+impl Process {
+    /// A process whose memory holds no trap.
+    pub fn new(pid: i32, findings: Findings) -> Self {
+        Self { pid, threads: FxHashSet::from_iter([Tracee(pid)]), findings, ..Self::default() }
+    }
+
+    pub fn fork(&self, child: Tracee) -> Self {
+        Self {
+            loads: self.loads.clone(),
+            action: self.action,
+            is_leaving: self.is_leaving,
+            left_alone: self.left_alone.clone(),
+            ..Self::new(child.0, self.findings.clone())
+        }
+    }
+
+    /// Opens the memory of a forked process at its first stop. Returns whether that worked.
+    pub fn open_inherited(&mut self, tracee: Tracee) -> bool {
+        self.memory = Memory::open(tracee.0).ok();
+        let (None, Some(at)) = (&self.memory, self.system_call()) else {
+            return self.memory.is_some();
+        };
+        // A process that forbids core dumps hides its memory even from its tracer.
+        let set_dumpable = |value| {
+            _ = tracee.call(at, libc::SYS_prctl, [libc::PR_SET_DUMPABLE as u64, value, 0, 0]);
+        };
+        set_dumpable(1);
+        self.memory = Memory::open(tracee.0).ok();
+        if self.memory.is_none() {
+            self.loads.iter().for_each(|load| load.restore_through_ptrace(tracee));
+        }
+        set_dumpable(0);
+        self.memory.is_some()
+    }
+
+    pub fn load_at(&self, address: RuntimeAddress) -> Option<usize> {
+        self.loads.iter().position(|load| load.mapping.range.contains(&address))
+    }
+
+    /// Plants traps in what has been mapped since the last scan, and forgets what is gone. Returns
+    /// false while a question about a file is open.
+    pub fn scan(
+        &mut self,
+        tracee: Tracee,
+        catalog: &mut Catalog,
+        reports: &mut Vec<Report>,
+    ) -> bool {
+        let mappings = self.forget_unmapped(tracee);
+        let (had_sites, known, mut is_complete) = (self.has_sites(), self.loads.len(), true);
+        for mapping in mappings {
+            let is_known = self.left_alone.contains(&mapping)
+                || self.loads.iter().any(|load| is_same_code(&load.mapping, &mapping));
+            if is_known || mapping.inode == 0 || self.is_leaving {
+                continue;
+            }
+            match catalog.look_up(self.pid, tracee.0, &mapping, reports) {
+                Lookup::Unanswered => is_complete = false,
+                Lookup::LeftAlone => self.left_alone.push(mapping),
+                Lookup::Planted(identity, planting) => {
+                    let (module, start) = (identity.module, identity.start);
+                    let fresh = || {
+                        Rc::new(RefCell::new(Progress::new(
+                            &planting.sites,
+                            LEAST_JUMP_HITS,
+                            catalog.busy_jumps.clone(),
+                        )))
+                    };
+                    let progress =
+                        self.findings.borrow_mut().entry(module).or_insert_with(fresh).clone();
+                    self.add(
+                        Load { module, mapping, start, planting, progress, swept: 0 },
+                        reports,
+                    );
+                }
+            }
+        }
+        let gained_sites = self.has_sites() && !had_sites;
+        if let Some(memory) = &self.memory {
+            for load in &self.loads[if gained_sites { 0 } else { known }..] {
+                if !load.plant_hooks(memory, self.has_sites()).unwrap_or(false) {
+                    reports.push(Report::Gap { module: None, cause: Gap::Unwritable });
+                }
+            }
+        }
+        if gained_sites {
+            let mut action = self.action;
+            self.caller(tracee).and_then(|caller| action.catch_up(&caller));
+            self.action = action;
+        }
+        is_complete
+    }
+
+    fn forget_unmapped(&mut self, tracee: Tracee) -> Vec<Mapping> {
+        let mappings = process::mappings(tracee.0);
+        // The list is empty for a process that is being killed, or has hidden its memory.
+        if !mappings.is_empty() {
+            let is_mapped =
+                |load: &Load| mappings.iter().any(|now| is_same_code(&load.mapping, now));
+            self.loads.retain(is_mapped);
+            self.left_alone.retain(|mapping| mappings.contains(mapping));
+        }
+        mappings
+    }
+
+    fn add(&mut self, mut load: Load, reports: &mut Vec<Report>) {
+        let Some(memory) = &self.memory else { return };
+        if load.plant_sites(memory).unwrap_or(false) {
+            return self.loads.push(load);
+        }
+        _ = load.restore_code(memory).and_then(|()| load.restore_padding(memory));
+        reports.push(Report::Gap { module: Some(load.module), cause: Gap::Unwritable });
+        self.left_alone.push(load.mapping);
+    }
+
+    /// Lifts the traps that other processes have made needless, so that no child inherits them.
+    pub fn sweep(&mut self) {
+        if let Some(memory) = &self.memory {
+            self.loads.iter_mut().for_each(|load| _ = load.sweep(memory));
+        }
+    }
+
+    /// Puts the code back, and asks each thread to pause so that it can be detached.
+    pub fn leave(&mut self) {
+        self.is_leaving = true;
+        if let Some(memory) = &self.memory {
+            // This fails only where the code is no longer mapped.
+            self.loads.iter().for_each(|load| _ = load.restore_code(memory));
+        }
+        self.threads.iter().for_each(|thread| thread.interrupt());
+    }
+
+    /// Once no thread is traced any more, none can be on its way to a trap in padding.
+    pub fn finish_leaving(&self) {
+        if let (true, Some(memory)) = (self.is_leaving, &self.memory) {
+            self.loads.iter().for_each(|load| _ = load.restore_padding(memory));
+        }
+    }
+
+    pub fn report_gaps(&self, cause: Gap, reports: &mut Vec<Report>) {
+        let armed = self.loads.iter().filter(|load| load.has_sites());
+        reports.extend(armed.map(|load| Report::Gap { module: Some(load.module), cause }));
+    }
+
+    pub fn repair_action(&self, tracee: Tracee) {
+        self.caller(tracee).and_then(|caller| self.action.repair(&caller));
+    }
+
+    fn caller(&self, tracee: Tracee) -> Option<Caller<'_>> {
+        Some(Caller { tracee, memory: self.memory.as_ref()?, system_call: self.system_call()? })
+    }
+
+    fn system_call(&self) -> Option<RuntimeAddress> {
+        self.loads.iter().find_map(Load::system_call)
+    }
+
+    fn has_sites(&self) -> bool {
+        self.loads.iter().any(Load::has_sites)
+    }
+}
+
+/// Whether `now` is a part of what was `loaded`. Some programs move their code to anonymous huge
+/// pages at the same address, traps and all.
+fn is_same_code(loaded: &Mapping, now: &Mapping) -> bool {
+    let origin = |mapping: &Mapping| (mapping.inode, mapping.range.start - mapping.offset.0);
+    let is_anonymous = now.inode == 0 || now.path.to_string_lossy().starts_with("/anon_hugepage");
+    let overlaps = loaded.range.start < now.range.end && now.range.start < loaded.range.end;
+    overlaps && (origin(loaded) == origin(now) || is_anonymous)
+}
