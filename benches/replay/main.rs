@@ -15,10 +15,10 @@ use sampcov::binary::{Binary, DebugInfo, DebugSearch};
 use sampcov::budget::{Budget, DEFAULT_SHARE, Limits, TYPICAL_PROBES, TYPICAL_TIMER};
 use sampcov::capture::Sample;
 use sampcov::cfg::{self, EdgeId, Table};
-use sampcov::coverage::estimate::{Odds, Unseen};
+use sampcov::coverage::estimate::{RunChances, Unseen};
 use sampcov::os::clock::MILLISECOND;
 use sampcov::probe::account::ProbeBudget;
-use sampcov::probe::planner::{Planner, Witness};
+use sampcov::probe::planner::{FactSource, Planner};
 use sampcov::probe::scheduler::{Observer, Scheduler};
 use sampcov::probe::simulated::{Rhythm, SimulatedThread};
 use sampcov::recording::ModuleIndex;
@@ -175,7 +175,7 @@ impl Observer for Replay<'_> {
 impl Replay<'_> {
     fn observe(&mut self, step: usize, address: ElfAddress, shows_jump: bool, period: Option<u32>) {
         for fact in self.program.trace.facts(self.program.table, step, address, shows_jump) {
-            self.planner.observe(MODULE, fact, Witness { thread: 1, period });
+            self.planner.observe(MODULE, fact, FactSource { thread: 1, period });
         }
     }
 
@@ -236,7 +236,7 @@ impl Replay<'_> {
             |items| count(items, (3, true)) / (count(items, (3, true)) + count(items, (3, false)));
         let wrong = count(&blocks, (0, true)) + count(&outcomes, (0, true));
 
-        let odds = Odds::from_trials(
+        let chances = RunChances::from_trials(
             table,
             proof,
             scope,
@@ -245,14 +245,14 @@ impl Replay<'_> {
         );
         let covered = proof.covered().len() as u32;
         let truth = f64::from(covered) + count(&blocks, (3, false));
-        let estimate = odds.map_or_else(
+        let estimate = chances.map_or_else(
             || "none".to_owned(),
-            |odds| {
+            |chances| {
                 let mut unseen = Unseen::default();
                 table
                     .block_ids()
                     .filter(|&block| !proof.block(block).is_covered())
-                    .for_each(|block| unseen += odds.any_of([block]));
+                    .for_each(|block| unseen += chances.any_of([block]));
                 let estimate = unseen.estimate(covered, table.blocks.len() as u32);
                 let [value, low, high] = [estimate.value, estimate.low, estimate.high]
                     .map(|count| f64::from(count) / truth - 1.0);
@@ -262,7 +262,7 @@ impl Replay<'_> {
                     .filter(|&block| table[block].decides())
                     .flat_map(|block| table.edges(block));
                 all.filter(|&(edge, _)| !proof.edge(edge).is_covered())
-                    .for_each(|(edge, _)| unseen += odds.edge(edge));
+                    .for_each(|(edge, _)| unseen += chances.edge(edge));
                 let covered = outcomes.iter().filter(|(_, covered)| *covered).count() as u32;
                 let branches = f64::from(unseen.estimate(covered, u32::MAX).value)
                     / (f64::from(covered) + count(&outcomes, (3, false)))

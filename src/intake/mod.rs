@@ -15,7 +15,7 @@ use crate::capture::{self, Cause, Event, Sample};
 use crate::evidence::{self, ClaimReader, Pending, Trust};
 use crate::os::clock;
 use crate::os::process::{self, Mapping, Stat};
-use crate::probe::planner::{Focus, Planner, Witness};
+use crate::probe::planner::{FactSource, Focus, Planner};
 use crate::probe::scheduler::Observer;
 use crate::recording::{Module, ModuleIndex};
 use crate::scope::Selection;
@@ -142,9 +142,9 @@ impl Intake {
         let (steps, modules) = (&self.stack.steps, self.recorder.modules());
         let claims = self.claims.read(sample, steps, &self.spaces, modules);
         let sighting = evidence::sighting(sample, steps, &self.spaces);
-        let witness = Witness { thread: sample.task.tid, period };
+        let source = FactSource { thread: sample.task.tid, period };
         for claim in self.pending.hold(sighting, claims, &self.trust) {
-            if let Some(block) = self.planner.observe(claim.module, claim.fact, witness) {
+            if let Some(block) = self.planner.observe(claim.module, claim.fact, source) {
                 self.recorder.discovered(claim.module, block, sample.time);
             }
         }

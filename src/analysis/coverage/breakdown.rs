@@ -10,7 +10,7 @@ use super::owners::Owner;
 use super::tally::{Judge, Tallies, Verdict};
 use super::{Coverage, FileCoverage, LineCoverage, ModuleCoverage};
 use crate::cfg::{BlockId, FileId, Line, LineId};
-use crate::coverage::estimate::Odds;
+use crate::coverage::estimate::RunChances;
 use crate::coverage::inference::Proof;
 use crate::recording::{ModuleIndex, Recording};
 use crate::scope::Selection;
@@ -59,13 +59,13 @@ impl<'a> Builder<'a> {
         facts.sort_unstable();
         let mut proof = Proof::new(table, &facts);
         proof.add_traps(table, &module.traps);
-        let odds = Odds::new(module, table, &proof, &selection.blocks, &recording.runs);
+        let chances = RunChances::new(module, table, &proof, &selection.blocks, &recording.runs);
         let judge = Judge {
             module: index,
             table,
             selection: &selection,
             proof: &proof,
-            odds: odds.as_ref(),
+            chances: chances.as_ref(),
         };
 
         self.functions.add_blocks(judge);
@@ -94,14 +94,14 @@ impl<'a> Builder<'a> {
             }
             let file = self.files.entry(path).or_default();
             file.modules.push((index, FileId(id)));
-            file.unestimated |= odds.is_none();
+            file.unestimated |= chances.is_none();
             file.append(part);
         }
         let owners;
-        (sum.functions, owners) = self.functions.end_module(odds.is_some());
-        let totals = sum.totals(odds.is_some());
-        self.estimated |= odds.is_some();
-        self.unestimated |= odds.is_none() && totals.blocks.covered() > 0;
+        (sum.functions, owners) = self.functions.end_module(chances.is_some());
+        let totals = sum.totals(chances.is_some());
+        self.estimated |= chances.is_some();
+        self.unestimated |= chances.is_none() && totals.blocks.covered() > 0;
         let table = table.clone();
         self.modules.push(ModuleCoverage { index, table, selection, proof, totals, owners });
     }

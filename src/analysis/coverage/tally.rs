@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 
 use crate::cfg::{BlockId, FunctionId, Line, LineId, Table};
-use crate::coverage::estimate::{Odds, Unseen};
+use crate::coverage::estimate::{RunChances, Unseen};
 use crate::coverage::inference::{Proof, Status};
 use crate::recording::{Counts, Criterion, ModuleIndex, PerCriterion, Totals};
 use crate::scope::Selection;
@@ -29,7 +29,7 @@ pub struct Judge<'a, 'p> {
     pub table: &'a Table,
     pub selection: &'p Selection,
     pub proof: &'p Proof,
-    pub odds: Option<&'p Odds>,
+    pub chances: Option<&'p RunChances>,
 }
 
 impl<'a> Judge<'a, '_> {
@@ -74,13 +74,13 @@ impl<'a> Judge<'a, '_> {
     /// For an item that ran if any of these blocks did.
     pub fn any_of(&self, blocks: impl IntoIterator<Item = BlockId> + Clone) -> Verdict {
         let status = blocks.clone().into_iter().map(|block| self.proof.block(block)).max();
-        self.verdict(status.unwrap_or_default(), |odds| odds.any_of(blocks))
+        self.verdict(status.unwrap_or_default(), |chances| chances.any_of(blocks))
     }
 
     /// Nothing, unless the block ends in a decision.
     pub fn outcomes(&self, block: BlockId) -> impl Iterator<Item = Verdict> {
         let edges = self.table[block].decides().then(|| self.table.edges(block));
-        let verdict = |(edge, _)| self.verdict(self.proof.edge(edge), |odds| odds.edge(edge));
+        let verdict = |(edge, _)| self.verdict(self.proof.edge(edge), |chances| chances.edge(edge));
         edges.into_iter().flatten().map(verdict)
     }
 
@@ -109,9 +109,9 @@ impl<'a> Judge<'a, '_> {
         }
     }
 
-    fn verdict(&self, status: Status, chance: impl FnOnce(&Odds) -> Unseen) -> Verdict {
-        let odds = self.odds.filter(|_| !status.is_covered());
-        Verdict { status, unseen: odds.map(chance).unwrap_or_default() }
+    fn verdict(&self, status: Status, chance: impl FnOnce(&RunChances) -> Unseen) -> Verdict {
+        let chances = self.chances.filter(|_| !status.is_covered());
+        Verdict { status, unseen: chances.map(chance).unwrap_or_default() }
     }
 }
 

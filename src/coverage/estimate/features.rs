@@ -55,7 +55,7 @@ impl Features {
             (Origin::Near, -0.7),
             (Origin::Far, -2.5),
         ];
-        let leans = [
+        let conditions = [
             (BranchCondition::Zero, 0.0),
             (BranchCondition::Equal, -0.2),
             (BranchCondition::Unequal, 0.3),
@@ -68,7 +68,9 @@ impl Features {
         ];
         let mut priors = [0.0; Self::WEIGHTS];
         origins.into_iter().for_each(|(origin, weight)| priors[origin as usize] = weight);
-        leans.into_iter().for_each(|(lean, weight)| priors[16 + lean as usize] = weight);
+        conditions
+            .into_iter()
+            .for_each(|(condition, weight)| priors[16 + condition as usize] = weight);
         shapes.into_iter().for_each(|(shape, weight)| priors[32 + shape as usize] = weight);
         priors
     }
@@ -98,7 +100,7 @@ impl Features {
                     true => Origin::Taken,
                     false => Origin::Fall,
                 };
-                (origin, lean(test, is_jump))
+                (origin, condition_on(test, is_jump))
             }
             Exit::Switch => (Origin::Case, BranchCondition::None),
             _ => return Self::plain(Origin::Return),
@@ -108,7 +110,7 @@ impl Features {
     }
 }
 
-fn lean(test: Test, is_jump: bool) -> BranchCondition {
+fn condition_on(test: Test, is_jump: bool) -> BranchCondition {
     match (test, is_jump) {
         (Test::Zero, true) | (Test::NonZero, false) => BranchCondition::Zero,
         (Test::Zero, false) | (Test::NonZero, true) => BranchCondition::NonZero,

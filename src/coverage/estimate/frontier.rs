@@ -64,9 +64,9 @@ pub fn goals_after(
 ) {
     let is_open = |block: &BlockId| !proof.block(*block).is_covered();
     for (edge, target) in table.edges(block).filter(|&(edge, _)| !proof.edge(edge).is_covered()) {
-        let kind = Features::of_edge(table, proof, block, edge);
+        let features = Features::of_edge(table, proof, block, edge);
         if let Some(target) = target.filter(is_open) {
-            goal(Goal::Block(target), kind, Some((block, edge)));
+            goal(Goal::Block(target), features, Some((block, edge)));
         }
         // The target may later be reached another way, which leaves this outcome hidden.
         if table[block].decides() {

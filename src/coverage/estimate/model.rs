@@ -1,6 +1,6 @@
 //! The chance that a goal runs, learnt from the probes of this very program.
 //!
-//! A goal is either dead or live, with odds that follow from its kind. A live goal runs as often as
+//! A goal is either dead or live, with odds that follow from its features. A live goal runs as often as
 //! the code that leads to it, or some power of `RARER` less often.
 
 use super::features::Features;
@@ -9,7 +9,7 @@ use crate::recording::Trial;
 const TIERS: usize = 7;
 const RARER: f32 = 8.0;
 /// How many probes' worth of belief the priors carry.
-const KIND_STRENGTH: f32 = 4.0;
+const FEATURE_STRENGTH: f32 = 4.0;
 const TIER_STRENGTH: f32 = 300.0;
 
 const STAGE_TRIALS: u32 = 100;
@@ -51,9 +51,9 @@ impl Default for Model {
 }
 
 impl Model {
-    pub fn live(&self, kind: Features) -> f32 {
-        let kind = if kind.stage() == 0 { kind.at_stage(self.stage) } else { kind };
-        let log_odds: f32 = kind.weights().iter().map(|&weight| self.weights[weight]).sum();
+    pub fn live(&self, features: Features) -> f32 {
+        let features = if features.stage() == 0 { features.at_stage(self.stage) } else { features };
+        let log_odds: f32 = features.weights().iter().map(|&weight| self.weights[weight]).sum();
         1.0 / (1.0 + (-log_odds).exp())
     }
 
@@ -77,8 +77,8 @@ impl Model {
     pub fn learn<'a>(&mut self, trials: impl Iterator<Item = &'a Trial>) {
         let priors = Features::priors();
         let mut slope: [f32; Features::WEIGHTS] =
-            std::array::from_fn(|at| KIND_STRENGTH * (priors[at] - self.weights[at]));
-        let mut curve = [KIND_STRENGTH; Features::WEIGHTS];
+            std::array::from_fn(|at| FEATURE_STRENGTH * (priors[at] - self.weights[at]));
+        let mut curve = [FEATURE_STRENGTH; Features::WEIGHTS];
         let (mut hits, mut chances) =
             (PRIOR_TIERS.map(|share| share * TIER_STRENGTH), [TIER_STRENGTH; TIERS]);
         let mut stages = [0; Features::STAGES];

@@ -1,19 +1,12 @@
 //! One goal's history of probes, and what one more would be worth.
 
-use super::map::Beliefs;
+use super::module_goals::Ranking;
+use super::tuning::{MOST_PASSES, OUTCOME_WORTH, QUICK_MICROS};
 use crate::cfg::Table;
 use crate::coverage::estimate::features::Features;
 use crate::coverage::estimate::frontier::{Goal, Way};
 use crate::coverage::inference::{Proof, Status};
 use crate::recording::Trial;
-
-/// What a branch outcome is worth, in blocks.
-const OUTCOME_WORTH: f32 = 0.6;
-/// The most passes that one probe waits for at a jump.
-const MOST_PASSES: u32 = 8;
-
-/// A round of quick goals is over in about this many microseconds.
-pub const QUICK_MICROS: u32 = 1500;
 
 /// Whether a probe for a goal is spent at once, or holds its register for the whole round.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,10 +24,10 @@ pub struct Outcome {
 
 #[derive(Default)]
 pub struct Candidate {
-    /// Its kind is as it was at the first probe, which is what the model learns from.
+    /// Its features are as they were at the first probe, which is what the model learns from.
     pub trial: Trial,
-    /// Its kind now, and the edge from which that follows as more is proven.
-    pub kind: Features,
+    /// Its features now, and the edge from which they follow as more is proven.
+    pub features: Features,
     pub way: Option<Way>,
     /// The new blocks that a hit should bring, at once or through the goals that it opens.
     pub gain: f32,
@@ -49,13 +42,15 @@ pub struct Candidate {
 
 impl Candidate {
     /// The blocks that a probe should find for its cost in one round.
-    pub fn worth(&self, goal: Goal, table: &Table, proof: &Proof, beliefs: &Beliefs) -> f32 {
-        let Beliefs { ref model, round, duty, .. } = *beliefs;
-        let Trial { hits, waited, period, features } = self.trial;
+    pub fn worth(&self, goal: Goal, table: &Table, proof: &Proof, ranking: &Ranking) -> f32 {
+        let Ranking { ref model, round, duty, .. } = *ranking;
+        let Trial { hits, waited, period, features: at_first } = self.trial;
         let within =
             |live| model.chance_within(live, (waited - self.forgiven) as f32, period, round);
         let (chance, gain) = match goal {
-            Goal::Block(_) => (within(model.live(self.kind.at_stage(features.stage()))), self.gain),
+            Goal::Block(_) => {
+                (within(model.live(self.features.at_stage(at_first.stage()))), self.gain)
+            }
             Goal::Jump(block) => {
                 // The jump is sure to run, but each pass that goes a known way makes another less likely.
                 let new = match table.edges(block).map(|(edge, _)| proof.edge(edge)).max() {

@@ -1,12 +1,272 @@
-//! Where to probe next. No system calls.
+//! Where to probe next: hands out the most promising goals of all modules. No system calls.
 
 mod candidate;
 mod focus;
-mod goals;
-mod map;
+mod module_goals;
+mod rate;
 #[cfg(test)]
 pub(super) mod tests;
+mod tuning;
 
-pub use candidate::{Outcome, QUICK_MICROS, Speed};
-pub use focus::Focus;
-pub use goals::{Asker, Planner, Probe, Witness};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashMap;
+
+pub use self::candidate::{Outcome, Speed};
+pub use self::focus::Focus;
+use self::module_goals::{ModuleGoals, Ranking};
+use self::rate::ProbeRate;
+pub use self::tuning::QUICK_MICROS;
+use self::tuning::{
+    FEW_GOALS, FIRST_PERIOD_MICROS, FIRST_ROUND_MICROS, FOREIGN_MISS_DIVISOR, STAGE_GROWTH,
+    STAGE_TRIALS,
+};
+use crate::arch::address::ElfAddress;
+use crate::cfg::{BlockId, Table};
+use crate::coverage::estimate::frontier::Goal;
+use crate::coverage::estimate::model::Model;
+use crate::coverage::inference::Proof;
+use crate::recording::{Fact, ModuleIndex, Trial};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Probe {
+    pub module: ModuleIndex,
+    pub address: ElfAddress,
+    /// How many hits to take before it is disarmed.
+    pub passes: u32,
+    pub speed: Speed,
+    goal: Goal,
+    /// Its code was last seen on another thread, so a miss says little.
+    foreign: bool,
+}
+
+/// A thread that is to get probes.
+pub struct ProbedThread<'a> {
+    pub tid: i32,
+    /// The modules that its process has mapped.
+    pub modules: &'a [ModuleIndex],
+    /// The threads that are being probed too.
+    pub others: &'a [i32],
+    /// Its last round ended before it was paid for, so this one will be long.
+    pub in_debt: bool,
+}
+
+/// Where a fact came from.
+#[derive(Clone, Copy, Debug)]
+pub struct FactSource {
+    pub thread: i32,
+    /// For a probe's hit: about how many microseconds pass between runs of that code.
+    pub period: Option<u32>,
+}
+
+pub struct Planner {
+    modules: BTreeMap<ModuleIndex, ModuleGoals>,
+    /// Return addresses of sleeping threads, in modules that have no goals yet.
+    awaited: BTreeSet<(ModuleIndex, ElfAddress)>,
+    ranking: Ranking,
+    rate: ProbeRate,
+    /// How many goals have been probed.
+    tried: u32,
+    takes_until_rebuild: usize,
+}
+
+impl Default for Planner {
+    fn default() -> Self {
+        let ranking = Ranking {
+            model: Model::default(),
+            round: FIRST_ROUND_MICROS,
+            period: FIRST_PERIOD_MICROS,
+            duty: 1.0,
+        };
+        Self {
+            modules: BTreeMap::new(),
+            awaited: BTreeSet::new(),
+            ranking,
+            rate: ProbeRate::default(),
+            tried: 0,
+            takes_until_rebuild: 0,
+        }
+    }
+}
+
+impl Planner {
+    /// Starts, or starts again, on a module. Goals that were tried keep their history.
+    pub fn set_module<'a>(
+        &mut self,
+        module: ModuleIndex,
+        table: Arc<Table>,
+        scope: FixedBitSet,
+        facts: impl IntoIterator<Item = &'a Fact>,
+    ) {
+        let proof = Proof::new(&table, facts);
+        let mut module_goals = ModuleGoals::new(table, scope, proof, &self.ranking);
+        for (_, address) in self.awaited.extract_if(.., |&(owner, _)| owner == module) {
+            module_goals.await_return(address, &self.ranking);
+        }
+        let old = self.modules.remove(&module);
+        if old.as_ref().is_none_or(|old| old.scope != module_goals.scope) {
+            self.start_over();
+        }
+        if let Some(old) = old {
+            module_goals.tried = old.tried;
+            module_goals.candidates.extend(
+                old.candidates.into_iter().filter(|(_, known)| known.attempts > 0 || known.armed),
+            );
+        }
+        self.modules.insert(module, module_goals);
+        self.takes_until_rebuild = 0;
+    }
+
+    pub fn proof(&self, module: ModuleIndex) -> Option<&Proof> {
+        self.modules.get(&module).map(|module_goals| &module_goals.proof)
+    }
+
+    /// The modules that have code in scope, each with some address of its code.
+    pub fn modules(&self) -> impl Iterator<Item = (ModuleIndex, ElfAddress)> {
+        let with_code =
+            self.modules.iter().filter(|(_, module_goals)| !module_goals.scope.is_clear());
+        with_code.map(|(&module, module_goals)| (module, module_goals.table.blocks[0].start))
+    }
+
+    /// Probes at full pace again, because there is new code to find.
+    pub fn start_over(&mut self) {
+        self.rate.start_over();
+    }
+
+    pub fn scope(&self, module: ModuleIndex) -> Option<&FixedBitSet> {
+        self.modules.get(&module).map(|module_goals| &module_goals.scope)
+    }
+
+    /// All of the module's trials, if any has changed since the last call.
+    pub fn new_trials(&mut self, module: ModuleIndex) -> Option<FxHashMap<Goal, Trial>> {
+        let module_goals = self.modules.get_mut(&module)?;
+        let tried = module_goals.candidates.iter().filter(|(_, candidate)| candidate.attempts > 0);
+        std::mem::take(&mut module_goals.tried)
+            .then(|| tried.map(|(goal, candidate)| (*goal, candidate.trial)).collect())
+    }
+
+    /// Returns a block in scope that the fact proves for the first time.
+    pub fn observe(
+        &mut self,
+        module: ModuleIndex,
+        fact: Fact,
+        source: FactSource,
+    ) -> Option<BlockId> {
+        let module_goals = self.modules.get_mut(&module)?;
+        let before = module_goals.proof.outcomes_observed();
+        module_goals.proof.add(&module_goals.table, fact);
+        let outcomes = source.period.map_or(0, |_| module_goals.proof.outcomes_observed() - before);
+        self.rate
+            .add_discoveries(module_goals.newly_covered().count() as f64 + f64::from(outcomes));
+        let first = module_goals.newly_covered().next();
+        module_goals.explore(source.thread, source.period, &self.ranking);
+        first
+    }
+
+    /// A sleeping thread will probably return to this address, though there is no proof of the call.
+    pub fn await_return(&mut self, module: ModuleIndex, address: ElfAddress) {
+        match self.modules.get_mut(&module) {
+            Some(module_goals) => module_goals.await_return(address, &self.ranking),
+            None => _ = self.awaited.insert((module, address)),
+        }
+    }
+
+    /// The most promising goals for one round on a thread. They stay out of the queue until `settle`.
+    ///
+    /// Quick goals go together, so that their round can end early and leave its time to slow ones.
+    pub fn take(&mut self, thread: &ProbedThread, count: usize) -> Vec<Probe> {
+        const ANY: &[Speed] = &[Speed::Quick, Speed::Slow];
+        let mut speed = thread.in_debt.then_some(Speed::Slow);
+        let next = |_| {
+            let alike = speed.and_then(|speed| self.take_one(thread, &[speed]));
+            let probe = alike.or_else(|| self.take_one(thread, ANY))?;
+            speed.get_or_insert(probe.speed);
+            Some(probe)
+        };
+        (0..count).map_while(next).collect()
+    }
+
+    fn take_one(&mut self, thread: &ProbedThread, speeds: &[Speed]) -> Option<Probe> {
+        if self.takes_until_rebuild == 0 {
+            self.rebuild();
+        }
+        let modules = self.modules.iter_mut().filter(|(module, _)| thread.modules.contains(module));
+        let best = modules.filter_map(|(&module, module_goals)| {
+            let heads = speeds.iter().filter_map(|&speed| Some((module_goals.peek(speed)?, speed)));
+            Some((heads.max_by_key(|&(priority, _)| priority)?, module, module_goals))
+        });
+        let ((_, speed), module, module_goals) =
+            best.max_by_key(|&((priority, _), ..)| priority)?;
+        let is_foreign = |owner| owner != thread.tid && thread.others.contains(&owner);
+        let (goal, foreign) = module_goals.pop(speed, is_foreign)?;
+        let candidate = module_goals.candidates.get_mut(&goal)?;
+        (candidate.priority, candidate.armed) = (None, true);
+        self.takes_until_rebuild -= 1;
+        if candidate.attempts == 0 {
+            self.tried += 1;
+            let stage = 1.0 + (1.0 + self.tried as f32 / STAGE_TRIALS).log(STAGE_GROWTH);
+            candidate.trial.features = candidate.features.at_stage(stage as usize);
+        }
+        let address = goal.address(&module_goals.table, &module_goals.proof, candidate.slides());
+        Some(Probe { module, address, passes: candidate.passes(goal), speed, goal, foreign })
+    }
+
+    /// Records what came of a probe. Returns the period to give to the facts of its hits.
+    pub fn settle(&mut self, probe: &Probe, mut outcome: Outcome) -> Option<u32> {
+        let module_goals = self.modules.get_mut(&probe.module)?;
+        if probe.foreign && outcome.hits == 0 {
+            outcome.waited_micros /= FOREIGN_MISS_DIVISOR;
+        }
+        module_goals.tried |= outcome.waited_micros > 0;
+        let period = module_goals.candidates.get_mut(&probe.goal)?.settle(probe.goal, outcome);
+        module_goals.enqueue(probe.goal, &self.ranking);
+        period.inspect(|&period| {
+            self.ranking.period *= (period.max(1) as f32 / self.ranking.period).powf(0.01)
+        })
+    }
+
+    /// Puts a goal back in the queue. If its probe stays in place, it can still be settled.
+    pub fn release(&mut self, probe: &Probe) {
+        self.settle(probe, Outcome::default());
+    }
+
+    /// Whether there are so few goals that each thread should watch all of them.
+    pub fn has_few_goals(&self) -> bool {
+        self.modules.values().map(ModuleGoals::queued).sum::<usize>() < FEW_GOALS
+    }
+
+    /// A round of probes has ended after `length` nanoseconds, of which the thread `ran` for some.
+    /// It took `cost` nanoseconds from a thread that is busy for `duty` of its time.
+    pub fn end_round(&mut self, ran: Duration, length: u64, cost: f64, duty: f64) {
+        self.ranking.round += 0.05 * (ran.as_micros() as f32 - self.ranking.round);
+        self.ranking.duty += 0.05 * (duty as f32 - self.ranking.duty);
+        if self.rate.spend(length, cost, duty) {
+            // The workload has changed, so code that did not run before deserves another look.
+            let candidates = self
+                .modules
+                .values_mut()
+                .flat_map(|module_goals| module_goals.candidates.values_mut());
+            candidates.for_each(|candidate| candidate.forgiven = candidate.trial.waited);
+            self.takes_until_rebuild = 0;
+        }
+    }
+
+    /// The share of the budget that is worth spending, given what has been found of late.
+    pub fn probe_rate(&self) -> f64 {
+        self.rate.share(self.has_few_goals())
+    }
+
+    /// Learns from the trials so far, and ranks every goal afresh.
+    fn rebuild(&mut self) {
+        let candidates = self.modules.values().flat_map(|module_goals| &module_goals.candidates);
+        let blocks = candidates.filter(|(goal, _)| matches!(goal, Goal::Block(_)));
+        self.ranking.model.learn(blocks.map(|(_, candidate)| &candidate.trial));
+        let goals: usize =
+            self.modules.values_mut().map(|module_goals| module_goals.rebuild(&self.ranking)).sum();
+        // So that this takes a bounded share of the time, however large the program.
+        self.takes_until_rebuild = 64 + goals / 24;
+    }
+}

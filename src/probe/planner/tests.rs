@@ -7,8 +7,9 @@ use crate::recording::fixture::Fixture;
 use crate::recording::{Fact, ModuleIndex};
 
 pub const MODULE: ModuleIndex = ModuleIndex(0);
-const ASKER: Asker = Asker { thread: 1, modules: &[MODULE], others: &[], in_debt: false };
-const WITNESS: Witness = Witness { thread: 1, period: None };
+const THREAD: ProbedThread =
+    ProbedThread { tid: 1, modules: &[MODULE], others: &[], in_debt: false };
+const SOURCE: FactSource = FactSource { thread: 1, period: None };
 
 /// Each function has four blocks of 16 bytes: a call, which has run, an `if`, its body, and the
 /// return.
@@ -36,7 +37,7 @@ fn miss(planner: &mut Planner, probe: &Probe) {
 
 #[test]
 fn a_probe_goes_as_far_past_proven_code_as_one_hit_can_prove() {
-    let probes = planner_on_functions(1).take(&ASKER, 4);
+    let probes = planner_on_functions(1).take(&THREAD, 4);
     // The last instruction of the return, which the `if` dominates.
     assert_eq!(Vec::from_iter(probes.iter().map(|probe| probe.address)), [ElfAddress(0x103e)]);
 }
@@ -44,23 +45,23 @@ fn a_probe_goes_as_far_past_proven_code_as_one_hit_can_prove() {
 #[test]
 fn a_hit_opens_the_goals_behind_it() {
     let mut planner = planner_on_functions(1);
-    let first = planner.take(&ASKER, 1)[0];
+    let first = planner.take(&THREAD, 1)[0];
     assert!(planner.settle(&first, Outcome { waited_micros: 10, hits: 1 }).is_some());
-    assert!(planner.observe(MODULE, Fact::Passed(first.address), WITNESS).is_some());
-    let mut next = Vec::from_iter(planner.take(&ASKER, 4).iter().map(block_of));
+    assert!(planner.observe(MODULE, Fact::Passed(first.address), SOURCE).is_some());
+    let mut next = Vec::from_iter(planner.take(&THREAD, 4).iter().map(block_of));
     next.sort_unstable();
     // The jump, for its outcome that skips the body, and the body.
     assert_eq!(next, [1, 2]);
-    assert_eq!(planner.observe(MODULE, Fact::Passed(first.address), WITNESS), None);
+    assert_eq!(planner.observe(MODULE, Fact::Passed(first.address), SOURCE), None);
 }
 
 #[test]
 fn a_goal_is_on_one_thread_at_a_time_until_it_is_released() {
     let mut planner = planner_on_functions(3);
-    let taken = planner.take(&ASKER, 4);
-    assert_eq!((taken.len(), planner.take(&ASKER, 4).len()), (3, 0));
+    let taken = planner.take(&THREAD, 4);
+    assert_eq!((taken.len(), planner.take(&THREAD, 4).len()), (3, 0));
     planner.release(&taken[1]);
-    assert_eq!(planner.take(&ASKER, 4), [taken[1]]);
+    assert_eq!(planner.take(&THREAD, 4), [taken[1]]);
     assert_eq!(planner.new_trials(MODULE), None);
 }
 
@@ -68,7 +69,7 @@ fn a_goal_is_on_one_thread_at_a_time_until_it_is_released() {
 fn a_miss_sends_a_goal_behind_the_untried_ones() {
     let (mut planner, mut functions) = (planner_on_functions(20), Vec::new());
     for _ in 0..20 {
-        let probe = planner.take(&ASKER, 1)[0];
+        let probe = planner.take(&THREAD, 1)[0];
         functions.push(block_of(&probe) / 4);
         miss(&mut planner, &probe);
     }
@@ -81,21 +82,21 @@ fn a_miss_sends_a_goal_behind_the_untried_ones() {
 #[test]
 fn a_process_gets_no_goals_in_modules_that_it_lacks() {
     let mut planner = planner_on_functions(3);
-    assert_eq!(planner.take(&Asker { modules: &[ModuleIndex(1)], ..ASKER }, 4), []);
-    assert_eq!(planner.take(&ASKER, 4).len(), 3);
+    assert_eq!(planner.take(&ProbedThread { modules: &[ModuleIndex(1)], ..THREAD }, 4), []);
+    assert_eq!(planner.take(&THREAD, 4).len(), 3);
 }
 
 #[test]
-fn the_appetite_falls_when_nothing_is_found_and_returns_with_a_new_workload() {
+fn the_probe_rate_falls_when_nothing_is_found_and_returns_with_a_new_workload() {
     let mut planner = planner_on_functions(100);
-    let mut appetite_after = |seconds| {
+    let mut probe_rate_after = |seconds| {
         for _ in 0..seconds * 500 {
             planner.end_round(std::time::Duration::from_millis(2), 2_000_000, 50_000.0, 1.0);
         }
-        planner.appetite()
+        planner.probe_rate()
     };
-    assert_eq!(appetite_after(8), 1.0);
-    assert!(appetite_after(12) < 0.05);
+    assert_eq!(probe_rate_after(8), 1.0);
+    assert!(probe_rate_after(12) < 0.05);
     planner.start_over();
-    assert_eq!(planner.appetite(), 1.0);
+    assert_eq!(planner.probe_rate(), 1.0);
 }

@@ -2,7 +2,7 @@ use super::*;
 use crate::budget::{Budget, Limits, ProbeCosts, TYPICAL_PROBES, TYPICAL_TIMER, Usage};
 use crate::os::clock::{MICROSECOND, SECOND};
 use crate::probe::heat::Heat;
-use crate::probe::planner::Witness;
+use crate::probe::planner::FactSource;
 use crate::probe::planner::tests::{MODULE, planner_on_functions};
 use crate::probe::simulated::{Rhythm, SimulatedThread};
 use crate::recording::Fact;
@@ -20,7 +20,7 @@ impl Observer for Program {
 
     fn hit(&mut self, hit: &Sample, period: Option<u32>) {
         let fact = Fact::Passed(ElfAddress(hit.registers.ip().unwrap().0));
-        self.0.observe(MODULE, fact, Witness { thread: 1, period });
+        self.0.observe(MODULE, fact, FactSource { thread: 1, period });
     }
 }
 

@@ -15,7 +15,7 @@ use crate::os::process::{Schedule, Task};
 use crate::probe::Provider;
 use crate::probe::account::{Account, ProbeBudget};
 use crate::probe::heat::Heat;
-use crate::probe::planner::{Asker, Planner, Probe, QUICK_MICROS};
+use crate::probe::planner::{Planner, Probe, ProbedThread, QUICK_MICROS};
 use crate::recording::ModuleIndex;
 
 /// The least and the most time between looks at a thread.
@@ -135,10 +135,10 @@ impl ThreadProbes {
         let ran = context.provider.disarm(self.task);
         self.collect_hits(context.provider);
         let (now, costs) = (context.provider.now(), context.budget.costs);
-        let appetite = context.observer.planner().appetite();
+        let probe_rate = context.observer.planner().probe_rate();
         let length = now.saturating_sub(self.round.start);
         if self.is_hot(self.heat.beside(self.round.addresses()), context.budget) {
-            let income = HOT_PART * appetite * self.account.income();
+            let income = HOT_PART * probe_rate * self.account.income();
             self.hot_after = now.saturating_add((self.round.standing_cost / income) as u64);
         }
 
@@ -150,8 +150,8 @@ impl ThreadProbes {
         let cost = (costs.round + probes * costs.placement) * duty.max(LEAST_DUTY)
             + hits * costs.hit
             + f64::from(hit_probes.fully) * costs.disarm;
-        // With little appetite, the same cost holds the next round back for longer.
-        self.account.pay(cost / appetite);
+        // At a low probe rate, the same cost holds the next round back for longer.
+        self.account.pay(cost / probe_rate);
         context.totals.cost += cost;
         context.totals.hit += u64::from(hit_probes.once);
         context.totals.probed += ran;
@@ -197,8 +197,12 @@ impl ThreadProbes {
         if self.is_probing() {
             let heat = self.heat.beside(self.round.addresses());
             let cost = self.account.standing_cost(&stretch, heat, &context.budget.costs);
-            let appetite = context.observer.planner().appetite();
-            self.account.pay(if self.is_restless(context.budget) { cost / appetite } else { cost });
+            let probe_rate = context.observer.planner().probe_rate();
+            self.account.pay(if self.is_restless(context.budget) {
+                cost / probe_rate
+            } else {
+                cost
+            });
             self.round.standing_cost += cost;
             context.totals.cost += cost;
         }
@@ -261,9 +265,13 @@ impl ThreadProbes {
         let avoids_heat = context.provider.now() < self.hot_after;
         let (mut taken, mut passed_over) = (Vec::new(), Vec::new());
         while taken.len() < count && passed_over.len() < MOST_PASSED_OVER {
-            let asker =
-                Asker { thread: self.task.tid, modules: &self.modules, others: at_work, in_debt };
-            let probes = context.observer.planner().take(&asker, count - taken.len());
+            let thread = ProbedThread {
+                tid: self.task.tid,
+                modules: &self.modules,
+                others: at_work,
+                in_debt,
+            };
+            let probes = context.observer.planner().take(&thread, count - taken.len());
             if probes.is_empty() {
                 break;
             }

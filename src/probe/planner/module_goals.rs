@@ -7,6 +7,7 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::candidate::{Candidate, Speed};
+use super::tuning::{GAIN_BLOCKS, SKIP_LIMIT};
 use crate::arch::address::ElfAddress;
 use crate::cfg::{BlockId, Table};
 use crate::coverage::estimate::features::{Features, Origin};
@@ -16,13 +17,8 @@ use crate::coverage::estimate::spread::Spread;
 use crate::coverage::inference::Proof;
 use crate::recording::Trial;
 
-/// How many blocks past a goal count toward its gain.
-const GAIN_BLOCKS: usize = 24;
-/// How many goals of other threads to pass over before taking one.
-const SKIP_LIMIT: usize = 24;
-
 /// What all modules' goals are judged by.
-pub struct Beliefs {
+pub struct Ranking {
     pub model: Model,
     /// The usual length of a round, and the usual period of new code, in microseconds.
     pub round: f32,
@@ -31,7 +27,7 @@ pub struct Beliefs {
     pub duty: f32,
 }
 
-pub struct Map {
+pub struct ModuleGoals {
     pub table: Arc<Table>,
     pub scope: FixedBitSet,
     pub proof: Proof,
@@ -54,9 +50,9 @@ pub struct Map {
     waiting: FxHashMap<BlockId, Vec<BlockId>>,
 }
 
-impl Map {
-    pub fn new(table: Arc<Table>, scope: FixedBitSet, proof: Proof, beliefs: &Beliefs) -> Self {
-        let mut map = Self {
+impl ModuleGoals {
+    pub fn new(table: Arc<Table>, scope: FixedBitSet, proof: Proof, ranking: &Ranking) -> Self {
+        let mut module_goals = Self {
             functions: frontier::functions(&table, &scope),
             crossed: [(); 2].map(|()| FixedBitSet::with_capacity(table.blocks.len())),
             owners: vec![0; table.functions.len()],
@@ -70,15 +66,17 @@ impl Map {
             scope,
             proof,
         };
-        for (entry, kind) in frontier::entries(&map.table, &map.scope, &map.functions) {
-            map.add(Goal::Block(entry), kind, None, beliefs.period as u32, beliefs);
+        for (entry, features) in
+            frontier::entries(&module_goals.table, &module_goals.scope, &module_goals.functions)
+        {
+            module_goals.add(Goal::Block(entry), features, None, ranking.period as u32, ranking);
         }
-        map.explore(0, None, beliefs);
-        map
+        module_goals.explore(0, None, ranking);
+        module_goals
     }
 
     /// The blocks in scope that have been proven since the last `explore`.
-    pub fn news(&self) -> impl Iterator<Item = BlockId> + Clone {
+    pub fn newly_covered(&self) -> impl Iterator<Item = BlockId> + Clone {
         self.proof.covered()[self.explored..]
             .iter()
             .copied()
@@ -86,7 +84,7 @@ impl Map {
     }
 
     /// Adds the goals of the newly covered blocks, which this thread ran about once in `period`.
-    pub fn explore(&mut self, thread: i32, period: Option<u32>, beliefs: &Beliefs) {
+    pub fn explore(&mut self, thread: i32, period: Option<u32>, ranking: &Ranking) {
         let mut goals = Vec::new();
         while let Some(&block) = self.proof.covered().get(self.explored) {
             self.explored += 1;
@@ -95,18 +93,18 @@ impl Map {
                 continue;
             }
             let before = self.periods[function];
-            let period = period.or(before).unwrap_or(beliefs.period as u32);
+            let period = period.or(before).unwrap_or(ranking.period as u32);
             (self.owners[function], self.periods[function]) = (thread, Some(period));
             frontier::goals_after(
                 &self.table,
                 &self.proof,
                 block,
                 before.is_none(),
-                |goal, kind, way| goals.push((goal, kind, way)),
+                |goal, features, way| goals.push((goal, features, way)),
             );
             goals
                 .drain(..)
-                .for_each(|(goal, kind, way)| self.add(goal, kind, way, period, beliefs));
+                .for_each(|(goal, features, way)| self.add(goal, features, way, period, ranking));
             let targets = self.table.successors.get(block.index()).iter().flatten();
             for &target in targets.filter(|&&target| {
                 self.table[block].decides() && !self.proof.block(target).is_covered()
@@ -114,15 +112,15 @@ impl Map {
                 self.waiting.entry(target).or_default().push(block);
             }
             for jump in self.waiting.remove(&block).unwrap_or_default() {
-                self.enqueue(Goal::Jump(jump), beliefs);
+                self.enqueue(Goal::Jump(jump), ranking);
             }
         }
     }
 
-    pub fn await_return(&mut self, address: ElfAddress, beliefs: &Beliefs) {
+    pub fn await_return(&mut self, address: ElfAddress, ranking: &Ranking) {
         if let Some(block) = self.table.block_at(address) {
-            let kind = Features::plain(Origin::Return);
-            self.add(Goal::Block(block), kind, None, beliefs.period as u32, beliefs);
+            let features = Features::plain(Origin::Return);
+            self.add(Goal::Block(block), features, None, ranking.period as u32, ranking);
         }
     }
 
@@ -163,19 +161,19 @@ impl Map {
         taken
     }
 
-    pub fn enqueue(&mut self, goal: Goal, beliefs: &Beliefs) {
+    pub fn enqueue(&mut self, goal: Goal, ranking: &Ranking) {
         let Self { table, scope, proof, .. } = self;
         let Some(candidate) = self.candidates.get_mut(&goal) else { return };
-        let entry = rank(goal, candidate, table, scope, proof, beliefs);
+        let entry = rank(goal, candidate, table, scope, proof, ranking);
         self.queues[candidate.speed(goal) as usize].extend(entry);
     }
 
     /// Ranks every goal afresh, and returns how many there are.
-    pub fn rebuild(&mut self, beliefs: &Beliefs) -> usize {
+    pub fn rebuild(&mut self, ranking: &Ranking) -> usize {
         let Self { table, scope, proof, .. } = self;
         let mut entries = [Vec::new(), Vec::new()];
         for (&goal, candidate) in &mut self.candidates {
-            let entry = rank(goal, candidate, table, scope, proof, beliefs);
+            let entry = rank(goal, candidate, table, scope, proof, ranking);
             entries[candidate.speed(goal) as usize].extend(entry);
         }
         self.queues = entries.map(BinaryHeap::from);
@@ -186,24 +184,24 @@ impl Map {
     fn add(
         &mut self,
         goal: Goal,
-        kind: Features,
+        features: Features,
         way: Option<Way>,
         period: u32,
-        beliefs: &Beliefs,
+        ranking: &Ranking,
     ) {
         let function = self.table[goal.block()].function;
         if self.scope[goal.block().index()] {
-            return self.consider(goal, kind, way, period, beliefs);
+            return self.consider(goal, features, way, period, ranking);
         }
         let (Goal::Block(start), true) = (goal, self.functions[function.index()]) else { return };
-        let is_far = kind.is_entry() || beliefs.model.live(kind) < 0.1;
-        let kind = Features::plain(if is_far { Origin::Far } else { Origin::Near });
+        let is_far = features.is_entry() || ranking.model.live(features) < 0.1;
+        let features = Features::plain(if is_far { Origin::Far } else { Origin::Near });
         let mut pending = vec![start];
         while let Some(block) = pending.pop() {
             if self.proof.block(block).is_covered() || self.table[block].function != function {
                 continue;
             } else if self.scope[block.index()] {
-                self.consider(Goal::Block(block), kind, None, period, beliefs);
+                self.consider(Goal::Block(block), features, None, period, ranking);
             } else if !self.crossed[usize::from(is_far)].put(block.index()) {
                 pending.extend(self.table.successors.get(block.index()).iter().flatten());
                 pending.extend(self.table.mentions.get(block.index()));
@@ -215,35 +213,37 @@ impl Map {
     fn consider(
         &mut self,
         goal: Goal,
-        kind: Features,
+        features: Features,
         way: Option<Way>,
         period: u32,
-        beliefs: &Beliefs,
+        ranking: &Ranking,
     ) {
-        let model = &beliefs.model;
+        let model = &ranking.model;
         match self.candidates.get_mut(&goal) {
-            Some(known) if model.live(known.kind) >= model.live(kind) => return,
-            Some(known) => (known.kind, known.way, known.trial.period) = (kind, way, period),
+            Some(known) if model.live(known.features) >= model.live(features) => return,
+            Some(known) => {
+                (known.features, known.way, known.trial.period) = (features, way, period)
+            }
             None => {
                 let trial = Trial { period, ..Trial::default() };
                 self.candidates.insert(
                     goal,
                     Candidate {
                         trial,
-                        kind,
+                        features,
                         way,
-                        gain: self.gain(goal, kind, model),
+                        gain: self.gain(goal, features, model),
                         ..Candidate::default()
                     },
                 );
             }
         }
-        self.enqueue(goal, beliefs);
+        self.enqueue(goal, ranking);
     }
 
-    fn gain(&self, goal: Goal, kind: Features, model: &Model) -> f32 {
+    fn gain(&self, goal: Goal, features: Features, model: &Model) -> f32 {
         let Goal::Block(block) = goal else { return 0.0 };
-        if kind.is_entry() {
+        if features.is_entry() {
             // There are too many of these to look into each.
             return (self.table[self.table[block].function].blocks().take(64).count() as f32)
                 .sqrt();
@@ -270,12 +270,12 @@ fn rank(
     table: &Table,
     scope: &FixedBitSet,
     proof: &Proof,
-    beliefs: &Beliefs,
+    ranking: &Ranking,
 ) -> Option<(u32, Goal)> {
     let is_wanted = !candidate.armed && scope[goal.block().index()] && goal.is_open(table, proof);
     if let Some((from, edge)) = candidate.way.filter(|_| is_wanted) {
-        candidate.kind = Features::of_edge(table, proof, from, edge);
+        candidate.features = Features::of_edge(table, proof, from, edge);
     }
-    candidate.priority = is_wanted.then(|| candidate.worth(goal, table, proof, beliefs).to_bits());
+    candidate.priority = is_wanted.then(|| candidate.worth(goal, table, proof, ranking).to_bits());
     Some((candidate.priority?, goal))
 }

@@ -28,7 +28,7 @@ const LONG_SHOT_DOUBT: f64 = 0.5;
 const DOUBT: (f64, f64) = (0.15, 0.4);
 
 #[derive(Debug)]
-pub struct Odds {
+pub struct RunChances {
     blocks: Vec<f32>,
     edges: Vec<f32>,
 }
@@ -39,7 +39,7 @@ pub struct Odds {
 pub struct Unseen([f64; 2]);
 
 /// What a module's probes say of single goals.
-struct Record<'a> {
+struct TrialResults<'a> {
     trials: &'a FxHashMap<Goal, Trial>,
     model: Model,
     /// Stands in for the trial of a goal that was never probed.
@@ -47,7 +47,7 @@ struct Record<'a> {
     watched: f32,
 }
 
-impl Odds {
+impl RunChances {
     /// `None` while there is too little evidence.
     pub fn new(
         module: &Module,
@@ -68,17 +68,17 @@ impl Odds {
         trials: &FxHashMap<Goal, Trial>,
         watched: Duration,
     ) -> Option<Self> {
-        let record = Record::new(trials, watched)?;
+        let results = TrialResults::new(trials, watched)?;
         let functions = frontier::functions(table, scope);
-        let frontier = record.frontier(table, proof, scope, &functions)?;
-        let mut odds = Self {
+        let frontier = results.frontier(table, proof, scope, &functions)?;
+        let mut result = Self {
             blocks: vec![0.0; table.blocks.len()],
             edges: vec![0.0; table.successors.items().len()],
         };
-        let mut spread = Spread::new(table, proof, &record.model);
+        let mut spread = Spread::new(table, proof, &results.model);
         frontier.iter().for_each(|(&block, &chance)| spread.offer(block, chance));
         while let Some((block, offered)) = spread.pop() {
-            if odds.blocks[block.index()] > 0.0 || !functions[table[block].function.index()] {
+            if result.blocks[block.index()] > 0.0 || !functions[table[block].function.index()] {
                 continue;
             }
             // Whatever leads to a block, it is no likelier than its own probes have left it.
@@ -86,12 +86,12 @@ impl Odds {
                 frontier
                     .get(&block)
                     .copied()
-                    .unwrap_or_else(|| record.ran_unseen(offered.min(0.99), block))
+                    .unwrap_or_else(|| results.ran_unseen(offered.min(0.99), block))
             };
             let chance =
-                if record.trial(Goal::Block(block)).is_some() { probed() } else { offered };
-            odds.blocks[block.index()] = chance;
-            spread.expand(block, chance, |edge, chance| odds.edges[edge.index()] = chance);
+                if results.trial(Goal::Block(block)).is_some() { probed() } else { offered };
+            result.blocks[block.index()] = chance;
+            spread.expand(block, chance, |edge, chance| result.edges[edge.index()] = chance);
         }
         for &block in
             proof.covered().iter().filter(|&&block| table[block].decides() && scope[block.index()])
@@ -99,15 +99,15 @@ impl Odds {
             for (edge, target) in
                 table.edges(block).filter(|&(edge, _)| !proof.edge(edge).is_covered())
             {
-                odds.edges[edge.index()] =
+                result.edges[edge.index()] =
                     match target.filter(|&target| !proof.block(target).is_covered()) {
-                        Some(target) => odds.blocks[target.index()],
-                        None => record
+                        Some(target) => result.blocks[target.index()],
+                        None => results
                             .hidden_outcome(Features::of_edge(table, proof, block, edge), block),
                     };
             }
         }
-        Some(odds)
+        Some(result)
     }
 
     /// For an item that is not seen, and that ran if any of these blocks did.
@@ -121,7 +121,7 @@ impl Odds {
     }
 }
 
-impl<'a> Record<'a> {
+impl<'a> TrialResults<'a> {
     fn new(trials: &'a FxHashMap<Goal, Trial>, watched: Duration) -> Option<Self> {
         let of_blocks = trials.iter().filter(|(goal, _)| matches!(goal, Goal::Block(_)));
         // Sorted, so that rounding does not depend on the order of a hash table.
@@ -146,10 +146,10 @@ impl<'a> Record<'a> {
         functions: &FixedBitSet,
     ) -> Option<FxHashMap<BlockId, f32>> {
         let mut chances = FxHashMap::<BlockId, f32>::default();
-        let mut offer = |goal: Goal, kind: Features| {
+        let mut offer = |goal: Goal, features: Features| {
             let Goal::Block(block) = goal else { return };
             let stage = self.trial(goal).map_or(0, |trial| trial.features.stage());
-            let chance = self.ran_unseen(self.model.live(kind.at_stage(stage)), block);
+            let chance = self.ran_unseen(self.model.live(features.at_stage(stage)), block);
             chances.entry(block).and_modify(|known| *known = known.max(chance)).or_insert(chance);
         };
         let mut entered = FixedBitSet::with_capacity(table.functions.len());
@@ -157,12 +157,14 @@ impl<'a> Record<'a> {
             proof.covered().iter().filter(|&&block| functions[table[block].function.index()])
         {
             let first = !entered.put(table[block].function.index());
-            frontier::goals_after(table, proof, block, first, |goal, kind, _| offer(goal, kind));
+            frontier::goals_after(table, proof, block, first, |goal, features, _| {
+                offer(goal, features)
+            });
         }
         let entries = frontier::entries(table, scope, functions).into_iter();
         entries
             .filter(|&(entry, _)| !proof.block(entry).is_covered())
-            .for_each(|(entry, kind)| offer(Goal::Block(entry), kind));
+            .for_each(|(entry, features)| offer(Goal::Block(entry), features));
 
         // The planner takes the best goals first, so the fewer are left, the poorer those are.
         // It knows less of which entries are best.
@@ -188,9 +190,9 @@ impl<'a> Record<'a> {
     }
 
     /// Each pass of a probe at the jump that went another way makes an outcome less likely.
-    fn hidden_outcome(&self, kind: Features, jump: BlockId) -> f32 {
+    fn hidden_outcome(&self, features: Features, jump: BlockId) -> f32 {
         let passes = self.trial(Goal::Jump(jump)).map_or(0.0, |trial| f32::from(trial.hits));
-        let (live, unhit) = (self.model.live(kind), (1.0 + passes).powf(-0.7));
+        let (live, unhit) = (self.model.live(features), (1.0 + passes).powf(-0.7));
         live * unhit / (1.0 - live + live * unhit)
     }
 }
