@@ -43,7 +43,14 @@ pub(super) fn complete(task: Task, mut registers: Registers, in_call: bool) -> O
     if stack.len() == SHALLOW_STACK_BYTES {
         stack = read(MAX_STACK_BYTES as usize)?;
     }
-    Some(Sample { task, time: now(), cause: Cause::Waiting { nanos: 0 }, registers, stack })
+    Some(Sample {
+        task,
+        time: now(),
+        cause: Cause::Waiting { nanos: 0 },
+        registers,
+        stack,
+        kernel: Vec::new(),
+    })
 }
 
 /// Reads up to the first page that is not mapped.

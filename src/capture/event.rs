@@ -1,6 +1,7 @@
 //! What every back end reports.
 
 use crate::arch::Registers;
+use crate::arch::address::RuntimeAddress;
 use crate::os::process::{Mapping, Task};
 
 /// Events come in order of time, so a sample follows the mapping that it lies in.
@@ -53,11 +54,14 @@ pub struct Sample {
     pub registers: Registers,
     /// Memory from the stack pointer upward.
     pub stack: Vec<u8>,
+    /// If the thread was in the kernel: the kernel's frames, innermost first. The registers and the
+    /// stack are then as the thread left user code.
+    pub kernel: Vec<RuntimeAddress>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// The thread ran user code, and the sample stands for this much of its time.
+    /// The thread ran, and the sample stands for this much of its time.
     Running { nanos: u64 },
     /// The thread was blocked, or had no CPU, for this long. The time may be zero.
     Waiting { nanos: u64 },

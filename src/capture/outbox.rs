@@ -86,7 +86,14 @@ mod tests {
         let task = Task::main(1);
         let batch = || {
             let (cause, stack) = (Cause::Running { nanos: 10 }, vec![0; QUEUE_BYTES]);
-            let sample = Sample { task, time: 0, cause, registers: Default::default(), stack };
+            let sample = Sample {
+                task,
+                time: 0,
+                cause,
+                registers: Default::default(),
+                stack,
+                kernel: Vec::new(),
+            };
             vec![Event::Sample(sample), Event::Exited(task)]
         };
         outbox.send(batch());

@@ -64,7 +64,7 @@ impl Waits {
                     let visit = self.visited.get_mut(&sample.task).filter(|it| it.unplaced > 0);
                     events.extend(visit.map(|visit| {
                         let cause = Cause::Waiting { nanos: std::mem::take(&mut visit.unplaced) };
-                        Event::Sample(Sample { cause, ..sample.clone() })
+                        Event::Sample(Sample { cause, kernel: Vec::new(), ..sample.clone() })
                     }));
                 }
                 _ => {}

@@ -20,7 +20,14 @@ struct Story {
 }
 
 fn sample(time: u64, cause: Cause) -> Sample {
-    Sample { task: Task::main(PID), time, cause, registers: Default::default(), stack: Vec::new() }
+    Sample {
+        task: Task::main(PID),
+        time,
+        cause,
+        registers: Default::default(),
+        stack: Vec::new(),
+        kernel: Vec::new(),
+    }
 }
 
 impl Story {

@@ -19,7 +19,7 @@ use crate::probe::planner::{FactSource, Focus, Planner};
 use crate::probe::scheduler::Observer;
 use crate::recording::{Module, ModuleIndex};
 use crate::scope::Selection;
-use crate::space::Spaces;
+use crate::space::{KernelNames, Spaces};
 use crate::unwind::{Kind, Unwinder, Unwound};
 use crate::watch::{self, WatchObserver};
 
@@ -77,7 +77,11 @@ impl Intake {
         self.recorder.apply(event);
         match *event {
             Event::Sample(ref sample) => {
-                self.prove(sample, None);
+                if sample.kernel.is_empty() {
+                    self.prove(sample, None);
+                } else {
+                    self.take_kernel_sample(sample);
+                }
                 if !is_echo {
                     self.recorder.add(sample, &self.stack, &mut self.spaces);
                 }
@@ -134,6 +138,19 @@ impl Intake {
         }
         self.recorder.module_mut(module).is_program = self.spaces.module(module).is_program;
         Some(module)
+    }
+
+    /// Such a sample proves nothing: the kernel may be changing the thread's registers or its whole
+    /// program, or ending it for a fault.
+    fn take_kernel_sample(&mut self, sample: &Sample) {
+        if !self.recorder.has_kernel() {
+            let module = self.spaces.add_kernel();
+            self.add_module(module);
+            self.recorder.set_kernel(module, KernelNames::read());
+        }
+        self.unwind(sample);
+        // A thread that is starting or ending has no user stack.
+        self.stack.is_whole |= sample.stack.is_empty();
     }
 
     /// Unwinds a sample or a hit, holds what it seems to prove, and tells the planner.

@@ -1,6 +1,7 @@
 //! Adds unwound samples to the recording, within bounds on its size.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use hdrhistogram::Histogram;
@@ -9,6 +10,8 @@ use rustc_hash::FxHashSet;
 use super::stack_limit::{MERGED, intern};
 use super::threads::Threads;
 use crate::arch::address::ElfAddress;
+use crate::arch::address::RuntimeAddress;
+use crate::binary::Location;
 use crate::capture::{Cause, Event, Sample};
 use crate::cfg::BlockId;
 use crate::os::clock;
@@ -17,7 +20,7 @@ use crate::recording::{
     Discovery, Frame, FrameId, Health, Module, ModuleIndex, Percentiles, Recording, Run, SampleKey,
     Samples, StackId, Stacks, ThreadId, WatchHit, Weight,
 };
-use crate::space::Spaces;
+use crate::space::{KernelNames, Spaces};
 use crate::text::notice::Notice;
 use crate::unwind::{Kind, Unwound};
 use crate::watch;
@@ -47,6 +50,7 @@ pub struct Recorder {
     intervals: Histogram<u64>,
     delays: Histogram<u64>,
     frames: Vec<FrameId>,
+    kernel: Option<(ModuleIndex, KernelNames)>,
 }
 
 impl Recorder {
@@ -65,6 +69,7 @@ impl Recorder {
             intervals: histogram(),
             delays: histogram(),
             frames: Vec::new(),
+            kernel: None,
         }
     }
 
@@ -98,6 +103,15 @@ impl Recorder {
 
     pub(super) fn add_module(&mut self, module: Module) {
         self.recording.modules.push(module);
+    }
+
+    pub(super) fn has_kernel(&self) -> bool {
+        self.kernel.is_some()
+    }
+
+    pub(super) fn set_kernel(&mut self, module: ModuleIndex, names: KernelNames) {
+        self.run_mut().health.notices.extend(names.notice());
+        self.kernel = Some((module, names));
     }
 
     pub fn start(&self) -> u64 {
@@ -157,7 +171,7 @@ impl Recorder {
             _ = self.intervals.record(nanos / 1000);
             _ = self.delays.record(clock::now().saturating_sub(sample.time) / 1000);
         }
-        let stack = self.stack(sample.task.pid, unwound, spaces);
+        let stack = self.stack(sample.task.pid, unwound, &sample.kernel, spaces);
         let run = &mut self.recording.runs[0];
         let mut key =
             SampleKey { stack, thread: self.threads.entry(sample.task, &mut run.threads), waiting };
@@ -175,7 +189,7 @@ impl Recorder {
     /// Keeps the first hit of each watch.
     pub(super) fn add_watch_hit(&mut self, hit: &watch::Hit, spaces: &mut Spaces) {
         if self.run().watches[hit.watch].hit.is_none() {
-            let stack = self.stack(hit.task.pid, &hit.stack, spaces);
+            let stack = self.stack(hit.task.pid, &hit.stack, &[], spaces);
             let (elapsed, thread) = (self.elapsed(hit.time), self.thread(hit.task));
             self.run_mut().watches[hit.watch].hit = Some(WatchHit { elapsed, thread, stack });
         }
@@ -209,12 +223,14 @@ impl Recorder {
         &mut self,
         pid: i32,
         Unwound { steps, is_whole }: &Unwound,
+        kernel_frames: &[RuntimeAddress],
         spaces: &mut Spaces,
     ) -> StackId {
         let stacks = &mut self.recording.stacks;
         self.frames.clear();
         self.frames.extend(
-            (!is_whole || steps.is_empty()).then(|| stacks.add_frame(Frame::Named(CUT.into()))),
+            (!is_whole || steps.is_empty() && kernel_frames.is_empty())
+                .then(|| stacks.add_frame(Frame::Named(CUT.into()))),
         );
         for step in steps.iter().rev() {
             let back = u64::from(step.kind == Kind::Returning);
@@ -228,6 +244,18 @@ impl Recorder {
                 .filter(|_| stacks.frames().len() > known)
                 .map(|(module, address)| (module, address - back));
             self.unnamed.extend(new.filter(|&new| self.addresses.insert(new)));
+        }
+        if let Some((module, names)) = &self.kernel {
+            let places = &mut self.recording.modules[module.index()].places;
+            for (depth, &address) in kernel_frames.iter().enumerate().rev() {
+                // All but the innermost are return addresses, which may lie just past their function.
+                let (function, address) = names.function(address - u64::from(depth > 0));
+                if self.addresses.insert((*module, address)) {
+                    let location = Location { function, declared: None, source: None };
+                    Arc::make_mut(places).insert(address, &[location]);
+                }
+                self.frames.push(stacks.add_frame(Frame::Code { module: *module, address }));
+            }
         }
         let (stack, shortened) = intern(stacks, &self.frames, MOST_STACKS);
         if shortened {

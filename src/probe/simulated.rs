@@ -88,7 +88,14 @@ impl<'a> SimulatedThread<'a> {
 
 fn sample(time: u64, address: RuntimeAddress, cause: Cause) -> Sample {
     let registers = Registers::at(address, RuntimeAddress(0));
-    Sample { task: SimulatedThread::TASK, time, cause, registers, stack: Vec::new() }
+    Sample {
+        task: SimulatedThread::TASK,
+        time,
+        cause,
+        registers,
+        stack: Vec::new(),
+        kernel: Vec::new(),
+    }
 }
 
 impl Provider for SimulatedThread<'_> {

@@ -23,7 +23,7 @@ pub use criteria::{Counts, Criterion, Estimate, PerCriterion, Shown, Totals};
 pub use error::Error;
 pub use health::{Health, Percentiles};
 pub use merge::Merged;
-pub use module::{Fact, Module};
+pub use module::{Fact, KERNEL, Module};
 pub use output::Output;
 pub use places::Places;
 pub use run::{

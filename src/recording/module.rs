@@ -12,6 +12,9 @@ use crate::binary::ModuleId;
 use crate::cfg::Table;
 use crate::text::file_name;
 
+/// The path of the module that holds the kernel's functions.
+pub const KERNEL: &str = "[kernel]";
+
 #[derive(Clone, Debug)]
 pub struct Module {
     pub id: ModuleId,

@@ -2,6 +2,7 @@
 
 mod files;
 mod jit;
+mod kernel;
 mod memory;
 mod moved;
 mod patched;
@@ -21,6 +22,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use self::files::open_mapped;
 use self::files::{Root, View};
 use self::jit::JitNames;
+pub use self::kernel::KernelNames;
 pub use self::pool::Loaded;
 use self::pool::{Found, Pool};
 use crate::arch::ENTRY_MARKER_SIZE;
@@ -113,6 +115,11 @@ impl Spaces {
             crate::os::process::live_thread(pid).into_iter().map(|task| task.tid).collect();
         let view = Process { threads, ..Process::default() }.view(pid);
         Some(self.pool.load(&view, mapping, false)?.module)
+    }
+
+    /// Adds the module that stands for the kernel, unless it is there.
+    pub fn add_kernel(&mut self) -> ModuleIndex {
+        self.pool.kernel()
     }
 
     pub fn module(&self, module: ModuleIndex) -> &Loaded {

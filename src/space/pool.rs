@@ -77,6 +77,10 @@ impl Pool {
         }
     }
 
+    pub fn kernel(&mut self) -> ModuleIndex {
+        self.add(super::kernel::image(), None)
+    }
+
     pub fn vdso(&mut self, mapping: &Mapping) -> Option<Found> {
         // A 32-bit process has another vDSO.
         if mapping.range.start.0 <= u32::MAX.into() {

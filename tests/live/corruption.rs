@@ -181,7 +181,8 @@ fn unwind_from(addresses: &[ElfAddress], debug: Arc<DebugInfo>, random: &mut Rng
         let stack =
             (0..64).flat_map(|_| random.choice(&running).unwrap().0.to_le_bytes()).collect();
         let task = Task { pid, tid: pid };
-        let sample = Sample { task, time: 0, cause: Cause::Probe, registers, stack };
+        let sample =
+            Sample { task, time: 0, cause: Cause::Probe, registers, stack, kernel: Vec::new() };
         unwinder.unwind(&spaces, &sample, &mut Vec::new());
     }
 }

@@ -1,7 +1,10 @@
 //! Shares stay true for targets that defeat a plain timer, and limits only degrade a recording.
 
+use sampcov::capture::perf::samples_kernel;
+use sampcov::os::process::access;
+
 use crate::support::{
-    Build, Outcome, Program, Report, Running, SAMPCOV, Sandbox, alone, ptrace_works,
+    Build, Outcome, Program, Report, Running, SAMPCOV, Sandbox, alone, ptrace_works, skip,
 };
 
 /// Attaches with a sampcov that `wrapper` starts.
@@ -109,11 +112,32 @@ fn sampling_needs_no_locked_memory_of_its_own() {
     assert_near(report.total("sixty"), 0.6, 0.1, &report);
 }
 
+const IN_THE_KERNEL: &[&str] = &["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=100"];
+
 #[test]
-fn time_in_the_kernel_has_a_row_of_its_own() {
+fn time_in_the_kernel_has_its_names_on_top_of_the_call_that_caused_it() {
+    if !samples_kernel() {
+        return skip("this user may not sample the kernel");
+    }
     let sandbox = Sandbox::new();
-    let report = sandbox.run(&[], &["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=100"]);
-    assert!(report.total("[kernel and unsampled]") > 0.7, "{}", report.stderr);
+    let report = sandbox.run(&[], IN_THE_KERNEL);
+    assert_eq!(report.hotspot("ksys_read")["module"], "[kernel]");
+    assert!(report.total("ksys_read") > 0.6, "{}", report.stderr);
+    let is_under_user_code =
+        |stack: &[String]| stack.iter().position(|it| it == "ksys_read") > Some(3);
+    let in_read = report.stacks.iter().filter(|(stack, _)| stack.contains(&"vfs_read".into()));
+    assert!(
+        in_read.clone().count() > 0 && in_read.clone().all(|(stack, _)| is_under_user_code(stack))
+    );
+    assert!(!report.json.to_string().contains("0xffffffff"));
+}
+
+#[test]
+fn time_in_the_kernel_that_may_not_be_sampled_has_a_row_of_its_own() {
+    let report = Sandbox::unprivileged().run(&[], IN_THE_KERNEL);
+    let is_allowed = access::sysctl("perf_event_paranoid") < Some(2);
+    let row = if is_allowed { "ksys_read" } else { "[kernel and unsampled]" };
+    assert!(report.total(row) > 0.6, "{}", report.stderr);
 }
 
 #[test]

@@ -16,6 +16,6 @@ mod timers;
 use perf_event_open_sys as sys;
 
 pub use self::limits::{check, ring_bytes, short_of_descriptors, thread_capacity, timer_costs};
-pub use self::record::{parse_sample, sample_builder};
+pub use self::record::{parse_sample, sample_builder, samples_kernel};
 pub use self::rings::redirect;
 pub(super) use self::source::Perf;

@@ -1,8 +1,12 @@
 //! Asks the kernel for samples, and reads the records that it writes.
 
+use std::sync::LazyLock;
+
 use perf_event::data::{self, SampleRegsAbi};
+use perf_event::events::Software;
 use perf_event::{Builder, Clock, SampleFlag};
 
+use super::sys::bindings::PERF_CONTEXT_MAX;
 use crate::arch::address::{FileOffset, RuntimeAddress};
 use crate::arch::{self, Registers};
 use crate::capture::{Cause, Sample};
@@ -26,25 +30,41 @@ pub fn parse_sample(record: &perf_event::Record, cause: Cause) -> Option<Sample>
 }
 
 fn convert(sample: &data::Sample, cause: Cause) -> Option<Sample> {
-    let registers = sample.regs_user().filter(|user| user.abi == SampleRegsAbi::ABI_64)?;
-    let registers = Registers::from_perf(&registers.regs);
-    Some(Sample {
-        task: task(sample.pid()?, sample.tid()?),
-        time: sample.time()?,
-        cause,
-        registers,
-        stack: arch::used_stack(registers.sp()?, sample.stack_user()?).to_vec(),
-    })
+    // The chain also has markers, which are the highest values.
+    let frames =
+        sample.callchain().unwrap_or_default().iter().filter(|&&frame| frame < PERF_CONTEXT_MAX);
+    let kernel = Vec::from_iter(frames.map(|&frame| RuntimeAddress(frame)));
+    let (registers, stack) =
+        match sample.regs_user().filter(|user| user.abi == SampleRegsAbi::ABI_64) {
+            Some(user) => {
+                let registers = Registers::from_perf(&user.regs);
+                (registers, arch::used_stack(registers.sp()?, sample.stack_user()?).to_vec())
+            }
+            None if kernel.is_empty() => return None,
+            None => Default::default(),
+        };
+    let (task, time) = (task(sample.pid()?, sample.tid()?), sample.time()?);
+    Some(Sample { task, time, cause, registers, stack, kernel })
 }
 
 fn task(pid: u32, tid: u32) -> Task {
     Task { pid: pid as i32, tid: tid as i32 }
 }
 
+/// Whether the kernel lets sampcov sample the time that threads spend in it.
+pub fn samples_kernel() -> bool {
+    static IS_ALLOWED: LazyLock<bool> =
+        LazyLock::new(|| Builder::new(Software::TASK_CLOCK).include_kernel().build().is_ok());
+    *IS_ALLOWED
+}
+
 /// The layout that all events which share the timers' rings must have.
 pub(super) fn ring_builder(builder: &mut Builder, stack_bytes: u32) {
     sample_builder(builder, stack_bytes);
     builder.sample(SampleFlag::ID | SampleFlag::STREAM_ID | SampleFlag::PERIOD).sample_id_all(true);
+    if samples_kernel() {
+        builder.include_kernel().sample(SampleFlag::CALLCHAIN).exclude_callchain_user(true);
+    }
 }
 
 /// A timer's sample, before it is known how much time it stands for.

@@ -99,7 +99,14 @@ mod tests {
 
     fn sample() -> Sample {
         let (cause, registers) = (Cause::Running { nanos: 1 }, Default::default());
-        Sample { task: Task::main(1), time: 0, cause, registers, stack: Vec::new() }
+        Sample {
+            task: Task::main(1),
+            time: 0,
+            cause,
+            registers,
+            stack: Vec::new(),
+            kernel: Vec::new(),
+        }
     }
 
     #[test]
