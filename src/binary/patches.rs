@@ -14,6 +14,8 @@ pub(super) struct Patches(Mutex<State>);
 struct State {
     /// Where each patch starts.
     starts: BTreeSet<ElfAddress>,
+    /// The bytes that the detours of `--exact` change, in order. They are no patches.
+    detours: Vec<ElfAddress>,
     /// A graph has been built that allows for the patches known until then.
     is_fixed: bool,
     /// A patch came after that, so the graph may no longer describe the code.
@@ -34,6 +36,15 @@ impl Binary {
     pub fn note_patch(&self, start: ElfAddress) {
         let mut state = self.patches.state();
         state.has_late_patch |= state.starts.insert(start) && state.is_fixed;
+    }
+
+    pub fn note_detours(&self, mut changed: Vec<ElfAddress>) {
+        changed.sort_unstable();
+        self.patches.state().detours = changed;
+    }
+
+    pub fn has_detour_at(&self, address: ElfAddress) -> bool {
+        self.patches.state().detours.binary_search(&address).is_ok()
     }
 
     /// The patches that a graph must allow for. After any further one, the binary is not intact.

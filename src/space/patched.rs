@@ -59,10 +59,11 @@ fn changed_bytes(
     let (segment, _) = binary.code_segments().find(|(segment, _)| page_start < segment.end)?;
     let code = segment.start.max(page_start)..segment.end.min(page_start + PAGE_SIZE);
     let start = page + (code.start - page_start);
-    let in_file = binary.copy(code)?;
+    let in_file = binary.copy(code.clone())?;
     let mut in_memory = vec![0; in_file.len()];
     File::open(format!("/proc/{pid}/mem")).ok()?.read_exact_at(&mut in_memory, start.0).ok()?;
     let bytes = in_memory.into_iter().zip(in_file).zip(0..);
     let changed = bytes.filter(|&((new, old), _)| new != old && new != BREAKPOINT_BYTE);
+    let changed = changed.filter(|&(_, index)| !binary.has_detour_at(code.start + index));
     Some(changed.map(|(_, index)| start + index).collect())
 }

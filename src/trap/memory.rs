@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use crate::arch::PAGE_SIZE;
 use crate::arch::address::RuntimeAddress;
 
-const PAGE: u64 = 4096;
 /// The most bytes that one write covers.
 const CHUNK: u64 = 1 << 20;
 
@@ -42,7 +42,7 @@ impl Memory {
         changes.sort_by_key(|change| change.address);
         let is_near = |before: &Change, after: &Change| {
             let (before, after) = (before.address.0, after.address.0);
-            after / PAGE <= before / PAGE + 1 && after / CHUNK == before / CHUNK
+            after / PAGE_SIZE <= before / PAGE_SIZE + 1 && after / CHUNK == before / CHUNK
         };
         let (mut bytes, mut is_expected) = (Vec::new(), true);
         for run in changes.chunk_by(is_near) {

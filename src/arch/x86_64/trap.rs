@@ -7,8 +7,6 @@ use iced_x86::{FlowControl, Instruction, Mnemonic, Register};
 use super::decode::decoder;
 use crate::arch::address::{ElfAddress, RuntimeAddress};
 
-/// `int3`.
-pub const TRAP: u8 = 0xcc;
 /// `ret`.
 pub const RETURN: u8 = 0xc3;
 /// The length of `mov eax, NUMBER`, which selects a system call.

@@ -37,7 +37,7 @@ impl Padding {
             }
             // A call that was taken never to return may do so after all.
             let is_closed = !matches!(before.exit, Exit::Call(_) | Exit::Kernel);
-            if is_closed || bytes[0] == arch::TRAP {
+            if is_closed || bytes[0] == arch::BREAKPOINT_BYTE {
                 let first = (before.end() - start) as usize + usize::from(!is_closed);
                 // A trap in the last byte would leave a thread at the start of the next block.
                 free.insert_range(first..((after.start - start) as usize - 1).max(first));

@@ -75,7 +75,15 @@ pub struct Plan {
 
 impl Site {
     pub fn edit(&self) -> Edit {
-        Edit { address: self.address, original: self.original, planted: arch::TRAP }
+        Edit { address: self.address, original: self.original, planted: arch::BREAKPOINT_BYTE }
+    }
+
+    /// The change to a detour's jump.
+    pub fn diversion(&self) -> Option<Edit> {
+        match self.kind {
+            SiteKind::Detour(detour) => Some(detour.edit),
+            _ => None,
+        }
     }
 
     /// What a hit proves by itself. A watched jump also shows where it went.
@@ -260,6 +268,7 @@ impl Planner<'_> {
     /// The program's own traps are left to it.
     fn accepts(&self, address: ElfAddress) -> bool {
         let code = (self.code)(address);
-        code.first().is_some_and(|&byte| byte != arch::TRAP) && (self.abilities.accepts)(code)
+        code.first().is_some_and(|&byte| byte != arch::BREAKPOINT_BYTE)
+            && (self.abilities.accepts)(code)
     }
 }

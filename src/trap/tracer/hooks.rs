@@ -63,7 +63,7 @@ pub fn find(binary: &Binary, is_examined: bool) -> Vec<Hook> {
     }
     let hook = |(address, event)| {
         let original = *binary.bytes_at(address).first()?;
-        Some(Hook { edit: Edit { address, original, planted: arch::TRAP }, event })
+        Some(Hook { edit: Edit { address, original, planted: arch::BREAKPOINT_BYTE }, event })
     };
     events.into_iter().filter_map(hook).collect()
 }

@@ -15,7 +15,7 @@ use crate::os::process::Mapping;
 use crate::recording::ModuleIndex;
 use crate::trap::memory::{Change, Memory};
 use crate::trap::progress::Progress;
-use crate::trap::{Edit, Site, SiteKind};
+use crate::trap::{Edit, Site};
 
 #[derive(Clone)]
 pub struct Load {
@@ -69,7 +69,7 @@ impl Load {
         let needed = sites.filter(|&(index, _)| !progress.is_finished(index)).map(|(_, site)| site);
         // A detour's trap must be there before its jump leads to it.
         Ok(self.plant(memory, needed.clone().map(Site::edit))?
-            && self.plant(memory, needed.filter_map(diversion))?)
+            && self.plant(memory, needed.filter_map(Site::diversion))?)
     }
 
     /// Only a process with traps of coverage has its signal actions followed, since each
@@ -120,7 +120,7 @@ impl Load {
     }
 
     pub fn restore_padding(&self, memory: &Memory) -> io::Result<()> {
-        let detours = self.planting.sites.iter().filter(|site| diversion(site).is_some());
+        let detours = self.planting.sites.iter().filter(|site| site.diversion().is_some());
         self.restore(memory, detours.map(Site::edit))
     }
 
@@ -128,7 +128,7 @@ impl Load {
     fn edit_to_lift(&self, site: usize) -> Option<Edit> {
         let site = &self.planting.sites[site];
         let is_hooked = self.planting.hooks.iter().any(|hook| hook.edit.address == site.address);
-        diversion(site).or((!is_hooked).then(|| site.edit()))
+        site.diversion().or((!is_hooked).then(|| site.edit()))
     }
 
     fn plant(&self, memory: &Memory, edits: impl Iterator<Item = Edit>) -> io::Result<bool> {
@@ -148,12 +148,5 @@ impl Load {
             to: edit.planted,
         };
         edits.map(change).filter(|change| self.mapping.range.contains(&change.address))
-    }
-}
-
-fn diversion(site: &Site) -> Option<Edit> {
-    match site.kind {
-        SiteKind::Detour(detour) => Some(detour.edit),
-        _ => None,
     }
 }

@@ -80,6 +80,9 @@ impl Tracer {
         is_program: bool,
         sites: Vec<Site>,
     ) {
+        binary.note_detours(
+            sites.iter().filter_map(Site::diversion).map(|edit| edit.address).collect(),
+        );
         let hooks = hooks::find(binary, is_program || !sites.is_empty());
         if !hooks.is_empty() || !sites.is_empty() {
             self.send(&Order::Plant(module, Planting { sites, hooks }));

@@ -235,7 +235,7 @@ impl Target {
 
     pub fn has_trap(&self, site: &Site) -> Option<bool> {
         let [byte] = self.memory.as_ref()?.read(self.address(site)).ok()?;
-        Some(byte == crate::arch::TRAP)
+        Some(byte == crate::arch::BREAKPOINT_BYTE)
     }
 
     /// Writes the file's byte back, if that is safe. It writes no other byte, as the kernel may be

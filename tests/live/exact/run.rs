@@ -48,6 +48,15 @@ fn optimised_and_static_builds_are_covered_too() {
 }
 
 #[test]
+fn detours_are_not_taken_for_the_programs_own_patches() {
+    let (sandbox, program) = (Sandbox::new(), Build::new("once.c").finish());
+    let report =
+        sandbox.run(&["--exact", "--backend=ptrace"], &[program.path.to_str().unwrap(), "all"]);
+    assert_eq!(line(&report, &program, "dead"), Line::NotRun);
+    assert!(!report.stderr.contains("patched"), "{}", report.stderr);
+}
+
+#[test]
 fn a_late_outcome_is_found_and_a_missing_one_is_not() {
     let program = unoptimised();
     let report = run(&Sandbox::new(), &program, &["all"]);
