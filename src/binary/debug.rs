@@ -9,7 +9,7 @@ use super::dwarf::{self, Inlined, Rows, Units};
 use super::search::{DebugFile, DebugSearch, Finder};
 use super::{Binary, Location, ModuleId, Symbols, frames};
 use crate::arch::address::ElfAddress;
-use crate::text::notice::Notice;
+use crate::text::notice::{Notice, WITH_DEBUG_INFO};
 
 pub struct DebugInfo {
     binary: Arc<Binary>,
@@ -69,11 +69,11 @@ impl DebugInfo {
     /// What to tell a user who wants the lines of this binary, if it has none.
     pub fn missing_lines(&self) -> Option<Notice> {
         let remedy = match self.binary.id() {
-            ModuleId::Build(_) => {
-                "build it with -g (Cargo: debug = true), install its debug package, \
-                 pass --debug-dir, or set DEBUGINFOD_URLS"
-            }
-            ModuleId::Content(_) => "build it with -g (Cargo: debug = true), and do not strip it",
+            ModuleId::Build(_) => format!(
+                "build it {WITH_DEBUG_INFO}, install its debug package, pass --debug-dir, or add \
+                 a server that has it to DEBUGINFOD_URLS"
+            ),
+            ModuleId::Content(_) => format!("build it {WITH_DEBUG_INFO}, and do not strip it"),
         };
         let problem = format!("{} has no debug info, so no lines", self.binary.path().display());
         (!self.has_lines()).then(|| Notice::new(problem, remedy))

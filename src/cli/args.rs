@@ -273,6 +273,8 @@ pub struct Diff {
     pub format: DiffFormat,
     #[command(flatten)]
     pub scope: ScopeArgs,
+    #[command(flatten)]
+    pub paths: Paths,
 }
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]

@@ -8,6 +8,7 @@ use sampcov::analysis::diff::{Changes, Diff, FileChange, FunctionChange, Pair};
 use sampcov::binary::DebugSearch;
 use sampcov::recording::{Choice, Counts, Criterion, Recording, Totals};
 use sampcov::scope::Scope;
+use sampcov::source::Sources;
 use sampcov::text::figures::counted;
 use sampcov::text::{clean, shorten};
 
@@ -23,9 +24,11 @@ pub fn diff(args: args::Diff) -> Result<(), Error> {
     let open = || rayon::join(|| Recording::open(&args.old), || Recording::open(&args.new));
     let (old, new) = progress::during("opening", open);
     let (mut old, mut new) = (old?, new?);
-    let scope = Scope::new(&scope::replace(&new.scope, given))?;
+    let sources = Sources::new(args.paths.source_map);
+    let scope = Scope::new(&scope::replace(&new.scope, given))?.with_sources(sources);
+    let search = DebugSearch::from_env(args.paths.debug_dir);
     for recording in [&mut old, &mut new] {
-        saved::apply(recording, &scope, &DebugSearch::from_env(Vec::new()));
+        saved::apply(recording, &scope, &search);
     }
     if is_given {
         scope.check(&old.modules).or_else(|_| scope.check(&new.modules))?;

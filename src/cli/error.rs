@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use sampcov::os::process;
 use sampcov::report::Format;
+use sampcov::text::notice::WITH_DEBUG_INFO;
 use sampcov::{capture, recording, scope, session};
 
 #[derive(Debug, thiserror::Error)]
@@ -39,7 +40,9 @@ pub enum Error {
     Signals(io::Error),
     #[error("cannot learn how the command ended: {0}")]
     Wait(io::Error),
-    #[error("--fail-under is about lines, and the code in scope has none; build it with -g")]
+    #[error(
+        "--fail-under is about lines, and the code in scope has none; build it {WITH_DEBUG_INFO}"
+    )]
     NoLines,
     #[error(
         "{covered} of {total} lines in scope ({:.2}%) are proven to have run, which is under \

@@ -3,7 +3,7 @@
 use super::origin;
 use super::{Scope, Systems, list};
 use crate::recording::Module;
-use crate::text::notice::Notice;
+use crate::text::notice::{Notice, WITH_DEBUG_INFO};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -17,8 +17,8 @@ pub enum Error {
     )]
     NoTable { modules: String },
     #[error(
-        "{modules} has no line tables of its own, so {option} can match nothing; build with -g, or name \
-         the directory of its debug file with --debug-dir"
+        "{modules} has no line tables of its own, so {option} can match nothing; build \
+         {WITH_DEBUG_INFO}, or name the directory of its debug file with --debug-dir"
     )]
     NoLines { option: &'static str, modules: String },
     #[error(

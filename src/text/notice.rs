@@ -4,6 +4,10 @@ use std::fmt;
 
 use serde::Serialize;
 
+/// How to get source lines, for a remedy that does not know the program's language.
+pub const WITH_DEBUG_INFO: &str =
+    "with debug info (C and C++: -g; Cargo: debug = true; Go: no -s or -w in -ldflags)";
+
 /// Something that makes the results poorer, and the least drastic way to mend it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Notice {

@@ -8,6 +8,7 @@ use crate::binary::DebugInfo;
 use crate::cfg::{BlockId, Table};
 use crate::recording::Choice;
 use crate::scope::Scope;
+use crate::text::notice::WITH_DEBUG_INFO;
 
 /// What one module has of a place.
 #[derive(Debug, Default)]
@@ -43,7 +44,8 @@ pub fn find(place: &str, debug: &DebugInfo, table: &Table) -> Found {
 pub fn absence(place: &str, modules: &str) -> String {
     match as_line(place) {
         Some((file, _)) => format!(
-            "{file} is not a source of {modules}; check the path, build with -g, or name its module with --module"
+            "{file} is not a source of {modules}; check the path, build {WITH_DEBUG_INFO}, \
+             or name its module with --module"
         ),
         None => format!(
             "there is no such function in {modules}; give a function or FILE:LINE, or name its module with --module"

@@ -134,7 +134,8 @@ pub fn for_cut_stacks(recording: &Recording) -> String {
 
 pub fn for_missing_lines(module: &Module, is_system: bool) -> &'static str {
     if is_system && !module.is_program {
-        "install the debug package (such as libc6-dbg), or set DEBUGINFOD_URLS"
+        "install the debug package (such as libc6-dbg), or add a server that has it to \
+         DEBUGINFOD_URLS"
     } else if is_system {
         "install its debug package (NAME-dbgsym or NAME-debuginfo), or add your distribution's \
          server to DEBUGINFOD_URLS"
@@ -146,7 +147,8 @@ pub fn for_missing_lines(module: &Module, is_system: bool) -> &'static str {
          use `go build` or `go test -c`"
     } else {
         "build with -g (Rust: debug = true in the Cargo profile) and do not strip; for separate \
-         debug info, install its package, pass --debug-dir DIR or set DEBUGINFOD_URLS"
+         debug info, install its package, pass --debug-dir DIR or add a server that has it to \
+         DEBUGINFOD_URLS"
     }
 }
 

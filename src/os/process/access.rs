@@ -13,8 +13,15 @@ use crate::text::notice::Notice;
 
 const CAP_SYS_PTRACE: u32 = 19;
 const CAP_SYS_ADMIN: u32 = 21;
-const PTRACE_CAPABILITY: &str =
-    "give sampcov CAP_SYS_PTRACE (sudo, or `docker run --cap-add SYS_PTRACE`)";
+
+/// How to get `CAP_SYS_PTRACE`. If root lacks it, then sudo cannot grant it.
+fn ptrace_capability(user: Uid) -> &'static str {
+    if user.is_root() {
+        "give sampcov CAP_SYS_PTRACE (in Docker: `--cap-add SYS_PTRACE`)"
+    } else {
+        "give sampcov CAP_SYS_PTRACE (sudo, or `docker run --cap-add SYS_PTRACE`)"
+    }
+}
 
 /// A number under `/proc/sys/kernel`.
 pub fn sysctl(name: &str) -> Option<i64> {
@@ -62,13 +69,13 @@ pub fn ownership(pid: i32) -> Notice {
                 "ownership of process {pid} is not enough, because it changed its credentials, \
                  is not dumpable or is shielded by a security module"
             ),
-            PTRACE_CAPABILITY,
+            ptrace_capability(geteuid()),
         );
     }
     let (theirs, ours) = (owner(pid), owner(own_pid()));
     Notice::new(
         format!("process {pid} is owned by user {theirs}, and sampcov runs as {ours} (ownership)"),
-        format!("run sampcov as {theirs}, or {PTRACE_CAPABILITY}"),
+        format!("run sampcov as {theirs}, or {}", ptrace_capability(geteuid())),
     )
 }
 
@@ -76,11 +83,7 @@ pub fn ownership(pid: i32) -> Notice {
 pub fn out_of_reach() -> Notice {
     Notice::new(
         "a process of the target is not sampled, because it runs with other credentials",
-        if geteuid().is_root() {
-            "give sampcov CAP_SYS_PTRACE (in Docker: `--cap-add SYS_PTRACE`)"
-        } else {
-            "run sampcov with sudo"
-        },
+        if geteuid().is_root() { ptrace_capability(geteuid()) } else { "run sampcov with sudo" },
     )
 }
 
@@ -140,16 +143,17 @@ pub fn yama_spares_children() -> bool {
 
 fn explain_yama(scope: i64, is_capable: bool) -> Option<Notice> {
     let lower = "run `sudo sysctl kernel.yama.ptrace_scope=0`";
+    let capability = ptrace_capability(geteuid());
     let (effect, remedy) = match scope {
         3.. => (
             "forbids ptrace, even to root",
             "lower it in /etc/sysctl.d and reboot, as a running kernel keeps that level".into(),
         ),
         _ if is_capable => return None,
-        2 => ("forbids ptrace without CAP_SYS_PTRACE", format!("{PTRACE_CAPABILITY}, or {lower}")),
+        2 => ("forbids ptrace without CAP_SYS_PTRACE", format!("{capability}, or {lower}")),
         1 => (
             "limits ptrace to the processes that sampcov starts",
-            format!("start the target with `sampcov run`, or {PTRACE_CAPABILITY}, or {lower}"),
+            format!("start the target with `sampcov run`, or {capability}, or {lower}"),
         ),
         _ => return None,
     };
@@ -182,6 +186,12 @@ mod tests {
         assert!(cause(libc::EACCES, 4, true).contains("perf_event_paranoid is 4"));
         assert!(cause(libc::EPERM, 4, true).contains("seccomp"));
         assert!(cause(libc::EACCES, 2, false).contains("security module"));
+    }
+
+    #[test]
+    fn root_is_not_told_to_use_sudo() {
+        let mentions_sudo = |uid| ptrace_capability(Uid::from_raw(uid)).contains("sudo");
+        assert_eq!([0, 1000].map(mentions_sudo), [false, true]);
     }
 
     #[test]

@@ -45,8 +45,8 @@ impl Review {
                     list(modules.iter().map(|module| module.name())),
                     absent.join(", ")
                 ),
-                "record a program that is built from them with -g, say where the sources were \
-                 built with --source-map FROM=TO, or leave them out with --exclude",
+                "record a program that is built from them with debug info, say where the sources \
+                 were built with --source-map FROM=TO, or leave them out with --exclude",
             ));
         }
         for &(path, _, file) in &present {
