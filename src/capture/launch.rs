@@ -1,7 +1,7 @@
 //! Starts a command, held just before `exec` until sampling is ready.
 #![allow(unsafe_code)]
 
-use std::ffi::{CString, OsString, c_char, c_int};
+use std::ffi::{CString, OsStr, OsString, c_char, c_int};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
@@ -95,6 +95,10 @@ impl Launch {
         self.child.pid
     }
 
+    pub(super) fn program(&self) -> &OsStr {
+        &self.program
+    }
+
     pub fn child(&self) -> Child {
         self.child
     }
@@ -117,7 +121,7 @@ fn execute_when_released(mut gate: UnixStream, argv: &[*const c_char]) -> ! {
         let original = if ignored_at_start(signal) { libc::SIG_IGN } else { libc::SIG_DFL };
         disposition(signal, Some(original));
     }
-    // Under Yama only an ancestor may trace, and the tracer of `--exact` is a sibling.
+    // Under Yama only an ancestor may trace, and sampcov's helpers are siblings.
     // SAFETY: takes no pointer. Without Yama it only gives an error.
     unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::getppid() as libc::c_ulong) };
     if gate.write_all(&[0]).and_then(|()| gate.read_exact(&mut [0])).is_ok() {

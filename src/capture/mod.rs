@@ -3,6 +3,7 @@
 mod blocked;
 mod error;
 mod event;
+mod hold;
 mod launch;
 mod outbox;
 pub mod perf;
@@ -22,6 +23,7 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 pub use blocked::{blocked_sample, may_read_memory};
 pub use error::Error;
 pub use event::{Cause, Event, Sample};
+pub use hold::{Hold, HoldState};
 pub use launch::{Child, Launch, ignored_at_start};
 use outbox::Outbox;
 
@@ -77,6 +79,8 @@ pub struct Status {
 struct Shared {
     frequency: AtomicU32,
 
+    /// Set while there is a `Hold`.
+    held: Arc<AtomicBool>,
     stopping: AtomicBool,
     /// Ends the thread's sleep once `stopping` is set.
     alarm: EventFd,
@@ -88,6 +92,7 @@ impl Shared {
         Ok(Self {
             frequency: frequency.into(),
 
+            held: Arc::default(),
             stopping: false.into(),
             alarm: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?,
             status: Mutex::default(),
@@ -97,6 +102,10 @@ impl Shared {
     /// The mean time between samples that is asked for, in nanoseconds.
     fn period(&self) -> u64 {
         SECOND / u64::from(self.frequency.load(Ordering::Relaxed).max(1))
+    }
+
+    fn is_held(&self) -> bool {
+        self.held.load(Ordering::Relaxed)
     }
 
     fn is_stopping(&self) -> bool {
@@ -131,10 +140,17 @@ pub struct Capture {
     events: Receiver<Vec<Event>>,
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
+    hold: Option<Hold>,
 }
 
 impl Capture {
-    pub fn start(target: Target, settings: &Settings, limits: Limits) -> Result<Self, Error> {
+    /// `longest_hold` is how long a launched command may be held for its probes, if at all.
+    pub fn start(
+        target: Target,
+        settings: &Settings,
+        limits: Limits,
+        longest_hold: Option<Duration>,
+    ) -> Result<Self, Error> {
         let is_traced = matches!(&target, Target::Launch(launch) if launch.is_traced);
         let root =
             Root { pid: target.pid(), launched: matches!(target, Target::Launch(_)), is_traced };
@@ -149,7 +165,12 @@ impl Capture {
         let started = clock::now();
         let mut waits = Waits::new(settings.clock);
         waits.check(root.pid, &outbox);
+        let mut hold = None;
         if let Target::Launch(launch) = target {
+            let limit = longest_hold.filter(|_| budget.is_some() && !is_traced);
+            hold = limit.and_then(|limit| {
+                Hold::start(root.pid, launch.program(), limit, shared.held.clone())
+            });
             launch.release()?;
         }
         let theirs = Arc::clone(&shared);
@@ -159,7 +180,12 @@ impl Capture {
             // Closing thousands of timers takes a while, and the session need not wait for it.
             drop(outbox);
         })?;
-        Ok(Self { root, started, budget, events, shared, thread: Some(thread) })
+        Ok(Self { root, started, budget, events, shared, thread: Some(thread), hold })
+    }
+
+    /// What keeps a launched command from its first instruction, if anything does.
+    pub fn take_hold(&mut self) -> Option<Hold> {
+        self.hold.take()
     }
 
     pub fn backend(&self) -> Backend {

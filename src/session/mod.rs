@@ -8,6 +8,7 @@ mod probing;
 mod protocol;
 mod saver;
 mod stages;
+mod start;
 
 use std::io;
 use std::path::PathBuf;

@@ -8,6 +8,7 @@ use crossbeam_channel::Receiver;
 use super::counters::{Counters, Rates};
 use super::history::History;
 use super::probing::Probing;
+use super::start::{self, Start};
 use super::{Error, Focus, Live, Settings};
 use crate::budget::Settling;
 use crate::capture::{Capture, Cause, Event, Target};
@@ -32,6 +33,7 @@ pub struct Stages {
     loader: Loader,
     probing: Probing,
     exact: Option<Exact>,
+    command_start: Start,
     history: History,
     scope: Scope,
     focus: Option<Focus>,
@@ -59,7 +61,12 @@ impl Stages {
         let (pid, launched) = (target.pid(), matches!(target, Target::Launch(_)));
         let exact = settings.exact.then(|| Exact::start(&mut target));
         let exact = exact.transpose().map_err(Error::Exact)?;
-        let capture = Capture::start(target, &settings.capture, settings.limits())?;
+        let mut capture = Capture::start(
+            target,
+            &settings.capture,
+            settings.limits(),
+            start::longest_wait(settings),
+        )?;
         let start = capture.started();
         let run = Run {
             id: fastrand::u128(..),
@@ -77,6 +84,7 @@ impl Stages {
         let mut stages = Self {
             probing: Probing::new(capture.budget(), settings.probes),
             intake: Intake::new(Recorder::new(recording, start)),
+            command_start: Start::new(pid, capture.take_hold()),
             focus: None,
             settling: (!settings.fixed_frequency).then(Settling::default),
             rates: Rates::starting_at(start),
@@ -122,6 +130,9 @@ impl Stages {
         let before = self.module_counts();
         let mut has_new_threads_or_code = false;
         for event in &batch {
+            if self.command_start.has_caused(event) {
+                continue;
+            }
             let change = self.probing.take(event, &mut self.intake);
             has_new_threads_or_code |=
                 change != CodeChange::None || matches!(event, Event::Forked { .. });
@@ -204,7 +215,24 @@ impl Stages {
         if self.probing.next_due() <= now {
             self.probing.step(&mut self.intake);
         }
+        if self.command_start.is_pending() {
+            self.start_command_if_ready();
+            return now + MILLISECOND;
+        }
         self.probing.next_due()
+    }
+
+    /// Lets a held command go on once its code is analysed and its probes are in place. Only
+    /// watches are worth waiting for a large module.
+    fn start_command_if_ready(&mut self) {
+        let has_watches = !self.intake.recorder().run().watches.is_empty();
+        let is_analysed =
+            !self.loader.is_analysing() || !has_watches && self.loader.has_only_long_jobs();
+        if self.command_start.is_mapped(self.intake.spaces()) && is_analysed {
+            self.probing.choose_threads(&mut self.intake);
+            self.probing.step(&mut self.intake);
+            self.command_start.release();
+        }
     }
 
     pub fn set_focus(&mut self, focus: Option<Focus>) {
@@ -329,6 +357,7 @@ impl Stages {
     /// Lets the target go, and takes in all that was sampled until then.
     pub fn detach(&mut self) {
         let now = clock::now();
+        self.command_start.release();
         self.probing.detach(&mut self.intake);
         self.capture.stop();
         while let Ok(batch) = self.capture.events().recv() {

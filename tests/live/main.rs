@@ -20,6 +20,7 @@ mod recordings;
 mod refusals;
 mod scope;
 mod shares;
+mod short_runs;
 mod stacks;
 mod support;
 mod targets;

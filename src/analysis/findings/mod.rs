@@ -102,7 +102,17 @@ pub fn caveats(recording: &Recording) -> Vec<String> {
     let has_traps = recording.modules.iter().any(|module| !module.traps.facts.is_empty());
     let few = vitals.samples < FEW_SAMPLES;
     let mut caveats = Vec::new();
-    if vitals.load() < IDLE && vitals.duration > Duration::from_millis(250) {
+    let is_short_run = few && recording.runs.iter().all(|run| run.launched && run.target_exited);
+    if is_short_run && !has_traps {
+        caveats.push(format!(
+            "The command was too short to sample: it gave {samples} in {} of CPU time. \
+             `sampcov run --exact` finds all the code that it runs.",
+            seconds(vitals.cpu),
+        ));
+    }
+    // A command is held for a moment at its start, which is no idleness of its own.
+    let least_idle = Duration::from_millis(if is_short_run { 1000 } else { 250 });
+    if vitals.load() < IDLE && vitals.duration > least_idle {
         caveats.push(format!(
             "The target was {}idle: it used {} of CPU time in {duration}, and only running code \
              can be seen. Record it under load or for longer{}.",
@@ -114,12 +124,12 @@ pub fn caveats(recording: &Recording) -> Vec<String> {
         caveats.push(format!(
             "With {samples} in {duration}, the profile is rough. Coverage does not depend on it."
         ));
-    } else if few && recording.runs.iter().all(|run| run.target_exited) {
+    } else if few && !is_short_run && recording.runs.iter().all(|run| run.target_exited) {
         caveats.push(format!(
             "The target exited after {duration} and {samples}, so there is little to show. \
              Give it more work, or raise --frequency."
         ));
-    } else if few {
+    } else if few && !is_short_run {
         caveats.push(format!("With {samples} in {duration}, shares are rough. Record for longer."));
     }
     if !has_traps && recording.runs.iter().any(|run| run.launched) {
@@ -322,9 +332,11 @@ mod tests {
         let mut recording = Fixture::new("/srv/quiet").build();
         assert!(caveats(&recording)[0].starts_with("The target was idle"));
         let run = &mut recording.runs[0];
-        (run.duration, run.target_exited, run.launched) = (Duration::from_millis(3), true, true);
-        let [exited, bound] = &caveats(&recording)[..] else { panic!("there should be two") };
-        assert!(exited.starts_with("The target exited after 3 ms"), "{exited}");
+        (run.duration, run.target_exited) = (Duration::from_millis(3), true);
+        assert!(caveats(&recording)[0].starts_with("The target exited after 3 ms"));
+        recording.runs[0].launched = true;
+        let [short, bound] = &caveats(&recording)[..] else { panic!("there should be two") };
+        assert!(short.contains("too short to sample") && short.contains("--exact"), "{short}");
         assert!(bound.contains("lower bound"));
     }
 }

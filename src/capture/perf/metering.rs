@@ -78,6 +78,12 @@ impl Metering {
         meter.read = meter.read.or_else(|| Some((now(), Schedule::read(task)?)));
     }
 
+    /// Leaves out what the thread has done since it was last metered.
+    pub fn restart(&mut self, task: Task) {
+        self.meters.entry(task).and_modify(Meter::forget_reading);
+        self.timer_opened(task);
+    }
+
     pub fn born(&mut self, parent: Task, child: Task, time: u64) {
         let plan = self.meters.get(&parent).and_then(|parent| parent.plan);
         let plan = plan.filter(|plan| !plan.is_part_time());

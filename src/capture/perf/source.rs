@@ -317,6 +317,7 @@ impl Source for Perf {
     fn run(&mut self, shared: &Shared, waits: &mut Waits, outbox: &mut Outbox) {
         let (started, mut last_news) = (now(), now());
         let mut root_exit = sleep::exit_signal(self.root.pid);
+        let mut was_held = shared.is_held();
         let mut trips = watchdog::Trips::default();
         let mut surveying = RecurringJob::new(SURVEY_PAUSE, 0.005);
         let mut confirming = RecurringJob::new(SURVEY_PAUSE, 0.005);
@@ -336,7 +337,11 @@ impl Source for Perf {
             {
                 self.scan.request();
             }
-            if time > started + FIRST_SURVEY {
+            // The switches of a held command say nothing of its own habits.
+            if was_held {
+                was_held = shared.is_held();
+                self.metering.restart(Task::main(self.root.pid));
+            } else if time > started + FIRST_SURVEY {
                 surveying.run_if_due(|| self.survey());
             }
             self.switch_timers(time, outbox);
