@@ -127,7 +127,7 @@ fn pack_initramfs(sandbox: &Sandbox, targets: &[&str]) {
         mount -t cgroup2 cgroup2 /sys/fs/cgroup
         mount -t devtmpfs devtmpfs /dev
         chmod 1777 /tmp
-        /bin/env '{}' --exact {test_name} --nocapture
+        /bin/env '{}' --exact {test_name} --include-ignored --nocapture
         reboot -f",
         this_test.display()
     );

@@ -7,6 +7,7 @@ mod exact;
 mod guest;
 mod permissions;
 mod sampling;
+mod slowdown;
 #[path = "../live/support/mod.rs"]
 mod support;
 
@@ -40,4 +41,14 @@ fn linux_6_1() {
 #[test]
 fn linux_6_12() {
     guest::run("6.12", TARGETS, checks!(exact::uprobes_find_code_that_runs_once));
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn slowdown_on_linux_6_12() {
+    guest::run(
+        "6.12",
+        TARGETS,
+        checks!(@named slowdown::print_the_measured_and_the_reported_cost,),
+    );
 }

@@ -91,6 +91,8 @@ fn a_stopped_sampcov_does_not_stall_the_target_and_counts_what_it_missed() {
     for _ in 0..200 {
         assert_eq!(waiter.interruptions(0), 0);
     }
+    // That is more samples than any ring holds.
+    waiter.0.run_for(1500);
     attached.sampcov.signal(SIGCONT);
     for _ in 0..50 {
         assert_eq!(waiter.interruptions(0), 0);

@@ -26,7 +26,7 @@ fn readers_agree(source: &str, function: &str) {
     }
     let program = Build::new(source).finish();
     let sandbox = Sandbox::new();
-    let report = sandbox.attach(&sandbox.spawn(&program, &[]), &["-d", "1s"]);
+    let report = sandbox.attach(&sandbox.spawn_for(1, &program, &[]), &[]);
 
     // As in CI: the sources are in a repository, which is elsewhere than where they were built.
     let git = |arguments: &[&str]| {
@@ -57,8 +57,9 @@ fn readers_agree(source: &str, function: &str) {
 /// Covered and total.
 fn totals(report: &Report, kind: &str) -> (u64, u64) {
     let count = |name| report.json["totals"][kind][name].as_u64().unwrap();
-    assert!(count("observed") > 0, "no {kind} were seen:\n{}", report.stdout);
-    (count("observed") + count("inferred"), count("total"))
+    let covered = count("observed") + count("inferred");
+    assert!(covered > 0, "no {kind} were seen:\n{}", report.stdout);
+    (covered, count("total"))
 }
 
 fn genhtml(sandbox: &Sandbox, report: &Report) {
