@@ -95,7 +95,8 @@ class Postgres(Server):
         return [*self.program("postgres"), *data, *where, "-F"]
 
     def pgbench(self) -> list[str]:
-        return [*self.program("pgbench"), "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres"]
+        where = ["-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres", "postgres"]
+        return [*self.program("pgbench"), *where]
 
     def client(self, seconds: int) -> list[str]:
         return [*self.pgbench(), "--select-only", "--no-vacuum", "-c4", f"-T{seconds}"]

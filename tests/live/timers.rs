@@ -138,6 +138,7 @@ fn time_in_the_kernel_that_may_not_be_sampled_has_a_row_of_its_own() {
     let is_allowed = access::sysctl("perf_event_paranoid") < Some(2);
     let row = if is_allowed { "ksys_read" } else { "[kernel and unsampled]" };
     assert!(report.total(row) > 0.6, "{}", report.stderr);
+    assert_eq!(report.findings().contains("give it CAP_PERFMON"), !is_allowed);
 }
 
 #[test]

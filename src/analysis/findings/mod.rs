@@ -5,7 +5,7 @@ mod remedies;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::recording::{Clock, Recording, Run};
+use crate::recording::{Backend, Clock, KERNEL, Recording, Run};
 use crate::scope::{Systems, has_only_toolchain_lines, is_installed_library};
 use crate::text::figures::{counted, percent, seconds};
 use crate::text::notice::Notice;
@@ -17,6 +17,8 @@ const IDLE: f64 = 0.05;
 /// Smaller shares of cut stacks and of unplaced or unnamed time are counted, but call for no remedy.
 const MANY_CUT: f64 = 0.01;
 const MANY_DROPPED: f64 = 0.01;
+/// With this share of unplaced time, the hottest function may well be missing from the list.
+const MISLEADING: f64 = 0.25;
 const MUCH_UNPLACED: f64 = 0.1;
 const MUCH_UNKNOWN: f64 = 0.05;
 /// The most modules that one finding names.
@@ -132,6 +134,14 @@ pub fn caveats(recording: &Recording) -> Vec<String> {
     } else if few && !is_short_run {
         caveats.push(format!("With {samples} in {duration}, shares are rough. Record for longer."));
     }
+    let unplaced = ratio(vitals.unplaced.as_secs_f64(), vitals.cpu.as_secs_f64());
+    if unplaced >= MISLEADING && !few {
+        caveats.push(format!(
+            "{} of CPU time has no stack, so the order of the hotspots may mislead. To mend that, {}.",
+            percent(unplaced),
+            for_unplaced_time(recording)
+        ));
+    }
     if !has_traps && recording.runs.iter().any(|run| run.launched) {
         let bound = "Coverage is a lower bound: code that runs only once, as most code in a short \
                      run does, mostly escapes a sampler and is missing from the estimate too.";
@@ -188,18 +198,29 @@ fn unknown(recording: &Recording) -> Option<Notice> {
     Some(Notice::new(problem, remedy))
 }
 
+fn has_kernel(recording: &Recording) -> bool {
+    recording.modules.iter().any(|module| module.path == KERNEL)
+}
+
+fn for_unplaced_time(recording: &Recording) -> &'static str {
+    if has_kernel(recording) {
+        "raise --budget and --frequency, which catches briefer threads"
+    } else if recording.runs.iter().all(|run| run.backend == Backend::Ptrace) {
+        "use the perf back end with CAP_PERFMON, which samples the kernel too"
+    } else {
+        "let sampcov sample the kernel: give it CAP_PERFMON, or run `sysctl kernel.perf_event_paranoid=1`"
+    }
+}
+
 fn unplaced(recording: &Recording, vitals: &Vitals) -> Option<Notice> {
     let share = ratio(vitals.unplaced.as_secs_f64(), vitals.cpu.as_secs_f64());
-    let problem = format!(
-        "{} of CPU time was in the kernel, or in threads too brief to sample",
-        percent(share)
-    );
-    let remedy = if is_by_wall(recording) {
-        "a higher --frequency catches briefer threads"
+    let place = if has_kernel(recording) {
+        "threads too brief or too many to sample"
     } else {
-        "--clock wall shows the system calls that threads are in; a higher --frequency catches \
-         briefer threads"
+        "the kernel, or in threads too brief to sample"
     };
+    let problem = format!("{} of CPU time was in {place}", percent(share));
+    let remedy = for_unplaced_time(recording);
     // With less CPU time than this, chance alone can leave it all without a sample.
     let is_telling = vitals.samples > 0 || vitals.cpu > Duration::from_millis(20);
     (share >= MUCH_UNPLACED && is_telling).then(|| Notice::new(problem, remedy))
@@ -318,12 +339,20 @@ mod tests {
     }
 
     #[test]
-    fn the_wall_clock_is_not_advised_under_it() {
-        let mut recording = Fixture::demo().build();
-        recording.runs[0].health.unplaced = Duration::from_secs(1);
-        assert!(remedy(&recording, "kernel").contains("--clock wall"));
-        recording.runs[0].clock = Clock::Wall;
-        assert!(!remedy(&recording, "kernel").contains("--clock wall"));
+    fn no_remedy_is_advised_that_is_in_effect() {
+        let unplaced = |fixture: Fixture| {
+            let mut recording = fixture.build();
+            recording.runs[0].health.unplaced = Duration::from_secs(1);
+            assert!(caveats(&recording)[0].contains("may mislead"));
+            remedy(&recording, "of CPU time was in")
+        };
+        assert!(unplaced(Fixture::demo()).contains("CAP_PERFMON"));
+        assert!(unplaced(Fixture::demo().library(KERNEL)).starts_with("raise --budget"));
+
+        let mut idle = Fixture::new("/srv/quiet").build();
+        assert!(caveats(&idle)[0].contains("--clock wall"));
+        idle.runs[0].clock = Clock::Wall;
+        assert!(!caveats(&idle)[0].contains("--clock wall"));
     }
 
     #[test]
