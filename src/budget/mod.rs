@@ -19,8 +19,10 @@ use crate::os::clock::{MICROSECOND, MILLISECOND, SECOND};
 pub const DEFAULT_SHARE: f64 = 0.05;
 /// A thread that mostly sleeps may lose the budget's share of this long for each wake-up.
 const WAKE_UP: f64 = MILLISECOND as f64;
-/// Only this much of that is spent: after a sleep, caches are colder than `COLD_CACHES` allows for.
-const WAKE_UP_MARGIN: f64 = 0.7;
+/// Only a part of that is spent, since after a sleep caches are colder than `COLD_CACHES` allows
+/// for: the first part after a short sleep, falling to the second at `LONG_SLEEP`.
+const WAKE_UP_MARGINS: (f64, f64) = (0.8, 0.45);
+const LONG_SLEEP: f64 = 10.0 * MILLISECOND as f64;
 /// Where there are probes, the timer takes no more than this part of the allowance.
 const TIMER_PART: f64 = 0.7;
 /// The timer slows down by no more than this factor. Past that, it runs only part of the time.
@@ -71,13 +73,33 @@ impl TimerPlan {
 impl Budget {
     /// The timer that a thread with this usage can afford.
     pub fn timer(&self, usage: &Usage) -> TimerPlan {
+        self.timer_within(usage, self.allowance(usage))
+    }
+
+    /// The same in a target that leaves the machine mostly idle, where no throughput is at stake.
+    pub fn timer_at_light_load(&self, usage: &Usage) -> TimerPlan {
+        self.timer_within(usage, self.utmost_allowance(usage))
+    }
+
+    /// The slowest timer that is always open, if the budget's definition allows it at all.
+    pub fn slowest_timer(&self, usage: &Usage) -> Option<TimerPlan> {
+        self.slowest_within(usage, self.utmost_allowance(usage))
+    }
+
+    fn slowest_within(&self, usage: &Usage, allowance: f64) -> Option<TimerPlan> {
+        let slowest =
+            TimerPlan { period: (self.period as f64 * MOST_SLOWING) as u64, time_on: 1.0 };
+        (self.timer_cost(usage, &slowest) <= allowance).then_some(slowest)
+    }
+
+    fn timer_within(&self, usage: &Usage, allowance: f64) -> TimerPlan {
         let full_time = |period: f64| TimerPlan { period: period as u64, time_on: 1.0 };
         let asked = self.period as f64;
         if self.limits.timer_is_exempt {
             return full_time(asked);
         }
         let part = if self.limits.has_probes { TIMER_PART } else { 1.0 };
-        let allowed = part * self.allowance(usage);
+        let allowed = part * allowance;
         let periods = std::iter::successors(Some(asked), |period| Some(period * SLOWING_STEP));
         let mut plans = periods.take_while(|&period| period < asked * MOST_SLOWING).map(full_time);
         if let Some(plan) = plans.find(|plan| self.timer_cost(usage, plan) <= allowed) {
@@ -85,8 +107,7 @@ impl Budget {
         }
 
         // A closed timer reports no changes of mappings, so before that all the allowance is used.
-        let slowest = full_time(asked * MOST_SLOWING);
-        if self.timer_cost(usage, &slowest) <= self.utmost_allowance(usage) {
+        if let Some(slowest) = self.slowest_within(usage, allowance) {
             return slowest;
         }
         // Switches and forks cost the same at any rate, so the full rate gives the most samples.
@@ -108,7 +129,8 @@ impl Budget {
     /// The share of the elapsed time that a thread may lose beyond its usual allowance. Only watches
     /// use it, since a gap in one can miss the very run that the user waits for.
     pub fn reserve(&self, usage: &Usage) -> f64 {
-        let spent = self.allowance(usage).max(self.timer_cost(usage, &self.timer(usage)));
+        let timer = self.timer_cost(usage, &self.timer_at_light_load(usage));
+        let spent = timer + self.left_for_probes(usage) * usage.elapsed;
         (self.utmost_allowance(usage) - spent).max(0.0) / usage.elapsed
     }
 
@@ -127,19 +149,21 @@ impl Budget {
     /// What may be spent on a thread in the stretch of `usage`. A thread of a loaded server sleeps
     /// much of the time too, but only briefly, and there any loss is throughput lost.
     fn allowance(&self, usage: &Usage) -> f64 {
-        let sleeps_long = usage.asleep() >= usage.switches * WAKE_UP;
-        let is_quiet = sleeps_long && usage.asleep() > 0.75 * usage.elapsed;
-        self.allowance_of(usage, if is_quiet { WAKE_UP_MARGIN } else { 0.0 })
+        if usage.asleep() >= usage.switches * WAKE_UP {
+            self.utmost_allowance(usage)
+        } else {
+            self.limits.share * usage.ran
+        }
     }
 
-    /// All that the budget's definition allows.
+    /// All that the budget's definition allows, less the margin.
     fn utmost_allowance(&self, usage: &Usage) -> f64 {
-        self.allowance_of(usage, if usage.asleep() > 0.75 * usage.elapsed { 1.0 } else { 0.0 })
-    }
-
-    fn allowance_of(&self, usage: &Usage, part_of_wake_ups: f64) -> f64 {
-        let wake_ups = (usage.switches * WAKE_UP).min(usage.elapsed);
-        self.limits.share * usage.ran.max(part_of_wake_ups * wake_ups)
+        let mostly_sleeps = usage.asleep() > 0.75 * usage.elapsed;
+        let wake_ups =
+            if mostly_sleeps { (usage.switches * WAKE_UP).min(usage.elapsed) } else { 0.0 };
+        let coldness = (usage.asleep() / usage.switches / LONG_SLEEP).min(1.0);
+        let margin = WAKE_UP_MARGINS.0 + coldness * (WAKE_UP_MARGINS.1 - WAKE_UP_MARGINS.0);
+        self.limits.share * usage.ran.max(margin * wake_ups)
     }
 }
 

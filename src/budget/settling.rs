@@ -1,4 +1,5 @@
-//! Slows the timer once more samples would sharpen no share by much, until the workload changes.
+//! Slows the timer once the profile has *settled*: when it has so many samples that more would
+//! hardly change any share. A new workload brings the full rate back.
 
 /// After this many samples of one workload, the rate is divided by this.
 const DIVISORS: [(u32, u32); 2] = [(10_000, 3), (13_000, 5)];

@@ -38,8 +38,8 @@ fn a_small_budget_or_a_slow_machine_slows_the_timer() {
 #[test]
 fn time_asleep_earns_nothing_beyond_the_wake_ups() {
     let per_request = |times| spent(&budget(0.05), &waking(times, 300.0)) / times;
-    assert!((per_request(50.0) - 35_000.0).abs() < 1.0);
-    assert!((per_request(1.0) - 35_000.0).abs() < 1.0);
+    assert!((per_request(50.0) - 22_500.0).abs() < 1.0);
+    assert!((per_request(1.0) - 22_500.0).abs() < 1.0);
     // Under load it sleeps only briefly, and may lose 5% of its 300 µs.
     assert!((per_request(1000.0) - 15_000.0).abs() < 1.0);
 }
@@ -49,6 +49,18 @@ fn a_thread_that_switches_too_often_for_any_timer_is_sampled_part_of_the_time() 
     let plan = budget(0.01).timer(&waking(40_000.0, 12.0));
     assert_eq!(plan.period, MILLISECOND);
     assert!((0.01..0.02).contains(&plan.time_on), "{plan:?}");
+}
+
+#[test]
+fn brief_sleeps_earn_an_allowance_only_where_no_throughput_is_at_stake() {
+    let (budget, poller) = (budget(0.05), waking(4000.0, 5.0));
+    assert!(budget.timer(&poller).is_part_time());
+    assert!(budget.slowest_timer(&poller).is_some());
+    assert_eq!(
+        budget.timer_at_light_load(&poller),
+        TimerPlan { period: MILLISECOND, time_on: 1.0 }
+    );
+    assert_eq!(budget.slowest_timer(&waking(40_000.0, 12.0)), None);
 }
 
 #[test]

@@ -93,7 +93,7 @@ pub fn sighting(sample: &Sample, steps: &[Step], spaces: &Spaces) -> Sighting {
         Cause::Waiting { .. } if is_in_system_call(steps, spaces) => Progress::InSystemCall,
         Cause::Waiting { .. } | Cause::Probe => Progress::Unknown,
     };
-    // A coroutine's outermost frame has no call before it either.
+    // The outermost frame is skipped: that of a coroutine counts as `Interrupted` without any signal.
     let in_handler = steps.iter().rev().skip(1).any(|step| step.kind == Kind::Interrupted);
     Sighting { task: sample.task, time: sample.time, progress, in_handler }
 }

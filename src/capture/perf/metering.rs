@@ -17,6 +17,8 @@ const SURVEYED: usize = 48;
 /// About how often a part-time timer opens, and the least time that it then stays open.
 const CYCLE: u64 = 250 * MILLISECOND;
 const SHORTEST_WINDOW: u64 = 4 * MILLISECOND;
+/// A target that keeps fewer CPUs than this busy is lightly loaded.
+const LIGHT_LOAD: f64 = 0.2;
 /// Changing a timer has a cost too, so it speeds up only by at least this factor.
 const LEAST_SPEED_UP: f64 = 1.4;
 
@@ -27,6 +29,9 @@ pub(super) struct Metering {
     cursor: Task,
     /// The threads whose timers run part of the time, and where each is in its cycle.
     part_time: BTreeMap<Task, Window>,
+    /// How many CPUs the target has kept busy lately; and its CPU time when that was last worked out.
+    load: f64,
+    used: Option<(u64, u64)>,
     /// The nanoseconds that timers have taken from the target so far.
     cost: f64,
     notices: BTreeSet<Notice>,
@@ -56,12 +61,29 @@ enum Window {
 impl Metering {
     pub fn new(budget: Budget) -> Self {
         let (meters, sampled, part_time, notices) = Default::default();
-        Self { budget, meters, sampled, cursor: Task::main(0), part_time, cost: 0.0, notices }
+        Self {
+            budget,
+            meters,
+            sampled,
+            cursor: Task::main(0),
+            part_time,
+            load: 0.0,
+            used: None,
+            cost: 0.0,
+            notices,
+        }
     }
 
     pub fn plan(&self, task: Task) -> TimerPlan {
         let own = self.meters.get(&task).and_then(|meter| meter.plan);
         own.unwrap_or_else(|| self.budget.timer(&Usage::BUSY))
+    }
+
+    /// Takes the CPU time that the whole target has used so far.
+    pub fn note_used(&mut self, used: u64) {
+        if let Some((then, before)) = self.used.replace((now(), used)) {
+            self.load = used.saturating_sub(before) as f64 / (now() - then).max(1) as f64;
+        }
     }
 
     pub fn cost(&self) -> u64 {
@@ -176,12 +198,21 @@ impl Metering {
     /// not run.
     fn meter(&mut self, task: Task) -> Option<()> {
         let (current, budget) = (self.plan(task), self.budget);
+        let process = Task { tid: 0, ..task }..=Task { tid: i32::MAX, ..task };
+        let has_siblings = self.meters.range(process).nth(1).is_some();
         let meter = self.meters.get_mut(&task)?;
         let (start, stretch) = meter.read(task)?;
         self.cost += stretch.switches * budget.costs.switch_at(current.period as f64)
             + stretch.forks * budget.costs.fork;
 
-        let plan = budget.timer(&meter.usage);
+        let usage = meter.usage;
+        let plan = match self.load < LIGHT_LOAD {
+            true => budget.timer_at_light_load(&usage),
+            false => budget.timer(&usage),
+        };
+        // A closed timer would also cost the process's other threads their evidence in libraries.
+        let is_shared = plan.is_part_time() && has_siblings;
+        let plan = budget.slowest_timer(&usage).filter(|_| is_shared).unwrap_or(plan);
         let speed_up = current.period as f64 / plan.period as f64;
         let is_slight = (1.0..LEAST_SPEED_UP).contains(&speed_up) && plan.period != budget.period;
         let is_kept = is_slight && !plan.is_part_time() && !current.is_part_time();
@@ -190,7 +221,7 @@ impl Metering {
             let since = start.max(now().saturating_sub(CYCLE / 10));
             self.part_time.entry(task).or_insert(Window::Open { since, until: 0 });
         }
-        self.notices.extend(shortfall(&budget, &meter.usage, plan));
+        self.notices.extend(shortfall(&budget, &usage, plan));
         Some(())
     }
 }

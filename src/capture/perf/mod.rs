@@ -1,9 +1,9 @@
 //! The perf back end: the kernel's timers take the samples, and the target never waits for sampcov.
 
 mod calibration;
+mod checks;
 mod depth;
 mod following;
-mod limits;
 mod metering;
 mod record;
 mod rings;
@@ -15,7 +15,7 @@ mod timers;
 
 use perf_event_open_sys as sys;
 
-pub use self::limits::{check, ring_bytes, short_of_descriptors, thread_capacity, timer_costs};
+pub use self::checks::{check, ring_bytes, short_of_descriptors, thread_capacity, timer_costs};
 pub use self::record::{parse_sample, sample_builder, samples_kernel};
 pub use self::rings::redirect;
 pub(super) use self::source::Perf;

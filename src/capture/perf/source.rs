@@ -2,9 +2,9 @@
 
 use std::os::fd::AsFd;
 
+use super::checks::{self, short_of_descriptors};
 use super::depth::Depth;
 use super::following::Following;
-use super::limits::{self, short_of_descriptors};
 use super::metering::Metering;
 use super::record::{Record, Tick};
 use super::rings::Rings;
@@ -49,9 +49,9 @@ pub(in crate::capture) struct Perf {
 
 impl Perf {
     pub fn open(root: Root, limits: Limits, period: u64, outbox: &Outbox) -> Result<Self, Notice> {
-        limits::check(root.pid)?;
+        checks::check(root.pid)?;
         let cpus = cpus::usable([root.pid]);
-        let budget = Budget { limits, costs: limits::timer_costs(&cpus)?, period };
+        let budget = Budget { limits, costs: checks::timer_costs(&cpus)?, period };
         let rings = Rings::open(&cpus, period)?;
         let mut perf = Self {
             root,
@@ -286,10 +286,12 @@ impl Perf {
         self.events.push(Event::Confirmed { time: read_at });
     }
 
-    fn account(&mut self, outbox: &Outbox) {
+    fn report_totals(&mut self, outbox: &Outbox) {
         // The process's own clock also counts threads that have no timer.
         let root = clock::process_cpu_time(self.root.pid).unwrap_or(0);
-        outbox.account(self.timers.used().max(root.saturating_sub(self.used_before)));
+        let used = self.timers.used().max(root.saturating_sub(self.used_before));
+        self.metering.note_used(used);
+        outbox.account(used);
         outbox.report_cost(self.metering.cost());
         self.metering.notices().for_each(|notice| outbox.notice(notice.clone()));
     }
@@ -318,16 +320,16 @@ impl Source for Perf {
         let (started, mut last_news) = (now(), now());
         let mut root_exit = sleep::exit_signal(self.root.pid);
         let mut was_held = shared.is_held();
-        let mut trips = watchdog::Trips::default();
+        let mut watchdog_trips = watchdog::Trips::default();
         let mut surveying = RecurringJob::new(SURVEY_PAUSE, 0.005);
         let mut confirming = RecurringJob::new(SURVEY_PAUSE, 0.005);
-        let mut accounting = RecurringJob::new(SECOND / 2, 0.0005);
+        let mut reporting = RecurringJob::new(SECOND / 2, 0.0005);
         loop {
             let (time, stopping) = (now(), shared.is_stopping());
             self.metering.budget.period = shared.period();
             self.read(outbox);
             last_news = if self.events.is_empty() { last_news } else { time };
-            if trips.happened() {
+            if watchdog_trips.happened() {
                 self.timers.enable_all();
                 self.start_afresh();
             }
@@ -357,7 +359,7 @@ impl Source for Perf {
                 confirming.run_if_due(|| self.confirm(time, outbox));
             }
             outbox.send(std::mem::take(&mut self.events));
-            accounting.run_if_due(|| self.account(outbox));
+            reporting.run_if_due(|| self.report_totals(outbox));
             let deadline = self.next_reading(time - started, time - last_news).min(waits.due());
             sleep::until(
                 deadline,
@@ -374,7 +376,7 @@ impl Source for Perf {
         self.confirm(time, outbox);
         outbox.send(std::mem::take(&mut self.events));
         self.metering.survey();
-        self.account(outbox);
+        self.report_totals(outbox);
         if self.is_over() && process::is_alive(self.root.pid) {
             outbox.notice(access::out_of_reach());
         }

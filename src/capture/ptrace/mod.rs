@@ -2,7 +2,7 @@
 //!
 //! A sample stands for the CPU time that its thread has used since the one before.
 
-mod code;
+mod mappings;
 mod roster;
 mod self_tracing;
 mod stop;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::code::Code;
+use super::mappings::Code;
 use super::self_tracing::SelfTracing;
 use crate::capture::{Event, Root};
 use crate::os::clock::{MILLISECOND, now, process_cpu_time};
