@@ -76,7 +76,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let trace = Trace::read(trace, &table, arguments.skip)?;
     let unsure = table.functions.iter().filter(|function| function.unsure).count();
     println!("{} blocks, {} functions, {unsure} unsure", table.blocks.len(), table.functions.len());
-    println!(" duty seconds  blocks branches false estimate [interval]   cost");
+    println!(" duty seconds  blocks branches false estimate [interval] branches min_runs cost");
     for &duty in &arguments.duty {
         let mut planner = Planner::default();
         let mut scope = FixedBitSet::with_capacity(table.blocks.len());
@@ -242,9 +242,9 @@ impl Replay<'_> {
             scope,
             &trials,
             Duration::from_secs_f64(seconds * duty),
+            0.0,
         );
         let covered = proof.covered().len() as u32;
-        let truth = f64::from(covered) + count(&blocks, (3, false));
         let estimate = chances.map_or_else(
             || "none".to_owned(),
             |chances| {
@@ -254,6 +254,14 @@ impl Replay<'_> {
                     .filter(|&block| !proof.block(block).is_covered())
                     .for_each(|block| unseen += chances.any_of([block]));
                 let estimate = unseen.estimate(covered, table.blocks.len() as u32);
+                let steps_done = seconds * duty * 1e9 / self.program.nanos_per_step;
+                let repeats = steps_done / self.program.steps() as f64;
+                let min_runs = estimate.min_runs;
+                let missed = table.block_ids().filter(|&block| {
+                    let runs = trace.visits[block.index()].len() as f64 * repeats;
+                    !proof.block(block).is_covered() && runs >= f64::from(min_runs)
+                });
+                let truth = f64::from(covered) + missed.count() as f64;
                 let [value, low, high] = [estimate.value, estimate.low, estimate.high]
                     .map(|count| f64::from(count) / truth - 1.0);
                 let mut unseen = Unseen::default();
@@ -267,7 +275,7 @@ impl Replay<'_> {
                 let branches = f64::from(unseen.estimate(covered, u32::MAX).value)
                     / (f64::from(covered) + count(&outcomes, (3, false)))
                     - 1.0;
-                format!("{value:+.3} [{low:+.3} {high:+.3}] {branches:+.3}")
+                format!("{value:+.3} [{low:+.3} {high:+.3}] {branches:+.3} {min_runs:8}")
             },
         );
 

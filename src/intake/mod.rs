@@ -88,6 +88,7 @@ impl Intake {
             }
             Event::Mapped { pid, ref mapping } => return self.map(event, pid, mapping),
             Event::Executed { pid } => self.pending.code_replaced(pid, &self.trust),
+            Event::Exited(task) => self.planner.thread_exited(task.tid),
             Event::Confirmed { .. } => self.pending.confirm(&self.trust),
             _ => {}
         }
@@ -166,14 +167,15 @@ impl Intake {
             }
         }
 
-        let mut modules = steps.iter().filter_map(|step| step.code).map(|(module, _)| module);
+        let frames = steps.iter().filter_map(|step| step.code);
+        let nanos = if let Cause::Running { nanos } = sample.cause { nanos } else { 0 };
         if matches!(sample.cause, Cause::Waiting { .. }) {
             // The code that a thread wakes to may run only that once.
             let guessed = steps.iter().filter(|step| step.kind == Kind::Returning && !step.proven);
             for (module, address) in guessed.filter_map(|step| step.code) {
                 self.planner.await_return(module, address);
             }
-        } else if modules.any(|module| self.planner.proof(module).is_some()) {
+        } else if self.planner.locate_thread(sample.task.tid, nanos, frames) {
             self.recorder.seen_in_scope(sample.task, sample.time);
         }
     }
@@ -249,6 +251,7 @@ impl Intake {
 
     /// Copies the planner's trials into the recording, for the estimate.
     pub fn store_trials(&mut self) {
+        self.planner.store_reach(&mut self.recorder.run_mut().health);
         for index in (0..self.recorder.modules().len() as u32).map(ModuleIndex) {
             if let Some(trials) = self.planner.new_trials(index) {
                 self.recorder.module_mut(index).trials = Arc::new(trials);

@@ -108,6 +108,8 @@ pub struct Estimate {
     pub value: u32,
     pub low: u32,
     pub high: u32,
+    /// Unseen code counts only if it ran at least this many times.
+    pub min_runs: u32,
 }
 
 impl Totals {
@@ -157,7 +159,7 @@ mod tests {
 
     #[test]
     fn totals_add_up_and_serialize_by_criterion() {
-        let estimate = Some(Estimate { value: 2, low: 2, high: 3 });
+        let estimate = Some(Estimate { value: 2, low: 2, high: 3, min_runs: 1 });
         let totals = Totals::from_fn(|criterion| Counts {
             total: 10 * (criterion as u32 + 1),
             observed: 1,

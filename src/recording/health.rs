@@ -19,6 +19,10 @@ pub struct Health {
     pub probe_hits: u64,
     /// The target's CPU time that passed with probes armed, in earlier periods of a rotation too.
     pub probed: Duration,
+    /// The sampled CPU time in modules that are in scope, in earlier periods too.
+    pub in_scope: Duration,
+    /// The share of the work there that was done by threads which never had probes.
+    pub unprobed_share: f32,
     /// An estimate of the time taken from the target's threads.
     pub cost: Duration,
     /// The time that each timer sample stood for.

@@ -125,7 +125,12 @@ fn eventful() -> Recording {
     let run = &mut recording.runs[0];
     let seconds = Duration::from_secs;
     for (second, observed, high) in [(0, 3, 0), (1, 6, 16), (3, 9, 15), (7, 12, 14)] {
-        let estimate = (high > 0).then_some(Estimate { value: 13, low: observed.max(11), high });
+        let estimate = (high > 0).then_some(Estimate {
+            value: 13,
+            low: observed.max(11),
+            high,
+            min_runs: 300,
+        });
         let lines = Counts { total: 16, observed, inferred: 0, not_run: 0, estimate };
         let totals = Totals { lines, ..Totals::default() };
         run.history.push(Progress { elapsed: seconds(second), totals });

@@ -36,7 +36,8 @@ impl View for Overview {
         let watches = picture.run().map_or(0, |run| run.watches.len().min(WATCHES)) as u16;
         let gap = u16::from(area.height > 24);
         let gauges = picture.coverage.totals.iter().count() as u16;
-        let rows = [Length(gauges + 2), Fill(1), Length(watches + watches.min(1))];
+        let outlook = picture.coverage.outlook.sentences().len() as u16;
+        let rows = [Length(gauges + 1 + outlook), Fill(1), Length(watches + watches.min(1))];
         let [gauges, middle, bottom] = Layout::vertical(rows).spacing(gap).areas(area);
         let [left, right] = Layout::horizontal([Fill(6), Fill(5)]).spacing(1).areas(middle);
         let [over_time, new] = Layout::vertical([Fill(6), Fill(5)]).spacing(gap).areas(right);
@@ -148,7 +149,7 @@ fn draw_gauges(picture: &Picture, area: Rect, buffer: &mut Buffer) {
     let widest = |texts: &[String]| texts.iter().map(|text| text.chars().count() as u16).max();
     let [counts, estimate] = [&counted, &estimates].map(|texts| widest(texts).unwrap_or(0) + 1);
     let columns = [Text("", 9), Name(""), Number("", 5), Number("", counts), Text("", estimate)];
-    let [rows, verdict] = Layout::vertical([Length(gauges.len() as u16), Length(1)]).areas(area);
+    let [rows, verdict] = Layout::vertical([Length(gauges.len() as u16), Fill(1)]).areas(area);
     let grid = Grid::new(buffer, rows, columns);
     grid.draw(buffer, (&mut Cursor::<()>::default(), false), gauges.len(), |row| {
         let (criterion, counts) = gauges[row];
@@ -164,7 +165,11 @@ fn draw_gauges(picture: &Picture, area: Rect, buffer: &mut Buffer) {
             Line::styled(format!(" {}", estimates[row]), theme::ESTIMATED),
         ]
     });
-    lines(buffer, verdict, [faint(picture.coverage.outlook.to_string()).into()]);
+    lines(
+        buffer,
+        verdict,
+        picture.coverage.outlook.sentences().into_iter().map(|it| faint(it).into()),
+    );
 }
 
 fn estimate(counts: Counts) -> String {

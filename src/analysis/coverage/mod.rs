@@ -16,7 +16,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 pub use file::{Decision, Destination, FileCoverage, LineCoverage, UnprovenTime};
-pub use outlook::Outlook;
+pub use outlook::{Outlook, Prospect};
 use owners::Owner;
 
 use crate::cfg::{BlockId, Table};

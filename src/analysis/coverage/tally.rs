@@ -110,8 +110,11 @@ impl<'a> Judge<'a, '_> {
     }
 
     fn verdict(&self, status: Status, chance: impl FnOnce(&RunChances) -> Unseen) -> Verdict {
-        let chances = self.chances.filter(|_| !status.is_covered());
-        Verdict { status, unseen: chances.map(chance).unwrap_or_default() }
+        let unseen = match status {
+            Status::NotSeen => self.chances.map(chance),
+            _ => self.chances.map(RunChances::proven),
+        };
+        Verdict { status, unseen: unseen.unwrap_or_default() }
     }
 }
 
@@ -134,10 +137,11 @@ impl Verdict {
 impl AddAssign<Verdict> for Tally {
     fn add_assign(&mut self, verdict: Verdict) {
         self.counts.total += 1;
+        self.unseen += verdict.unseen;
         match verdict.status {
             Status::Observed => self.counts.observed += 1,
             Status::Inferred => self.counts.inferred += 1,
-            Status::NotSeen => self.unseen += verdict.unseen,
+            Status::NotSeen => {}
             Status::NotRun => self.counts.not_run += 1,
         }
     }

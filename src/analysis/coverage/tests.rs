@@ -1,9 +1,9 @@
 use super::*;
 use crate::binary::Location;
 use crate::coverage::inference::Status::{Inferred, NotSeen, Observed};
+use crate::recording::Counts;
 use crate::recording::fixture::Code::{self, Do, If};
 use crate::recording::fixture::Fixture;
-use crate::recording::{Counts, Estimate};
 
 fn cover(fixture: Fixture) -> Coverage {
     Coverage::new(&fixture.build(), &Scope::default())
@@ -57,22 +57,6 @@ fn a_line_in_two_modules_counts_once_and_is_covered_by_either() {
     assert_eq!(parts(coverage.totals.lines), (3, 1, 0));
     assert_eq!(coverage.files[0].modules.len(), 2);
     assert_eq!(parts(coverage.modules[0].totals.lines), (2, 0, 0));
-}
-
-#[test]
-fn the_outlook_follows_the_estimate() {
-    let runs = Fixture::demo().build().runs;
-    let outlook = |value: Option<u32>, runs| {
-        let estimate = value.map(|value| Estimate { value, low: 0, high: 2000 });
-        let lines = Counts { total: 2000, observed: 1000, inferred: 0, not_run: 0, estimate };
-        Outlook::new(&Totals { lines, ..Totals::default() }, true, runs)
-    };
-    assert_eq!(outlook(Some(1005), &runs), Outlook::LittleLeft);
-    assert_eq!(outlook(Some(1200), &runs), Outlook::More { count: 200, unit: "line" });
-    assert_eq!(outlook(None, &runs), Outlook::NoProbes);
-    let mut probed = runs.clone();
-    probed[0].health.probes = 3;
-    assert_eq!(outlook(None, &probed), Outlook::TooLittleEvidence);
 }
 
 #[test]

@@ -1,9 +1,8 @@
-//! The chance that code which is not seen ran during the recording.
+//! The chance that code which is not seen ran at least `min_runs` times during the recording.
 //!
 //! Each goal on the frontier has the chance that the model leaves it after its probes. That chance
 //! then spreads to the code behind it.
 
-use std::ops::AddAssign;
 use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
@@ -13,30 +12,28 @@ use super::features::Features;
 use super::frontier::{self, Goal};
 use super::model::Model;
 use super::spread::Spread;
+use super::unseen::{Unseen, is_too_much_unprobed, unprobed_share};
 use crate::cfg::{BlockId, EdgeId, Entrance, Table};
 use crate::coverage::inference::Proof;
-use crate::recording::{Estimate, Module, Run, Trial};
+use crate::recording::{Module, Run, Trial};
 
 const LEARNING_STEPS: usize = 16;
 /// There is no estimate until this many goals have been probed, or half of the frontier.
 const ENOUGH_TRIALS: usize = 300;
-/// Chances below this rest on the model's tail, which probes can hardly check.
-const LONG_SHOT: f32 = 0.07;
-/// The relative standard error of a sum of long shots, and the least and most of one of likelier
-/// chances. The further the estimate reaches past the covered code, the larger that is.
-const LONG_SHOT_DOUBT: f64 = 0.5;
-const DOUBT: (f64, f64) = (0.15, 0.4);
+/// Code that probes should hit this often is caught one time in ten, which over hundreds of goals
+/// is enough to tell how much of it was missed. With `SURE_HITS`, it is caught 19 times in 20.
+const MEASURABLE_HITS: f32 = 0.1;
+const SURE_HITS: f32 = 3.0;
+/// Between those two, `min_runs` keeps to this, so that most estimates can be compared.
+const USUAL_MIN_RUNS: f32 = 300.0;
 
 #[derive(Debug)]
 pub struct RunChances {
     blocks: Vec<f32>,
     edges: Vec<f32>,
+    min_runs: u32,
+    unprobed: f32,
 }
-
-/// A sum of chances, over any blocks, lines, branches or functions of any modules: the likely ones,
-/// then the long shots.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub struct Unseen([f64; 2]);
 
 /// What a module's probes say of single goals.
 struct TrialResults<'a> {
@@ -44,7 +41,7 @@ struct TrialResults<'a> {
     model: Model,
     /// Stands in for the trial of a goal that was never probed.
     untried: Trial,
-    watched: f32,
+    cpu_micros: f32,
 }
 
 impl RunChances {
@@ -56,24 +53,34 @@ impl RunChances {
         scope: &FixedBitSet,
         runs: &[Run],
     ) -> Option<Self> {
-        let watched = runs.iter().map(|run| run.health.probed).max()?;
-        Self::from_trials(table, proof, scope, &module.trials, watched)
+        if is_too_much_unprobed(runs) {
+            return None;
+        }
+        let cpu_time = runs.iter().map(|run| run.health.probed.max(run.health.in_scope)).max()?;
+        Self::from_trials(table, proof, scope, &module.trials, cpu_time, unprobed_share(runs))
     }
 
-    /// `watched` is the target's CPU time in the recording.
+    /// `cpu_time` is the target's, and `unprobed` the share of its work that no probe could see.
     pub fn from_trials(
         table: &Table,
         proof: &Proof,
         scope: &FixedBitSet,
         trials: &FxHashMap<Goal, Trial>,
-        watched: Duration,
+        cpu_time: Duration,
+        unprobed: f32,
     ) -> Option<Self> {
-        let results = TrialResults::new(trials, watched)?;
+        let results = TrialResults::new(trials, proof, cpu_time)?;
         let functions = frontier::functions(table, scope);
-        let frontier = results.frontier(table, proof, scope, &functions)?;
+        let mut frontier = results.frontier(table, proof, scope, &functions)?;
+        let min_runs = min_runs(results.share_watched(&frontier, scope));
+        for (&block, chance) in &mut frontier {
+            *chance = results.ran_unseen(*chance, block, min_runs);
+        }
         let mut result = Self {
             blocks: vec![0.0; table.blocks.len()],
             edges: vec![0.0; table.successors.items().len()],
+            min_runs,
+            unprobed,
         };
         let mut spread = Spread::new(table, proof, &results.model);
         frontier.iter().for_each(|(&block, &chance)| spread.offer(block, chance));
@@ -86,7 +93,7 @@ impl RunChances {
                 frontier
                     .get(&block)
                     .copied()
-                    .unwrap_or_else(|| results.ran_unseen(offered.min(0.99), block))
+                    .unwrap_or_else(|| results.ran_unseen(offered.min(0.99), block, min_runs))
             };
             let chance =
                 if results.trial(Goal::Block(block)).is_some() { probed() } else { offered };
@@ -112,32 +119,50 @@ impl RunChances {
 
     /// For an item that is not seen, and that ran if any of these blocks did.
     pub fn any_of(&self, blocks: impl IntoIterator<Item = BlockId>) -> Unseen {
-        Unseen::new(blocks.into_iter().map(|block| self.blocks[block.index()]).fold(0.0, f32::max))
+        self.with_chance(
+            blocks.into_iter().map(|block| self.blocks[block.index()]).fold(0.0, f32::max),
+        )
     }
 
     /// For a branch outcome that is not seen.
     pub fn edge(&self, edge: EdgeId) -> Unseen {
-        Unseen::new(self.edges[edge.index()])
+        self.with_chance(self.edges[edge.index()])
+    }
+
+    /// For an item of which there is proof. It adds nothing, but says what the sum counts.
+    pub fn proven(&self) -> Unseen {
+        self.with_chance(0.0)
+    }
+
+    fn with_chance(&self, chance: f32) -> Unseen {
+        Unseen::new(chance, self.min_runs, self.unprobed)
     }
 }
 
 impl<'a> TrialResults<'a> {
-    fn new(trials: &'a FxHashMap<Goal, Trial>, watched: Duration) -> Option<Self> {
-        let of_blocks = trials.iter().filter(|(goal, _)| matches!(goal, Goal::Block(_)));
+    fn new(trials: &'a FxHashMap<Goal, Trial>, proof: &Proof, cpu_time: Duration) -> Option<Self> {
+        let of_block = |(goal, &trial): (&Goal, &Trial)| match *goal {
+            // If other evidence has proven the block since, its probes missed code that does run.
+            Goal::Block(block) => {
+                Some(Trial { hits: proof.block(block).is_covered().into(), ..trial })
+            }
+            Goal::Jump(_) => None,
+        };
         // Sorted, so that rounding does not depend on the order of a hash table.
-        let mut sorted: Vec<Trial> = of_blocks.map(|(_, &trial)| trial).collect();
+        let mut sorted: Vec<Trial> = trials.iter().filter_map(of_block).collect();
         sorted.sort_unstable_by_key(|trial| (trial.period, *trial));
         let untried = Trial { period: sorted.get(sorted.len() / 2)?.period, ..Trial::default() };
         let mut model = Model::default();
         (0..LEARNING_STEPS).for_each(|_| model.learn(sorted.iter()));
-        Some(Self { trials, model, untried, watched: watched.as_micros() as f32 })
+        Some(Self { trials, model, untried, cpu_micros: cpu_time.as_micros().max(1) as f32 })
     }
 
     fn trial(&self, goal: Goal) -> Option<&Trial> {
         self.trials.get(&goal)
     }
 
-    /// The unproven blocks that proven code leads to, or entries that need none, with their chances.
+    /// The unproven blocks that proven code leads to, or entries that need none, each with its
+    /// chance of being live before it was probed.
     fn frontier(
         &self,
         table: &Table,
@@ -149,7 +174,7 @@ impl<'a> TrialResults<'a> {
         let mut offer = |goal: Goal, features: Features| {
             let Goal::Block(block) = goal else { return };
             let stage = self.trial(goal).map_or(0, |trial| trial.features.stage());
-            let chance = self.ran_unseen(self.model.live(features.at_stage(stage)), block);
+            let chance = self.model.live(features.at_stage(stage));
             chances.entry(block).and_modify(|known| *known = known.max(chance)).or_insert(chance);
         };
         let mut entered = FixedBitSet::with_capacity(table.functions.len());
@@ -178,15 +203,24 @@ impl<'a> TrialResults<'a> {
         (self.trials.len() >= ENOUGH_TRIALS.min(untried)).then_some(chances)
     }
 
-    /// The chance that a block ran although its probes missed it, if it was live with chance `live`.
-    fn ran_unseen(&self, live: f32, block: BlockId) -> f32 {
+    /// The mean share of the CPU time for which the open goals in scope were watched. The likelier
+    /// a goal was to run, the more it counts.
+    fn share_watched(&self, frontier: &FxHashMap<BlockId, f32>, scope: &FixedBitSet) -> f32 {
+        let (mut waited, mut weight) = (0.0, 0.0);
+        for (&block, &live) in frontier.iter().filter(|(block, _)| scope[block.index()]) {
+            let micros = self.trial(Goal::Block(block)).map_or(0, |trial| trial.waited);
+            waited += f64::from(live) * f64::from(micros);
+            weight += f64::from(live);
+        }
+        if weight == 0.0 { 1.0 } else { ((waited / weight) as f32 / self.cpu_micros).min(1.0) }
+    }
+
+    /// The chance that a block ran `min_runs` times although its probes missed it, if it was live
+    /// with chance `live`.
+    fn ran_unseen(&self, live: f32, block: BlockId, min_runs: u32) -> f32 {
         let Trial { waited, period, .. } = *self.trial(Goal::Block(block)).unwrap_or(&self.untried);
-        self.model.chance_within(
-            live,
-            waited as f32,
-            period,
-            (self.watched - waited as f32).max(0.0),
-        )
+        let least_rate = min_runs as f32 / self.cpu_micros;
+        self.model.chance_of_rate(live, waited as f32, period, least_rate)
     }
 
     /// Each pass of a probe at the jump that went another way makes an outcome less likely.
@@ -197,28 +231,9 @@ impl<'a> TrialResults<'a> {
     }
 }
 
-impl AddAssign for Unseen {
-    fn add_assign(&mut self, other: Self) {
-        self.0 = [self.0[0] + other.0[0], self.0[1] + other.0[1]];
-    }
-}
-
-impl Unseen {
-    fn new(chance: f32) -> Self {
-        Self(if chance < LONG_SHOT { [0.0, chance.into()] } else { [chance.into(), 0.0] })
-    }
-
-    pub fn estimate(self, covered: u32, total: u32) -> Estimate {
-        let Self([likely, long_shots]) = self;
-        let expected = likely + long_shots;
-        let doubt = (DOUBT.0 + 0.6 * expected / f64::from(covered.max(1))).min(DOUBT.1);
-        let of_model = (likely * doubt).powi(2) + (long_shots * LONG_SHOT_DOUBT).powi(2);
-        let margin = 1.96 * (of_model + expected).sqrt();
-        let with = |unseen: f64| covered.saturating_add(unseen as u32).min(total);
-        Estimate {
-            value: with(expected.round()),
-            low: with(expected - margin),
-            high: with((expected + margin).ceil()),
-        }
-    }
+/// The fewest runs that the probing can vouch for, if it watched a typical goal for this share of
+/// the CPU time. Code that runs n times is then caught with a chance of 1 - exp(-n * share).
+fn min_runs(share_watched: f32) -> u32 {
+    let [fewest, sure] = [MEASURABLE_HITS, SURE_HITS].map(|hits| hits / share_watched.max(1e-9));
+    USUAL_MIN_RUNS.clamp(fewest, sure).round().max(1.0) as u32
 }

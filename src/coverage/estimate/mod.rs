@@ -5,5 +5,9 @@ pub mod features;
 pub mod frontier;
 pub mod model;
 pub mod spread;
+#[cfg(test)]
+mod tests;
+mod unseen;
 
-pub use chances::{RunChances, Unseen};
+pub use chances::RunChances;
+pub use unseen::{Unseen, is_too_much_unprobed, unprobed_share};

@@ -73,6 +73,18 @@ impl Model {
         (live * (now - then) / (1.0 - live + live * now)).max(0.0)
     }
 
+    /// The chance that a goal runs at least `least_rate` times a microsecond, if `live` was its
+    /// chance of being live before it went unhit for `waited`.
+    pub fn chance_of_rate(&self, live: f32, waited: f32, period: u32, least_rate: f32) -> f32 {
+        let in_tier = |(&(rate, root), share): (&(f32, f32), f32)| {
+            // Within a tier, rates have a gamma distribution of shape 2, which a miss scales down.
+            let scaled = least_rate / (0.5 * rate * root);
+            share * root * root * (-scaled).exp() * (1.0 + scaled)
+        };
+        let frequent: f32 = by_tier(waited, period).iter().zip(self.tiers).map(in_tier).sum();
+        live * frequent / (1.0 - live + live * self.survival(waited, period)).max(f32::MIN_POSITIVE)
+    }
+
     /// Takes one damped step toward the weights and tiers that best explain the trials.
     pub fn learn<'a>(&mut self, trials: impl Iterator<Item = &'a Trial>) {
         let priors = Features::priors();

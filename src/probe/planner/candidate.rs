@@ -1,7 +1,8 @@
 //! One goal's history of probes, and what one more would be worth.
 
 use super::module_goals::Ranking;
-use super::tuning::{MOST_PASSES, OUTCOME_WORTH, QUICK_MICROS};
+use super::threads::{Peers, ThreadSet};
+use super::tuning::{FOREIGN_MISS_DIVISOR, MOST_PASSES, OUTCOME_WORTH, QUICK_MICROS};
 use crate::cfg::Table;
 use crate::coverage::estimate::features::Features;
 use crate::coverage::estimate::frontier::{Goal, Way};
@@ -32,8 +33,11 @@ pub struct Candidate {
     /// The new blocks that a hit should bring, at once or through the goals that it opens.
     pub gain: f32,
     pub attempts: u32,
-    /// The part of its wait that was before the workload changed.
-    pub forgiven: u32,
+    /// The wait by which it is ranked, in microseconds. Unlike the trial's, it starts again when
+    /// the workload changes.
+    pub ranked_wait: u32,
+    /// The threads on which a probe has missed it.
+    pub missed_on: ThreadSet,
     /// Of its current entry in the queue, if it has one.
     pub priority: Option<u32>,
     /// It is out on a thread.
@@ -44,9 +48,8 @@ impl Candidate {
     /// The blocks that a probe should find for its cost in one round.
     pub fn worth(&self, goal: Goal, table: &Table, proof: &Proof, ranking: &Ranking) -> f32 {
         let Ranking { ref model, round, duty, .. } = *ranking;
-        let Trial { hits, waited, period, features: at_first } = self.trial;
-        let within =
-            |live| model.chance_within(live, (waited - self.forgiven) as f32, period, round);
+        let Trial { hits, period, features: at_first, .. } = self.trial;
+        let within = |live| model.chance_within(live, self.ranked_wait as f32, period, round);
         let (chance, gain) = match goal {
             Goal::Block(_) => {
                 (within(model.live(self.features.at_stage(at_first.stage()))), self.gain)
@@ -84,12 +87,33 @@ impl Candidate {
         self.trial.waited / 8 < self.trial.period || self.attempts.is_multiple_of(2)
     }
 
+    /// Whether a probe on this thread can tell something new, if `runners` might run the goal.
+    pub fn suits(&self, peers: &Peers, runners: ThreadSet) -> bool {
+        let share = peers.share_of(runners);
+        let is_next_in_turn = self.missed_on & peers.own == 0 || runners & !self.missed_on == 0;
+        share >= 0.5 || (share > 0.0 && is_next_in_turn)
+    }
+
+    /// The part of a miss that is evidence about all the threads that might run the goal.
+    pub fn discount_miss(&mut self, micros: u32, peers: &Peers, runners: ThreadSet) -> u32 {
+        self.missed_on |= peers.own;
+        let share = peers.share_of(runners);
+        // However long it is, a wait on a few threads must not rule the goal out for the others.
+        let is_partial = share < 0.5 && runners & !self.missed_on != 0;
+        let telling = if is_partial { micros.min(self.trial.period) } else { micros };
+        let counted = ((telling as f32 * share).ceil() as u32).min(micros);
+        self.ranked_wait =
+            self.ranked_wait.saturating_add((micros - counted) / FOREIGN_MISS_DIVISOR);
+        counted
+    }
+
     /// After a hit, returns about how many microseconds pass between runs of the goal's code.
     pub fn settle(&mut self, goal: Goal, outcome: Outcome) -> Option<u32> {
         let trial = &mut self.trial;
         self.armed = false;
         self.attempts += u32::from(outcome.waited_micros > 0);
         trial.waited = trial.waited.saturating_add(outcome.waited_micros);
+        self.ranked_wait = self.ranked_wait.saturating_add(outcome.waited_micros);
         if outcome.hits == 0 {
             return None;
         }
@@ -99,7 +123,7 @@ impl Candidate {
         let period =
             (before + if waited > 3.0 * before { 0.8 } else { 0.4 } * (waited - before)) as u32;
         if let Goal::Jump(_) = goal {
-            (trial.waited, trial.period, self.forgiven) = (0, period, 0);
+            (trial.waited, trial.period, self.ranked_wait) = (0, period, 0);
         }
         Some(period)
     }

@@ -6,6 +6,7 @@ mod module_goals;
 mod rate;
 #[cfg(test)]
 pub(super) mod tests;
+mod threads;
 mod tuning;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,17 +20,17 @@ pub use self::candidate::{Outcome, Speed};
 pub use self::focus::Focus;
 use self::module_goals::{ModuleGoals, Ranking};
 use self::rate::ProbeRate;
+use self::threads::{Peers, Threads};
 pub use self::tuning::QUICK_MICROS;
 use self::tuning::{
-    FEW_GOALS, FIRST_PERIOD_MICROS, FIRST_ROUND_MICROS, FOREIGN_MISS_DIVISOR, STAGE_GROWTH,
-    STAGE_TRIALS,
+    FEW_GOALS, FIRST_PERIOD_MICROS, FIRST_ROUND_MICROS, STAGE_GROWTH, STAGE_TRIALS,
 };
 use crate::arch::address::ElfAddress;
 use crate::cfg::{BlockId, Table};
 use crate::coverage::estimate::frontier::Goal;
 use crate::coverage::estimate::model::Model;
 use crate::coverage::inference::Proof;
-use crate::recording::{Fact, ModuleIndex, Trial};
+use crate::recording::{Fact, Health, ModuleIndex, Trial};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Probe {
@@ -39,8 +40,8 @@ pub struct Probe {
     pub passes: u32,
     pub speed: Speed,
     goal: Goal,
-    /// Its code was last seen on another thread, so a miss says little.
-    foreign: bool,
+    /// Of the thread that it is for.
+    peers: Peers,
 }
 
 /// A thread that is to get probes.
@@ -48,8 +49,6 @@ pub struct ProbedThread<'a> {
     pub tid: i32,
     /// The modules that its process has mapped.
     pub modules: &'a [ModuleIndex],
-    /// The threads that are being probed too.
-    pub others: &'a [i32],
     /// Its last round ended before it was paid for, so this one will be long.
     pub in_debt: bool,
 }
@@ -68,6 +67,7 @@ pub struct Planner {
     awaited: BTreeSet<(ModuleIndex, ElfAddress)>,
     ranking: Ranking,
     rate: ProbeRate,
+    threads: Threads,
     /// How many goals have been probed.
     tried: u32,
     takes_until_rebuild: usize,
@@ -86,6 +86,7 @@ impl Default for Planner {
             awaited: BTreeSet::new(),
             ranking,
             rate: ProbeRate::default(),
+            threads: Threads::default(),
             tried: 0,
             takes_until_rebuild: 0,
         }
@@ -112,6 +113,9 @@ impl Planner {
         }
         if let Some(old) = old {
             module_goals.tried = old.tried;
+            if old.seen_on.len() == module_goals.seen_on.len() {
+                module_goals.seen_on = old.seen_on;
+            }
             module_goals.candidates.extend(
                 old.candidates.into_iter().filter(|(_, known)| known.attempts > 0 || known.armed),
             );
@@ -159,11 +163,47 @@ impl Planner {
         let before = module_goals.proof.outcomes_observed();
         module_goals.proof.add(&module_goals.table, fact);
         let outcomes = source.period.map_or(0, |_| module_goals.proof.outcomes_observed() - before);
-        self.rate
-            .add_discoveries(module_goals.newly_covered().count() as f64 + f64::from(outcomes));
+        let blocks = module_goals.newly_covered().count();
+        self.rate.add_discoveries(blocks as f64 + f64::from(outcomes));
+        if blocks > 0 {
+            self.threads.add_work(source.thread, 0, blocks as u64);
+        }
         let first = module_goals.newly_covered().next();
-        module_goals.explore(source.thread, source.period, &self.ranking);
+        module_goals.explore(self.threads.set_of(source.thread), source.period, &self.ranking);
         first
+    }
+
+    /// Takes a sample that stands for `nanos` of CPU time, or a hit, with the code of its frames
+    /// from the innermost on. Returns whether any of them is in a module with goals.
+    pub fn locate_thread(
+        &mut self,
+        tid: i32,
+        nanos: u64,
+        mut frames: impl Iterator<Item = (ModuleIndex, ElfAddress)>,
+    ) -> bool {
+        let Some((module, address)) = frames.find(|(module, _)| self.modules.contains_key(module))
+        else {
+            return false;
+        };
+        self.threads.add_work(tid, nanos, 0);
+        if let Some(module_goals) = self.modules.get_mut(&module)
+            && let Some(block) = module_goals.table.block_at(address)
+        {
+            let seen_on = &mut module_goals.seen_on[module_goals.table[block].function.index()];
+            *seen_on |= self.threads.set_of(tid);
+            self.threads.add_sighting(tid, *seen_on);
+        }
+        true
+    }
+
+    pub fn thread_exited(&mut self, tid: i32) {
+        self.threads.forget(tid);
+    }
+
+    /// Says how much of the target's work the probes could see.
+    pub fn store_reach(&self, health: &mut Health) {
+        health.in_scope = self.threads.time_in_scope();
+        health.unprobed_share = self.threads.unprobed_share();
     }
 
     /// A sleeping thread will probably return to this address, though there is no proof of the call.
@@ -180,16 +220,17 @@ impl Planner {
     pub fn take(&mut self, thread: &ProbedThread, count: usize) -> Vec<Probe> {
         const ANY: &[Speed] = &[Speed::Quick, Speed::Slow];
         let mut speed = thread.in_debt.then_some(Speed::Slow);
+        let peers = self.threads.peers(thread.tid);
         let next = |_| {
-            let alike = speed.and_then(|speed| self.take_one(thread, &[speed]));
-            let probe = alike.or_else(|| self.take_one(thread, ANY))?;
+            let alike = speed.and_then(|speed| self.take_one(thread, peers, &[speed]));
+            let probe = alike.or_else(|| self.take_one(thread, peers, ANY))?;
             speed.get_or_insert(probe.speed);
             Some(probe)
         };
         (0..count).map_while(next).collect()
     }
 
-    fn take_one(&mut self, thread: &ProbedThread, speeds: &[Speed]) -> Option<Probe> {
+    fn take_one(&mut self, thread: &ProbedThread, peers: Peers, speeds: &[Speed]) -> Option<Probe> {
         if self.takes_until_rebuild == 0 {
             self.rebuild();
         }
@@ -200,8 +241,7 @@ impl Planner {
         });
         let ((_, speed), module, module_goals) =
             best.max_by_key(|&((priority, _), ..)| priority)?;
-        let is_foreign = |owner| owner != thread.tid && thread.others.contains(&owner);
-        let (goal, foreign) = module_goals.pop(speed, is_foreign)?;
+        let goal = module_goals.pop(speed, &peers)?;
         let candidate = module_goals.candidates.get_mut(&goal)?;
         (candidate.priority, candidate.armed) = (None, true);
         self.takes_until_rebuild -= 1;
@@ -211,17 +251,20 @@ impl Planner {
             candidate.trial.features = candidate.features.at_stage(stage as usize);
         }
         let address = goal.address(&module_goals.table, &module_goals.proof, candidate.slides());
-        Some(Probe { module, address, passes: candidate.passes(goal), speed, goal, foreign })
+        Some(Probe { module, address, passes: candidate.passes(goal), speed, goal, peers })
     }
 
     /// Records what came of a probe. Returns the period to give to the facts of its hits.
     pub fn settle(&mut self, probe: &Probe, mut outcome: Outcome) -> Option<u32> {
         let module_goals = self.modules.get_mut(&probe.module)?;
-        if probe.foreign && outcome.hits == 0 {
-            outcome.waited_micros /= FOREIGN_MISS_DIVISOR;
+        let runners = module_goals.runners(probe.goal, &probe.peers);
+        let candidate = module_goals.candidates.get_mut(&probe.goal)?;
+        if outcome.hits == 0 && outcome.waited_micros > 0 {
+            outcome.waited_micros =
+                candidate.discount_miss(outcome.waited_micros, &probe.peers, runners);
         }
+        let period = candidate.settle(probe.goal, outcome);
         module_goals.tried |= outcome.waited_micros > 0;
-        let period = module_goals.candidates.get_mut(&probe.goal)?.settle(probe.goal, outcome);
         module_goals.enqueue(probe.goal, &self.ranking);
         period.inspect(|&period| {
             self.ranking.period *= (period.max(1) as f32 / self.ranking.period).powf(0.01)
@@ -238,6 +281,11 @@ impl Planner {
         self.modules.values().map(ModuleGoals::queued).sum::<usize>() < FEW_GOALS
     }
 
+    /// The thread has run with probes armed. They speak for its earlier work too.
+    pub fn thread_was_probed(&mut self, tid: i32) {
+        self.threads.note_probed(tid);
+    }
+
     /// A round of probes has ended after `length` nanoseconds, of which the thread `ran` for some.
     /// It took `cost` nanoseconds from a thread that is busy for `duty` of its time.
     pub fn end_round(&mut self, ran: Duration, length: u64, cost: f64, duty: f64) {
@@ -249,7 +297,7 @@ impl Planner {
                 .modules
                 .values_mut()
                 .flat_map(|module_goals| module_goals.candidates.values_mut());
-            candidates.for_each(|candidate| candidate.forgiven = candidate.trial.waited);
+            candidates.for_each(|candidate| candidate.ranked_wait = 0);
             self.takes_until_rebuild = 0;
         }
     }

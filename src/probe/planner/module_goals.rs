@@ -7,7 +7,8 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::candidate::{Candidate, Speed};
-use super::tuning::{GAIN_BLOCKS, SKIP_LIMIT};
+use super::threads::{Peers, ThreadSet};
+use super::tuning::{GAIN_BLOCKS, SKIPS_PER_THREAD};
 use crate::arch::address::ElfAddress;
 use crate::cfg::{BlockId, Table};
 use crate::coverage::estimate::features::{Features, Origin};
@@ -40,8 +41,9 @@ pub struct ModuleGoals {
     explored: usize,
     /// Blocks out of scope that have been searched through, from likely and from unlikely code.
     crossed: [FixedBitSet; 2],
-    /// For each function, the last thread that showed new code in it and the period of that code.
-    owners: Vec<i32>,
+    /// For each function, the threads that were seen in it or in code that leads to it.
+    pub seen_on: Vec<ThreadSet>,
+    /// For each function, the period of its latest new code.
     periods: Vec<Option<u32>>,
     /// By `Speed`. The bits of a positive float sort as the float does. Outdated entries stay until
     /// they are met.
@@ -55,7 +57,7 @@ impl ModuleGoals {
         let mut module_goals = Self {
             functions: frontier::functions(&table, &scope),
             crossed: [(); 2].map(|()| FixedBitSet::with_capacity(table.blocks.len())),
-            owners: vec![0; table.functions.len()],
+            seen_on: vec![0; table.functions.len()],
             periods: vec![None; table.functions.len()],
             candidates: FxHashMap::default(),
             queues: Default::default(),
@@ -84,7 +86,7 @@ impl ModuleGoals {
     }
 
     /// Adds the goals of the newly covered blocks, which this thread ran about once in `period`.
-    pub fn explore(&mut self, thread: i32, period: Option<u32>, ranking: &Ranking) {
+    pub fn explore(&mut self, thread: ThreadSet, period: Option<u32>, ranking: &Ranking) {
         let mut goals = Vec::new();
         while let Some(&block) = self.proof.covered().get(self.explored) {
             self.explored += 1;
@@ -94,7 +96,8 @@ impl ModuleGoals {
             }
             let before = self.periods[function];
             let period = period.or(before).unwrap_or(ranking.period as u32);
-            (self.owners[function], self.periods[function]) = (thread, Some(period));
+            self.periods[function] = Some(period);
+            self.seen_on[function] |= thread;
             frontier::goals_after(
                 &self.table,
                 &self.proof,
@@ -102,9 +105,10 @@ impl ModuleGoals {
                 before.is_none(),
                 |goal, features, way| goals.push((goal, features, way)),
             );
-            goals
-                .drain(..)
-                .for_each(|(goal, features, way)| self.add(goal, features, way, period, ranking));
+            for (goal, features, way) in goals.drain(..) {
+                self.seen_on[self.table[goal.block()].function.index()] |= thread;
+                self.add(goal, features, way, period, ranking);
+            }
             let targets = self.table.successors.get(block.index()).iter().flatten();
             for &target in targets.filter(|&&target| {
                 self.table[block].decides() && !self.proof.block(target).is_covered()
@@ -143,20 +147,25 @@ impl ModuleGoals {
         None
     }
 
-    /// Takes the best goal whose code was not last seen on a foreign thread, or failing that the
-    /// best of all. Also returns whether it is foreign.
-    pub fn pop(&mut self, speed: Speed, is_foreign: impl Fn(i32) -> bool) -> Option<(Goal, bool)> {
-        let (mut passed, mut own) = (Vec::new(), None);
-        while own.is_none() && passed.len() < SKIP_LIMIT && self.peek(speed).is_some() {
+    /// The threads that might run the goal.
+    pub fn runners(&self, goal: Goal, peers: &Peers) -> ThreadSet {
+        peers.runners(self.seen_on[self.table[goal.block()].function.index()])
+    }
+
+    /// Takes the best goal that suits the thread, or failing that the best of all.
+    pub fn pop(&mut self, speed: Speed, peers: &Peers) -> Option<Goal> {
+        let most_skips = SKIPS_PER_THREAD * peers.working.count_ones() as usize;
+        let (mut passed, mut suited) = (Vec::new(), None);
+        while suited.is_none() && passed.len() < most_skips && self.peek(speed).is_some() {
             let entry @ (_, goal) = self.queues[speed as usize].pop()?;
-            if is_foreign(self.owners[self.table[goal.block()].function.index()]) {
-                passed.push(entry);
+            if self.candidates.get(&goal)?.suits(peers, self.runners(goal, peers)) {
+                suited = Some(goal);
             } else {
-                own = Some(goal);
+                passed.push(entry);
             }
         }
         let mut passed = passed.into_iter();
-        let taken = own.map(|goal| (goal, false)).or_else(|| Some((passed.next()?.1, true)));
+        let taken = suited.or_else(|| Some(passed.next()?.1));
         self.queues[speed as usize].extend(passed);
         taken
     }

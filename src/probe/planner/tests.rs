@@ -4,11 +4,10 @@ use super::*;
 use crate::arch::address::ElfAddress;
 use crate::recording::fixture::Code::{Do, If};
 use crate::recording::fixture::Fixture;
-use crate::recording::{Fact, ModuleIndex};
+use crate::recording::{Fact, Health, ModuleIndex};
 
 pub const MODULE: ModuleIndex = ModuleIndex(0);
-const THREAD: ProbedThread =
-    ProbedThread { tid: 1, modules: &[MODULE], others: &[], in_debt: false };
+const THREAD: ProbedThread = ProbedThread { tid: 1, modules: &[MODULE], in_debt: false };
 const SOURCE: FactSource = FactSource { thread: 1, period: None };
 
 /// Each function has four blocks of 16 bytes: a call, which has run, an `if`, its body, and the
@@ -99,4 +98,67 @@ fn the_probe_rate_falls_when_nothing_is_found_and_returns_with_a_new_workload() 
     assert!(probe_rate_after(12) < 0.05);
     planner.start_over();
     assert_eq!(planner.probe_rate(), 1.0);
+}
+
+/// Gives the thread probes, and shows it at work in one function.
+fn work(planner: &mut Planner, tid: i32, function: u64) {
+    planner.take(&ProbedThread { tid, ..THREAD }, 0);
+    planner.thread_was_probed(tid);
+    for _ in 0..10 {
+        let frame = (MODULE, ElfAddress(0x1000 + 64 * function));
+        assert!(planner.locate_thread(tid, 1_000_000, [frame].into_iter()));
+    }
+}
+
+/// By function, the wait that counts after a miss of 5 ms for each goal on thread 1.
+fn counted_waits(planner: &mut Planner) -> Vec<u32> {
+    let mut waits = vec![0; 4];
+    planner.take(&THREAD, 4).iter().for_each(|probe| miss(planner, probe));
+    for (goal, trial) in planner.new_trials(MODULE).unwrap() {
+        waits[goal.block().index() / 4] = trial.waited;
+    }
+    waits
+}
+
+#[test]
+fn a_miss_is_no_evidence_about_threads_with_other_jobs() {
+    let mut planner = planner_on_functions(4);
+    (1..=3).for_each(|tid| work(&mut planner, tid, tid as u64 - 1));
+    // Any of the three might run the last function, so it gets a third of one period.
+    assert_eq!(counted_waits(&mut planner), [5000, 0, 0, 67]);
+}
+
+#[test]
+fn a_miss_speaks_for_a_whole_pool_of_like_threads() {
+    let mut planner = planner_on_functions(4);
+    work(&mut planner, 2, 1);
+    (1..=3).for_each(|tid| work(&mut planner, tid, 0));
+    assert_eq!(counted_waits(&mut planner), [5000; 4]);
+}
+
+#[test]
+fn a_thread_gets_the_goals_of_its_own_job_first() {
+    let mut planner = planner_on_functions(4);
+    (1..=4).for_each(|tid| work(&mut planner, tid, tid as u64 - 1));
+    for tid in [3, 1, 4, 2] {
+        let probe = planner.take(&ProbedThread { tid, ..THREAD }, 1)[0];
+        assert_eq!(block_of(&probe) / 4, tid as u64 - 1);
+    }
+}
+
+#[test]
+fn the_work_of_a_thread_that_ends_without_probes_stays_out_of_reach() {
+    let mut planner = planner_on_functions(1);
+    let unprobed_share = |planner: &Planner| {
+        let mut health = Health::default();
+        planner.store_reach(&mut health);
+        health.unprobed_share
+    };
+    for tid in [1, 2] {
+        planner.locate_thread(tid, 10_000_000, [(MODULE, ElfAddress(0x1000))].into_iter());
+    }
+    assert_eq!(unprobed_share(&planner), 1.0);
+    planner.thread_exited(2);
+    work(&mut planner, 1, 0);
+    assert_eq!(unprobed_share(&planner), 1.0 / 3.0);
 }

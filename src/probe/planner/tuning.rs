@@ -5,7 +5,7 @@
 
 /// The whole budget is spent while a new block or branch outcome costs a busy thread less than
 /// this many nanoseconds.
-pub const DISCOVERY_PRICE_NANOS: f64 = 50_000.0;
+pub const DISCOVERY_PRICE_NANOS: f64 = 250_000.0;
 /// Discoveries are remembered for about this many nanoseconds of cost.
 pub const DISCOVERY_MEMORY_NANOS: f64 = 4e6;
 /// Whatever is found, the whole budget is spent for this many seconds of a workload, since rare
@@ -40,7 +40,18 @@ pub const STAGE_GROWTH: f32 = 1.4;
 pub const MOST_PASSES: u32 = 8;
 /// A round of quick goals is over in about this many microseconds.
 pub const QUICK_MICROS: u32 = 1500;
-/// How many goals of other threads to pass over before taking one. This bounds the time to take one.
-pub const SKIP_LIMIT: usize = 24;
-/// A miss on a thread that has not shown the goal's code counts this many times less. A guess.
+/// How many goals of other threads to pass over before taking one, for each thread at work. This
+/// bounds the time to take one.
+pub const SKIPS_PER_THREAD: usize = 6;
+/// The part of a miss that is no evidence, being on the wrong thread, still lowers the goal's rank,
+/// but this many times less. Otherwise the goals of a dormant thread would block the queue.
 pub const FOREIGN_MISS_DIVISOR: u32 = 8;
+
+// Which threads are alike. These were set on the server shapes of `benches/accuracy`.
+
+/// A thread counts as working in scope from this many samples or hits on.
+pub const LEAST_SIGHTINGS: u32 = 3;
+/// A thread is like another if it was seen in the functions of this share of that one's sightings.
+pub const LEAST_OVERLAP: f32 = 0.35;
+/// That share is taken over about this many sightings.
+pub const OVERLAP_MEMORY: u32 = 32;

@@ -9,6 +9,8 @@ mod thread;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use self::thread::{Context, ThreadProbes};
 use super::account::ProbeBudget;
 use super::planner::Planner;
@@ -16,17 +18,19 @@ use super::{Provider, obstacles};
 use crate::arch::DEBUG_REGISTERS;
 use crate::arch::address::{ElfAddress, RuntimeAddress};
 use crate::capture::Sample;
-use crate::os::clock::MILLISECOND;
+use crate::os::clock::{MILLISECOND, SECOND};
 use crate::os::process::Task;
 use crate::recording::ModuleIndex;
 use crate::text::notice::Notice;
 
 /// Each probed thread takes five descriptors and a ring of locked memory.
-const MOST_THREADS: usize = 16;
-/// A thread gives way to another once it has not been seen in scope for this long.
-const STALE: u64 = 500 * MILLISECOND;
-/// A thread is at work if its probes are to be looked at within this long.
-const AT_WORK: u64 = 50 * MILLISECOND;
+const MOST_THREADS: usize = 64;
+/// Up to this many threads get probes even if they have not been seen in scope lately.
+const MOST_IDLE_THREADS: usize = 16;
+/// A thread has been seen lately if that was within this long.
+const LATELY: u64 = 5 * SECOND;
+/// Where there are too many threads, each keeps its probes for at least this long.
+const TURN: u64 = 500 * MILLISECOND;
 
 /// What the scheduler needs to know of the target's code, and where it sends hits.
 pub trait Observer {
@@ -90,23 +94,26 @@ impl<P: Provider> Scheduler<P> {
         }
     }
 
-    /// Probes the threads that were seen in scope most lately. `ranked` has each live thread with
-    /// that time, latest first.
+    /// Probes the threads that were seen in scope most lately, in turns if they are too many.
+    /// `ranked` has each live thread with that time, latest first.
     pub fn choose(&mut self, ranked: &[(Task, u64)], observer: &mut dyn Observer) {
         let now = self.provider.now();
-        let is_probed = |task| self.threads.iter().any(|thread| thread.task() == task);
-        let newcomers = ranked.iter().take(MOST_THREADS).filter(|&&(task, _)| !is_probed(task));
+        let since = FxHashMap::from_iter(self.threads.iter().map(|it| (it.task(), it.since())));
+        let seen_lately = ranked.partition_point(|&(_, seen)| seen > 0 && seen + LATELY > now);
+        let wanted = ranked.iter().take(seen_lately.max(MOST_IDLE_THREADS));
+        let newcomers = wanted.filter(|(task, _)| !since.contains_key(task));
         let with_code = |&(task, _): &(Task, u64)| {
             let modules = modules_of(task.pid, observer);
             (!modules.is_empty()).then_some((task, modules))
         };
-        let newcomers = Vec::from_iter(newcomers.filter_map(with_code));
+        let newcomers = Vec::from_iter(newcomers.filter_map(with_code).take(MOST_THREADS));
 
+        // The threads that were seen longest ago give way first, half of them at a time at most.
         let surplus = (self.threads.len() + newcomers.len()).saturating_sub(MOST_THREADS);
-        let stale =
-            ranked.iter().rev().filter(|&&(task, seen)| seen + STALE < now && is_probed(task));
-        let stale = Vec::from_iter(stale.take(surplus).map(|&(task, _)| task));
-        self.leave(observer, |task| stale.contains(&task));
+        let has_had_turn = |task: &Task| since.get(task).is_some_and(|since| since + TURN < now);
+        let leaving = ranked.iter().rev().map(|&(task, _)| task).filter(has_had_turn);
+        let leaving = Vec::from_iter(leaving.take(surplus.min(MOST_THREADS / 2)));
+        self.leave(observer, |task| leaving.contains(&task));
 
         for (task, modules) in newcomers.into_iter().take(MOST_THREADS - self.threads.len()) {
             if let Some(schedule) = self.provider.schedule(task) {
@@ -130,13 +137,11 @@ impl<P: Provider> Scheduler<P> {
     /// Looks at each thread that is due, and moves its probes if it can afford that.
     pub fn step(&mut self, observer: &mut dyn Observer) {
         let now = self.provider.now();
-        let at_work = self.threads.iter().filter(|it| it.is_probing() && it.due() < now + AT_WORK);
-        let at_work = Vec::from_iter(at_work.map(|thread| thread.task().tid));
         let Self { provider, budget, registers, threads, totals, notices } = self;
         let mut context = Context { provider, observer, budget, totals };
         for thread in threads {
             if thread.due() <= now
-                && let Err(error) = thread.attend(&mut context, *registers, &at_work)
+                && let Err(error) = thread.attend(&mut context, *registers)
             {
                 notices.extend(obstacles::explain(&error, thread.is_probing()));
             }

@@ -1,6 +1,6 @@
 use super::*;
 use crate::budget::{Budget, Limits, ProbeCosts, TYPICAL_PROBES, TYPICAL_TIMER, Usage};
-use crate::os::clock::{MICROSECOND, SECOND};
+use crate::os::clock::MICROSECOND;
 use crate::probe::heat::Heat;
 use crate::probe::planner::FactSource;
 use crate::probe::planner::tests::{MODULE, planner_on_functions};

@@ -46,6 +46,8 @@ pub(super) struct Context<'a, 'b> {
 
 pub(super) struct ThreadProbes {
     task: Task,
+    /// When it was chosen.
+    since: u64,
     /// The modules with goals that its process has mapped.
     modules: Vec<ModuleIndex>,
     account: Account,
@@ -72,6 +74,7 @@ impl ThreadProbes {
     ) -> Self {
         Self {
             task,
+            since: now,
             modules,
             account: Account::open(now, schedule, budget),
             heat: Heat::default(),
@@ -89,6 +92,10 @@ impl ThreadProbes {
         self.task
     }
 
+    pub fn since(&self) -> u64 {
+        self.since
+    }
+
     pub fn due(&self) -> u64 {
         self.due
     }
@@ -101,14 +108,8 @@ impl ThreadProbes {
         (self.modules, self.must_move, self.due) = (modules, true, 0);
     }
 
-    /// Brings the account up to date, and moves the probes if it is time. `at_work` are the threads
-    /// that are being probed too.
-    pub fn attend(
-        &mut self,
-        context: &mut Context,
-        registers: usize,
-        at_work: &[i32],
-    ) -> io::Result<()> {
+    /// Brings the account up to date, and moves the probes if it is time.
+    pub fn attend(&mut self, context: &mut Context, registers: usize) -> io::Result<()> {
         let now = context.provider.now();
         self.charge_standing_cost(now, context);
         let (age, mut result) = (now.saturating_sub(self.round.start), Ok(()));
@@ -117,7 +118,7 @@ impl ThreadProbes {
         } else if self.must_move || self.time_left(age, context.budget) == 0 {
             self.end_round(context);
             let must_rest = self.is_restless(context.budget) && self.account.time_to_repay() > 0;
-            result = self.start_round(context, if must_rest { 0 } else { registers }, at_work);
+            result = self.start_round(context, if must_rest { 0 } else { registers });
             if self.is_probing() || must_rest { self.time_left(0, context.budget) } else { LATEST }
         } else {
             self.time_left(age, context.budget)
@@ -156,6 +157,7 @@ impl ThreadProbes {
         context.totals.hit += u64::from(hit_probes.once);
         context.totals.probed += ran;
         if !ran.is_zero() {
+            context.observer.planner().thread_was_probed(self.task.tid);
             context.observer.planner().end_round(ran, length, cost, duty);
         }
         self.was_busy = ran.as_nanos() as u64 > length / 3;
@@ -226,14 +228,9 @@ impl ThreadProbes {
         until_paid.min(longest.saturating_sub(age))
     }
 
-    fn start_round(
-        &mut self,
-        context: &mut Context,
-        count: usize,
-        at_work: &[i32],
-    ) -> io::Result<()> {
+    fn start_round(&mut self, context: &mut Context, count: usize) -> io::Result<()> {
         let is_in_debt = self.round.is_hurried && self.account.time_to_repay() > 0;
-        let probes = self.take_goals(context, count, at_work, is_in_debt);
+        let probes = self.take_goals(context, count, is_in_debt);
         self.round = Round { probes, schedule: self.account.last_update().1, ..Round::default() };
         self.round.is_hurried = self.round.has_only_quick_goals() && !is_in_debt;
         self.must_move = false;
@@ -259,18 +256,12 @@ impl ThreadProbes {
         &mut self,
         context: &mut Context,
         count: usize,
-        at_work: &[i32],
         in_debt: bool,
     ) -> Vec<(Probe, RuntimeAddress)> {
         let avoids_heat = context.provider.now() < self.hot_after;
         let (mut taken, mut passed_over) = (Vec::new(), Vec::new());
         while taken.len() < count && passed_over.len() < MOST_PASSED_OVER {
-            let thread = ProbedThread {
-                tid: self.task.tid,
-                modules: &self.modules,
-                others: at_work,
-                in_debt,
-            };
+            let thread = ProbedThread { tid: self.task.tid, modules: &self.modules, in_debt };
             let probes = context.observer.planner().take(&thread, count - taken.len());
             if probes.is_empty() {
                 break;

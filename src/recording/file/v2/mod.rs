@@ -38,7 +38,9 @@ const RECORDING_SECTIONS: &[Codec<Recording>] = &[
     Codec::for_each::<runs::Samples>(),
     Codec::for_each::<runs::Health>(),
     Codec::for_each::<runs::DroppedEvidence>(),
+    Codec::for_each::<trials::Reach>(),
     Codec::for_each::<timeline::History>(),
+    Codec::for_each::<trials::HistoryMinRuns>(),
     Codec::for_each::<timeline::Discoveries>(),
     Codec::for_each::<timeline::Watches>(),
 ];

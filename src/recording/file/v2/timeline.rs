@@ -83,7 +83,8 @@ impl Section for History {
 
     fn load(self, run: &mut Run) -> Result<(), Malformed> {
         let counts = |Counts { total, observed, inferred, estimate }| {
-            let estimate = estimate.map(|[value, low, high]| Estimate { value, low, high });
+            let estimate =
+                estimate.map(|[value, low, high]| Estimate { value, low, high, min_runs: 1 });
             live::Counts { total, observed, inferred, not_run: 0, estimate }
         };
         for Progress { elapsed, blocks, lines, branches, functions } in self.0 {

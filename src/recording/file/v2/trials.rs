@@ -1,12 +1,13 @@
 //! What was seen while waiting for each piece of unproven code. The estimate rests on it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Importance, Malformed, Section, in_order, mirror, require};
 use crate::cfg::BlockId;
-use crate::recording::{self as live, Features, Goal, Module};
+use crate::recording::{self as live, Features, Goal, Module, Progress, Run, Totals};
 
 #[derive(Serialize, Deserialize)]
 pub struct Trials(pub Vec<Trial>);
@@ -100,6 +101,60 @@ impl Section for Trials {
             };
             let (waited, period) = (trial.waited_micros, trial.period_micros);
             trials.insert(goal, live::Trial { hits: trial.hits, waited, period, features });
+        }
+        Ok(())
+    }
+}
+
+/// How much of a run's work its probes could see.
+#[derive(Serialize, Deserialize)]
+pub struct Reach {
+    in_scope: Duration,
+    unprobed_share: f32,
+}
+
+impl Section for Reach {
+    type Owner = Run;
+    const NAME: &str = "probe reach";
+    const IMPORTANCE: Importance = Importance::Notable;
+
+    fn save(Run { health, .. }: &Run) -> Self {
+        Self { in_scope: health.in_scope, unprobed_share: health.unprobed_share }
+    }
+
+    fn load(self, Run { health, .. }: &mut Run) -> Result<(), Malformed> {
+        require((0.0..=1.0).contains(&self.unprobed_share), "a share of its work is impossible")?;
+        (health.in_scope, health.unprobed_share) = (self.in_scope, self.unprobed_share);
+        Ok(())
+    }
+}
+
+/// For each point of a run's history, the `min_runs` of its estimates. Without this, they count
+/// all code that ran.
+#[derive(Serialize, Deserialize)]
+pub struct HistoryMinRuns(Vec<[u32; 4]>);
+
+impl Section for HistoryMinRuns {
+    type Owner = Run;
+    const NAME: &str = "history min runs";
+    const IMPORTANCE: Importance = Importance::Optional;
+
+    fn save(run: &Run) -> Self {
+        let min_runs = |Progress { totals, .. }: &Progress| {
+            [totals.blocks, totals.lines, totals.branches, totals.functions]
+                .map(|counts| counts.estimate.map_or(1, |estimate| estimate.min_runs))
+        };
+        Self(run.history.iter().map(min_runs).collect())
+    }
+
+    fn load(self, run: &mut Run) -> Result<(), Malformed> {
+        for (Progress { totals, .. }, stored) in run.history.iter_mut().zip(self.0) {
+            let Totals { blocks, lines, branches, functions, .. } = totals;
+            for (counts, min_runs) in [blocks, lines, branches, functions].into_iter().zip(stored) {
+                if let Some(estimate) = &mut counts.estimate {
+                    estimate.min_runs = min_runs;
+                }
+            }
         }
         Ok(())
     }

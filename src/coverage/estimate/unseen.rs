@@ -1,0 +1,71 @@
+//! Sums of chances, and the interval around each.
+
+use std::ops::AddAssign;
+
+use crate::recording::{Estimate, Run};
+
+/// Chances below this rest on the model's tail, which probes can hardly check.
+const LONG_SHOT: f32 = 0.07;
+/// The relative standard error of a sum of long shots, and the least and most of one of likelier
+/// chances. The further the estimate reaches past the covered code, the larger that is. These were
+/// set on the tuning programs of `benches/accuracy`.
+const LONG_SHOT_ERROR: f64 = 0.5;
+const LEAST_ERROR: f64 = 0.3;
+const MOST_ERROR: f64 = 0.5;
+/// Samples alone find about a quarter of the code that a busy program runs.
+const RAN_PER_SAMPLED: f64 = 4.0;
+/// With more of the work than this on threads that had no probes, there is no estimate.
+const MOST_UNPROBED: f32 = 0.25;
+
+/// A sum of chances, over any blocks, lines, branches or functions of any modules.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct Unseen {
+    likely: f64,
+    long_shots: f64,
+    /// The chances are those of having run at least this many times.
+    min_runs: u32,
+    /// The share of the target's work that no probe could see.
+    unprobed: f32,
+}
+
+/// The share of the work in scope that was done by threads which never had probes.
+pub fn unprobed_share(runs: &[Run]) -> f32 {
+    let seconds = |run: &Run| run.health.in_scope.as_secs_f32();
+    let unprobed: f32 = runs.iter().map(|run| seconds(run) * run.health.unprobed_share).sum();
+    unprobed / runs.iter().map(seconds).sum::<f32>().max(f32::MIN_POSITIVE)
+}
+
+pub fn is_too_much_unprobed(runs: &[Run]) -> bool {
+    unprobed_share(runs) > MOST_UNPROBED
+}
+
+impl AddAssign for Unseen {
+    fn add_assign(&mut self, other: Self) {
+        self.likely += other.likely;
+        self.long_shots += other.long_shots;
+        self.min_runs = self.min_runs.max(other.min_runs);
+        self.unprobed = self.unprobed.max(other.unprobed);
+    }
+}
+
+impl Unseen {
+    pub(super) fn new(chance: f32, min_runs: u32, unprobed: f32) -> Self {
+        let (likely, long_shots) = if chance < LONG_SHOT { (0.0, chance) } else { (chance, 0.0) };
+        Self { likely: likely.into(), long_shots: long_shots.into(), min_runs, unprobed }
+    }
+
+    pub fn estimate(self, covered: u32, total: u32) -> Estimate {
+        let expected = self.likely + self.long_shots;
+        let error = (LEAST_ERROR + 0.6 * expected / f64::from(covered.max(1))).min(MOST_ERROR);
+        let of_model = (self.likely * error).powi(2) + (self.long_shots * LONG_SHOT_ERROR).powi(2);
+        let margin = 1.96 * (of_model + expected).sqrt();
+        let out_of_reach = RAN_PER_SAMPLED * f64::from(self.unprobed) * f64::from(covered);
+        let with = |unseen: f64| covered.saturating_add(unseen as u32).min(total);
+        Estimate {
+            value: with(expected.round()),
+            low: with(expected - margin),
+            high: with((expected + margin + out_of_reach).ceil()),
+            min_runs: self.min_runs.max(1),
+        }
+    }
+}
