@@ -58,13 +58,17 @@ impl Unseen {
         let expected = self.likely + self.long_shots;
         let error = (LEAST_ERROR + 0.6 * expected / f64::from(covered.max(1))).min(MOST_ERROR);
         let of_model = (self.likely * error).powi(2) + (self.long_shots * LONG_SHOT_ERROR).powi(2);
-        let margin = 1.96 * (of_model + expected).sqrt();
+        // The model errs by a factor, so the truth may lie further above it than below.
+        let factor = (1.96 * of_model.sqrt() / expected.max(1.0)).exp();
+        let by_chance = 1.96 * expected.sqrt();
+        let below = (expected - expected / factor).hypot(by_chance);
+        let above = (expected * factor - expected).hypot(by_chance);
         let out_of_reach = RAN_PER_SAMPLED * f64::from(self.unprobed) * f64::from(covered);
         let with = |unseen: f64| covered.saturating_add(unseen as u32).min(total);
         Estimate {
             value: with(expected.round()),
-            low: with(expected - margin),
-            high: with((expected + margin + out_of_reach).ceil()),
+            low: with(expected - below),
+            high: with((expected + above + out_of_reach).ceil()),
             min_runs: self.min_runs.max(1),
         }
     }
