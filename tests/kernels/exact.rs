@@ -1,5 +1,7 @@
 //! `--exact` on these kernels.
 
+use nix::sys::signal::Signal;
+
 use crate::guest::set_sysctl;
 use crate::support::{Attached, Build, Sandbox, uprobe_links, wait_until};
 
@@ -19,10 +21,20 @@ pub fn an_ordinary_user_can_trace_a_command_under_yama() {
 pub fn uprobes_find_code_that_runs_once() {
     let (sandbox, program) = (Sandbox::new(), Build::new("sprawl.c").finish());
     let mut target = sandbox.spawn(&program, &[]);
-    let attached = Attached::to(&sandbox, &target, &["--exact"]);
+    // An emulated kernel is slow to plant traps, above all in a process that is busy.
+    target.signal(Signal::SIGSTOP);
+    let options = ["--exact", "--function=rare", "--function=step1000", "--function=unused"];
+    let attached = Attached::to(&sandbox, &target, &options);
     wait_until("the code is armed", || uprobe_links(&attached.sampcov) > 0);
-    target.send_line("rare");
-    assert!(target.read_line().ends_with("changed"));
+    target.signal(Signal::SIGCONT);
+    // If the guest gets little CPU time, the watchdog may remove the traps for a while.
+    let mut first_passes = None;
+    wait_until("both kinds of thread have run among traps", || {
+        target.send_line("rare");
+        let answer = target.read_line();
+        let passes = answer.strip_suffix(" changed").map(|count| count.parse::<u64>().unwrap());
+        passes.is_some_and(|passes| passes > *first_passes.get_or_insert(passes) + 100)
+    });
     let report = attached.interrupt();
     // That function runs on other threads than the main one.
     let covered = |name: &str| report.lcov.file(&program).functions[name];
