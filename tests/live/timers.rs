@@ -51,6 +51,13 @@ fn short_lived_threads_get_their_share() {
 }
 
 #[test]
+fn there_is_no_estimate_where_short_lived_threads_do_half_the_work() {
+    let report = record(&Build::new("crowd.c").finish(), "0", &["-d", "2s", "-F", "999"]);
+    assert!(report.json["totals"]["blocks"]["estimate"].is_null(), "{}", report.stdout);
+    assert!(report.json["outlook"].as_str().unwrap().contains("--exact"), "{}", report.stdout);
+}
+
+#[test]
 fn short_lived_processes_get_their_share() {
     check_crowd("-1");
 }

@@ -164,7 +164,8 @@ impl Tallies {
     pub fn totals(&self, estimated: bool) -> Totals {
         Totals::from_fn(|criterion| {
             let Tally { counts, unseen } = self[criterion];
-            let estimate = estimated.then(|| unseen.estimate(counts.covered(), counts.total));
+            let estimate =
+                estimated.then(|| unseen.estimate(counts.covered(), counts.total - counts.not_run));
             Counts { estimate, ..counts }
         })
     }

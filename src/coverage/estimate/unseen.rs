@@ -6,12 +6,13 @@ use crate::recording::{Estimate, Run};
 
 /// Chances below this rest on the model's tail, which probes can hardly check.
 const LONG_SHOT: f32 = 0.07;
-/// The relative standard error of a sum of long shots, and the least and most of one of likelier
-/// chances. The further the estimate reaches past the covered code, the larger that is. These were
-/// set on the tuning programs of `benches/accuracy`.
+/// The standard errors of the logarithm of a sum of long shots, and of one of likelier chances.
+/// These and `LEAST_MARGIN` were set on the tuning programs of `benches/accuracy`.
 const LONG_SHOT_ERROR: f64 = 0.5;
-const LEAST_ERROR: f64 = 0.3;
-const MOST_ERROR: f64 = 0.5;
+const LIKELY_ERROR: f64 = 0.25;
+/// A small sum can be wrong by far more, since one goal may hide much code. So the margin is at
+/// least this share of the covered code, but at most twice the sum on that account.
+const LEAST_MARGIN: f64 = 0.015;
 /// Samples alone find about a quarter of the code that a busy program runs.
 const RAN_PER_SAMPLED: f64 = 4.0;
 /// With more of the work than this on threads that had no probes, there is no estimate.
@@ -56,13 +57,13 @@ impl Unseen {
 
     pub fn estimate(self, covered: u32, total: u32) -> Estimate {
         let expected = self.likely + self.long_shots;
-        let error = (LEAST_ERROR + 0.6 * expected / f64::from(covered.max(1))).min(MOST_ERROR);
-        let of_model = (self.likely * error).powi(2) + (self.long_shots * LONG_SHOT_ERROR).powi(2);
+        let error = (self.likely * LIKELY_ERROR).hypot(self.long_shots * LONG_SHOT_ERROR);
         // The model errs by a factor, so the truth may lie further above it than below.
-        let factor = (1.96 * of_model.sqrt() / expected.max(1.0)).exp();
-        let by_chance = 1.96 * expected.sqrt();
-        let below = (expected - expected / factor).hypot(by_chance);
-        let above = (expected * factor - expected).hypot(by_chance);
+        let factor = (1.96 * error / expected.max(1.0)).exp();
+        let least = (LEAST_MARGIN * f64::from(covered)).min(2.0 * expected);
+        let either_way = least.hypot(1.96 * expected.sqrt());
+        let below = (expected - expected / factor).hypot(either_way);
+        let above = (expected * factor - expected).hypot(either_way);
         let out_of_reach = RAN_PER_SAMPLED * f64::from(self.unprobed) * f64::from(covered);
         let with = |unseen: f64| covered.saturating_add(unseen as u32).min(total);
         Estimate {

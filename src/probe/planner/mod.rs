@@ -286,12 +286,12 @@ impl Planner {
         self.threads.note_probed(tid);
     }
 
-    /// A round of probes has ended after `length` nanoseconds, of which the thread `ran` for some.
+    /// A round of probes has ended at the time `end`, and the thread `ran` for some of it.
     /// It took `cost` nanoseconds from a thread that is busy for `duty` of its time.
-    pub fn end_round(&mut self, ran: Duration, length: u64, cost: f64, duty: f64) {
+    pub fn end_round(&mut self, ran: Duration, end: u64, cost: f64, duty: f64) {
         self.ranking.round += 0.05 * (ran.as_micros() as f32 - self.ranking.round);
         self.ranking.duty += 0.05 * (duty as f32 - self.ranking.duty);
-        if self.rate.spend(length, cost, duty) {
+        if self.rate.spend(end, cost, duty) {
             // The workload has changed, so code that did not run before deserves another look.
             let candidates = self
                 .modules

@@ -2,22 +2,24 @@
 
 use super::tuning::{
     DISCOVERY_MEMORY_NANOS, DISCOVERY_PRICE_NANOS, FULL_RATE_SECONDS, HEAD_START,
-    LEAST_LOSS_WEIGHT, LEAST_RATE,
+    LEAST_LOSS_WEIGHT, LEAST_RATE, LONGEST_GAP_SECONDS,
 };
 
 pub struct ProbeRate {
     /// Recent discoveries and their cost in nanoseconds, both fading as more is spent.
     discoveries: f64,
     cost: f64,
-    /// The length of all rounds since the workload or the scope last changed.
+    /// For how long the target has worked since the workload or the scope last changed.
     seconds: f64,
+    /// When the latest round on any thread ended.
+    last_round_end: u64,
     /// Discoveries have stopped, and have not come back at the full rate.
     is_saturated: bool,
 }
 
 impl Default for ProbeRate {
     fn default() -> Self {
-        Self { discoveries: 0.0, cost: 1.0, seconds: 0.0, is_saturated: false }
+        Self { discoveries: 0.0, cost: 1.0, seconds: 0.0, last_round_end: 0, is_saturated: false }
     }
 }
 
@@ -31,10 +33,11 @@ impl ProbeRate {
         self.discoveries += count;
     }
 
-    /// Counts a round of `length` nanoseconds that took `cost` nanoseconds from a thread that is
+    /// Counts a round that ended at `end`, and took `cost` nanoseconds from a thread that is
     /// busy for `duty` of its time. Returns whether discoveries have just resumed.
-    pub fn spend(&mut self, length: u64, cost: f64, duty: f64) -> bool {
-        self.seconds += length as f64 / 1e9;
+    pub fn spend(&mut self, end: u64, cost: f64, duty: f64) -> bool {
+        let gap = end.saturating_sub(std::mem::replace(&mut self.last_round_end, end));
+        self.seconds += (gap as f64 / 1e9).min(LONGEST_GAP_SECONDS);
         let loss = cost * duty.max(LEAST_LOSS_WEIGHT);
         let fade = (-loss / DISCOVERY_MEMORY_NANOS).exp();
         self.discoveries *= fade;

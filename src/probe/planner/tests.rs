@@ -88,9 +88,14 @@ fn a_process_gets_no_goals_in_modules_that_it_lacks() {
 #[test]
 fn the_probe_rate_falls_when_nothing_is_found_and_returns_with_a_new_workload() {
     let mut planner = planner_on_functions(100);
+    let mut now = 0;
     let mut probe_rate_after = |seconds| {
         for _ in 0..seconds * 500 {
-            planner.end_round(std::time::Duration::from_millis(2), 2_000_000, 50_000.0, 1.0);
+            now += 2_000_000;
+            // Rounds on several threads at once count as one stretch of time.
+            for _ in 0..3 {
+                planner.end_round(std::time::Duration::from_millis(2), now, 50_000.0, 1.0);
+            }
         }
         planner.probe_rate()
     };

@@ -11,6 +11,8 @@ pub const DISCOVERY_MEMORY_NANOS: f64 = 4e6;
 /// Whatever is found, the whole budget is spent for this many seconds of a workload, since rare
 /// code turns up only by going round the goals again and again.
 pub const FULL_RATE_SECONDS: f64 = 9.0;
+/// A longer gap between rounds is idle time, and no part of those seconds.
+pub const LONGEST_GAP_SECONDS: f64 = 0.1;
 /// The least share of the budget that is spent: too little to measure as a slowdown.
 pub const LEAST_RATE: f64 = 0.015;
 /// A thread's loss is weighed by the share of the time for which it is busy, but at least by this.

@@ -158,7 +158,7 @@ impl ThreadProbes {
         context.totals.probed += ran;
         if !ran.is_zero() {
             context.observer.planner().thread_was_probed(self.task.tid);
-            context.observer.planner().end_round(ran, length, cost, duty);
+            context.observer.planner().end_round(ran, now, cost, duty);
         }
         self.was_busy = ran.as_nanos() as u64 > length / 3;
     }
