@@ -23,6 +23,8 @@ pub struct Health {
     pub in_scope: Duration,
     /// The share of the work there that was done by threads which never had probes.
     pub unprobed_share: f32,
+    /// At the end, probes were still finding new code on some thread in most of its rounds.
+    pub has_unexplored_thread: bool,
     /// An estimate of the time taken from the target's threads.
     pub cost: Duration,
     /// The time that each timer sample stood for.

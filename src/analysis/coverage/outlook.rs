@@ -105,7 +105,9 @@ impl Prospect {
         if beyond(estimate.value) > LITTLE * f64::from(covered) {
             Self::More { count: estimate.value - covered, unit }
         } else if beyond(estimate.high) > LITTLE_AT_MOST * f64::from(covered)
-            || runs.iter().any(was_still_finding_code)
+            || runs
+                .iter()
+                .any(|run| run.health.has_unexplored_thread || was_still_finding_code(run))
         {
             Self::Unsettled
         } else {
@@ -115,7 +117,7 @@ impl Prospect {
 }
 
 /// Whether the last third of the run added more than a little. That also shows code which is too
-/// rare for the estimate, such as that of a periodic job.
+/// rare for the estimate.
 fn was_still_finding_code(run: &Run) -> bool {
     let earlier = run.history.iter().rfind(|point| point.elapsed <= run.duration * 2 / 3);
     earlier.zip(run.history.last()).is_some_and(|(earlier, last)| {
@@ -179,6 +181,9 @@ mod tests {
     fn little_is_left_only_with_a_narrow_interval_and_no_late_discoveries() {
         assert!(outlook(1005, 1020, probed_run()).contains("little more"));
         assert!(outlook(1005, 1200, probed_run()).contains("may find more"));
+        let mut with_job = probed_run();
+        with_job.health.has_unexplored_thread = true;
+        assert!(outlook(1005, 1020, with_job).contains("may find more"));
         let point = |(seconds, covered)| Progress {
             elapsed: Duration::from_secs(seconds),
             totals: totals(covered, None),

@@ -203,6 +203,7 @@ impl Planner {
     /// Says how much of the target's work the probes could see.
     pub fn store_reach(&self, health: &mut Health) {
         health.in_scope = self.threads.time_in_scope();
+        health.has_unexplored_thread = self.threads.has_unexplored_thread();
         health.unprobed_share = self.threads.unprobed_share();
     }
 

@@ -167,3 +167,20 @@ fn the_work_of_a_thread_that_ends_without_probes_stays_out_of_reach() {
     work(&mut planner, 1, 0);
     assert_eq!(unprobed_share(&planner), 1.0 / 3.0);
 }
+
+#[test]
+fn a_thread_is_unexplored_until_its_rounds_stop_finding_code() {
+    let mut planner = planner_on_functions(8);
+    let is_unexplored = |planner: &Planner| {
+        let mut health = Health::default();
+        planner.store_reach(&mut health);
+        health.has_unexplored_thread
+    };
+    for probe in planner.take(&THREAD, 4) {
+        planner.observe(MODULE, Fact::Passed(probe.address), SOURCE);
+    }
+    planner.thread_was_probed(1);
+    assert!(is_unexplored(&planner));
+    (0..50).for_each(|_| planner.thread_was_probed(1));
+    assert!(!is_unexplored(&planner));
+}

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::tuning::{LEAST_OVERLAP, LEAST_SIGHTINGS, OVERLAP_MEMORY};
+use super::tuning::{LEAST_OVERLAP, LEAST_SIGHTINGS, OVERLAP_MEMORY, ROUND_FADE, UNEXPLORED_YIELD};
 
 const SLOTS: usize = 128;
 /// All threads that have had no probes share this slot.
@@ -52,6 +52,9 @@ struct Thread {
     has_run_with_probes: bool,
     /// What it did before that.
     unprobed: Work,
+    /// Its rounds of probes and its discoveries, both fading with each round.
+    recent_rounds: f32,
+    recent_discoveries: f32,
 }
 
 pub struct Threads {
@@ -105,9 +108,12 @@ impl Threads {
         peers
     }
 
+    /// The thread has run during a round of probes.
     pub fn note_probed(&mut self, tid: i32) {
         let Some(thread) = self.live.get_mut(&tid) else { return };
         thread.has_run_with_probes = true;
+        thread.recent_rounds = thread.recent_rounds * ROUND_FADE + 1.0;
+        thread.recent_discoveries *= ROUND_FADE;
         let earlier = std::mem::take(&mut thread.unprobed);
         self.unprobed.nanos -= earlier.nanos;
         self.unprobed.discoveries -= earlier.discoveries;
@@ -132,6 +138,7 @@ impl Threads {
         };
         add(&mut self.all);
         let thread = self.live.entry(tid).or_default();
+        thread.recent_discoveries += discoveries as f32;
         if !thread.has_run_with_probes {
             add(&mut thread.unprobed);
             add(&mut self.unprobed);
@@ -140,6 +147,15 @@ impl Threads {
 
     pub fn forget(&mut self, tid: i32) {
         self.live.remove(&tid);
+    }
+
+    /// Whether some thread still shows new code in most of its rounds. One that seldom runs can
+    /// afford few of them, and so stays unexplored long after the others.
+    pub fn has_unexplored_thread(&self) -> bool {
+        // The extra rounds keep a single lucky hit from counting.
+        self.live
+            .values()
+            .any(|it| it.recent_discoveries > UNEXPLORED_YIELD * (it.recent_rounds + 4.0))
     }
 
     /// The CPU time of all threads in scope.

@@ -57,3 +57,8 @@ pub const LEAST_SIGHTINGS: u32 = 3;
 pub const LEAST_OVERLAP: f32 = 0.35;
 /// That share is taken over about this many sightings.
 pub const OVERLAP_MEMORY: u32 = 32;
+/// A thread counts as unexplored while a round on it finds this many blocks. A busy thread that is
+/// nearly explored finds a tenth of that.
+pub const UNEXPLORED_YIELD: f32 = 0.5;
+/// The past of that yield fades by this factor with each round.
+pub const ROUND_FADE: f32 = 0.99;

@@ -25,8 +25,6 @@ use crate::text::notice::Notice;
 
 /// Each probed thread takes five descriptors and a ring of locked memory.
 const MOST_THREADS: usize = 64;
-/// Up to this many threads get probes even if they have not been seen in scope lately.
-const MOST_IDLE_THREADS: usize = 16;
 /// A thread has been seen lately if that was within this long.
 const LATELY: u64 = 5 * SECOND;
 /// Where there are too many threads, each keeps its probes for at least this long.
@@ -100,7 +98,8 @@ impl<P: Provider> Scheduler<P> {
         let now = self.provider.now();
         let since = FxHashMap::from_iter(self.threads.iter().map(|it| (it.task(), it.since())));
         let seen_lately = ranked.partition_point(|&(_, seen)| seen > 0 && seen + LATELY > now);
-        let wanted = ranked.iter().take(seen_lately.max(MOST_IDLE_THREADS));
+        // A quiet thread may give no sample at all, so spare places go to threads that gave none.
+        let wanted = ranked.iter().take(seen_lately.max(MOST_THREADS));
         let newcomers = wanted.filter(|(task, _)| !since.contains_key(task));
         let with_code = |&(task, _): &(Task, u64)| {
             let modules = modules_of(task.pid, observer);

@@ -21,6 +21,8 @@ use crate::recording::ModuleIndex;
 /// The least and the most time between looks at a thread.
 const SOONEST: u64 = 400 * MICROSECOND;
 const LATEST: u64 = 100 * MILLISECOND;
+/// The most for a thread that sleeps. A sample of it ends that wait.
+const LATEST_ASLEEP: u64 = 500 * MILLISECOND;
 /// How long to leave a thread alone after the kernel refused it all probes.
 const RETRY: u64 = SECOND;
 /// A round whose probes cost too much while armed ends once they have taken this many nanoseconds.
@@ -114,17 +116,21 @@ impl ThreadProbes {
         self.charge_standing_cost(now, context);
         let (age, mut result) = (now.saturating_sub(self.round.start), Ok(()));
         let pause = if self.is_probing() && self.is_asleep() && !self.was_busy && !self.must_move {
-            age / 3
+            (age / 3).min(LATEST_ASLEEP)
         } else if self.must_move || self.time_left(age, context.budget) == 0 {
             self.end_round(context);
             let must_rest = self.is_restless(context.budget) && self.account.time_to_repay() > 0;
             result = self.start_round(context, if must_rest { 0 } else { registers });
-            if self.is_probing() || must_rest { self.time_left(0, context.budget) } else { LATEST }
+            if self.is_probing() || must_rest {
+                self.time_left(0, context.budget).min(LATEST)
+            } else {
+                LATEST
+            }
         } else {
-            self.time_left(age, context.budget)
+            self.time_left(age, context.budget).min(LATEST)
         };
         let is_refused = result.is_err() && !self.is_probing();
-        self.due = now + if is_refused { RETRY } else { pause.clamp(SOONEST, LATEST) };
+        self.due = now + if is_refused { RETRY } else { pause.max(SOONEST) };
         result
     }
 

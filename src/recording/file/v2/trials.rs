@@ -111,6 +111,7 @@ impl Section for Trials {
 pub struct Reach {
     in_scope: Duration,
     unprobed_share: f32,
+    has_unexplored_thread: bool,
 }
 
 impl Section for Reach {
@@ -119,12 +120,17 @@ impl Section for Reach {
     const IMPORTANCE: Importance = Importance::Notable;
 
     fn save(Run { health, .. }: &Run) -> Self {
-        Self { in_scope: health.in_scope, unprobed_share: health.unprobed_share }
+        Self {
+            in_scope: health.in_scope,
+            unprobed_share: health.unprobed_share,
+            has_unexplored_thread: health.has_unexplored_thread,
+        }
     }
 
     fn load(self, Run { health, .. }: &mut Run) -> Result<(), Malformed> {
         require((0.0..=1.0).contains(&self.unprobed_share), "a share of its work is impossible")?;
         (health.in_scope, health.unprobed_share) = (self.in_scope, self.unprobed_share);
+        health.has_unexplored_thread = self.has_unexplored_thread;
         Ok(())
     }
 }
