@@ -32,6 +32,10 @@ pub enum Error {
     Branched(String),
     #[error("it names {0} without its lines; make it with `diff -ruN`, which shows new files")]
     OnlyNamed(String),
+    #[error("it is a context diff; {MAKE_ONE}")]
+    Context,
+    #[error("it treats the source file {0} as binary and shows no lines; make it with `--text`")]
+    Binary(String),
 }
 
 /// A series of patches counts as their sum.
@@ -48,12 +52,22 @@ pub fn read(input: impl Read) -> Result<Patch, Error> {
     if text.lines().any(|line| line.starts_with("@@@ -")) {
         return Err(Error::Combined);
     }
+    if text.lines().zip(text.lines().skip(1)).any(starts_context_hunk) {
+        return Err(Error::Context);
+    }
+    if let Some(path) = text.lines().find_map(binary_source) {
+        return Err(Error::Binary(path));
+    }
     let mut trees = Trees::default();
     let mut changes = Vec::new();
     for (section, format) in sections(&text) {
         for file in PatchSet::parse_bytes(section.as_bytes(), format) {
             let file = file.map_err(|error| Error::Malformed(error.to_string()))?;
             let (old, new) = trees.paths(file.operation());
+            let is_encoded = || section.contains("\nGIT binary patch\n");
+            if let Some(path) = new.as_ref().filter(|path| is_source(path) && is_encoded()) {
+                return Err(Error::Binary(path.clone()));
+            }
             let (old_blob, new_blob) = blobs(section).unzip();
             let hunks = file.patch().as_text().map_or(&[][..], |patch| patch.hunks());
             changes.push(Change {
@@ -68,6 +82,18 @@ pub fn read(input: impl Read) -> Result<Patch, Error> {
     }
     changes.iter_mut().for_each(|change| trees.strip(change));
     series::sum(changes, is_log(&text)).map_err(Error::Branched)
+}
+
+/// The parser would take the output of `diff -c` for a unified diff that changes nothing.
+fn starts_context_hunk((line, next): (&str, &str)) -> bool {
+    line.starts_with("***************") && next.starts_with("*** ") && next.ends_with(" ****")
+}
+
+/// The new source file in a line such as `Binary files a/x.c and b/x.c differ`.
+fn binary_source(line: &str) -> Option<String> {
+    let paths = line.strip_prefix("Binary files ")?.strip_suffix(" differ")?;
+    let new = paths.rsplit_once(" and ")?.1.trim_matches('"');
+    is_source(new).then(|| unlettered(&parts(new.as_bytes())))
 }
 
 /// Git's output is cut before each file, so that each change can be paired with its blobs.
@@ -266,6 +292,24 @@ mod tests {
         assert_eq!(lines(format!("Only in v1: old.c\n{edit}")), one("a.c", &[1]));
         let unshown = format!("Only in v2/src: new.c\n{edit}");
         assert!(matches!(read(unshown.as_bytes()), Err(Error::OnlyNamed(_))));
+    }
+
+    #[test]
+    fn a_change_to_a_source_is_never_read_as_no_change() {
+        let context = "*** a/a.c\n--- b/a.c\n***************\n*** 1 ****\n! x\n--- 1 ----\n! y\n";
+        assert!(matches!(read(context.as_bytes()), Err(Error::Context)));
+
+        let header = |name| format!("diff --git a/{name} b/{name}\nindex 1..2 100644\n");
+        let differ = |name| format!("{}Binary files a/{name} and b/{name} differ\n", header(name));
+        let literal = "literal 1\nIcmb=Z004LZc>n+a\n\n";
+        let encoded = |name| format!("{}GIT binary patch\n{literal}{literal}", header(name));
+        for binary in [differ("b.c"), encoded("b.c")] {
+            let error = read(format!("{GIT}{binary}").as_bytes()).unwrap_err();
+            assert!(matches!(&error, Error::Binary(path) if path == "b.c"), "{error}");
+        }
+        for picture in [differ("logo.png"), encoded("logo.png")] {
+            assert_eq!(lines(format!("{GIT}{picture}")), one("src/a.c", &[10, 11]));
+        }
     }
 
     #[test]
