@@ -8,6 +8,9 @@ use serde::Serialize;
 pub const WITH_DEBUG_INFO: &str =
     "with debug info (C and C++: -g; Cargo: debug = true; Go: no -s or -w in -ldflags)";
 
+/// The remedy of each notice that the budget has thinned out the samples.
+pub const FOR_FEWER_SAMPLES: &str = "raise --budget, or record for longer";
+
 /// Something that makes the results poorer, and the least drastic way to mend it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Notice {

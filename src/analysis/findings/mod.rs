@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::recording::{Backend, Clock, KERNEL, Recording, Run};
 use crate::scope::{Systems, has_only_toolchain_lines, is_installed_library};
 use crate::text::figures::{counted, percent, seconds};
-use crate::text::notice::Notice;
+use crate::text::notice::{FOR_FEWER_SAMPLES, Notice};
 
 /// Below this many samples, shares say little.
 const FEW_SAMPLES: u64 = 100;
@@ -202,8 +202,19 @@ fn has_kernel(recording: &Recording) -> bool {
     recording.modules.iter().any(|module| module.path == KERNEL)
 }
 
+/// Whether the budget kept some thread's timer far below the full rate.
+fn is_thinned(recording: &Recording) -> bool {
+    let mut notices = recording.runs.iter().flat_map(|run| &run.health.notices);
+    notices.any(|notice| notice.remedy == FOR_FEWER_SAMPLES)
+}
+
 fn for_unplaced_time(recording: &Recording) -> &'static str {
-    if has_kernel(recording) {
+    if is_thinned(recording) && has_kernel(recording) {
+        "raise --budget"
+    } else if is_thinned(recording) {
+        "raise --budget, and let sampcov sample the kernel: give it CAP_PERFMON, or run \
+         `sysctl kernel.perf_event_paranoid=1`"
+    } else if has_kernel(recording) {
         "raise --budget and --frequency, which catches briefer threads"
     } else if recording.runs.iter().all(|run| run.backend == Backend::Ptrace) {
         "use the perf back end with CAP_PERFMON, which samples the kernel too"
@@ -214,10 +225,11 @@ fn for_unplaced_time(recording: &Recording) -> &'static str {
 
 fn unplaced(recording: &Recording, vitals: &Vitals) -> Option<Notice> {
     let share = ratio(vitals.unplaced.as_secs_f64(), vitals.cpu.as_secs_f64());
-    let place = if has_kernel(recording) {
-        "threads too brief or too many to sample"
-    } else {
-        "the kernel, or in threads too brief to sample"
+    let place = match (has_kernel(recording), is_thinned(recording)) {
+        (true, true) => "threads too brief to sample, or too costly to sample within the budget",
+        (true, false) => "threads too brief or too many to sample",
+        (false, true) => "the kernel, or in threads too brief or too costly to sample",
+        (false, false) => "the kernel, or in threads too brief to sample",
     };
     let problem = format!("{} of CPU time was in {place}", percent(share));
     let remedy = for_unplaced_time(recording);
@@ -353,6 +365,21 @@ mod tests {
         assert!(caveats(&idle)[0].contains("--clock wall"));
         idle.runs[0].clock = Clock::Wall;
         assert!(!caveats(&idle)[0].contains("--clock wall"));
+    }
+
+    #[test]
+    fn time_that_the_budget_left_unsampled_is_blamed_on_the_budget() {
+        for (fixture, lacks_kernel) in
+            [(Fixture::demo(), true), (Fixture::demo().library(KERNEL), false)]
+        {
+            let mut recording = fixture.build();
+            let health = &mut recording.runs[0].health;
+            health.unplaced = Duration::from_secs(1);
+            health.notices.insert(Notice::new("timers run part of the time", FOR_FEWER_SAMPLES));
+            let remedy = remedy(&recording, "too costly to sample");
+            assert!(remedy.starts_with("raise --budget") && !remedy.contains("--frequency"));
+            assert_eq!(remedy.contains("CAP_PERFMON"), lacks_kernel);
+        }
     }
 
     #[test]

@@ -8,7 +8,7 @@ use crate::budget::{Budget, LEAST_TIME_ON, TimerPlan, Usage};
 use crate::os::clock::{self, MILLISECOND, now};
 use crate::os::process::{Schedule, Stat, Task};
 use crate::text::figures::percent;
-use crate::text::notice::Notice;
+use crate::text::notice::{FOR_FEWER_SAMPLES, Notice};
 
 /// A thread that ends younger than this is short-lived, and counts as part of its parent.
 const YOUTH: u64 = 50 * MILLISECOND;
@@ -284,13 +284,13 @@ fn shortfall(budget: &Budget, usage: &Usage, plan: TimerPlan) -> Option<Notice> 
             "some threads switch or fork so often that the budget of {share} allows sampling them \
              only part of the time, so their shares are rougher and less coverage is found"
         );
-        Some(Notice::new(problem, "raise --budget, or record for longer"))
+        Some(Notice::new(problem, FOR_FEWER_SAMPLES))
     } else if plan.period > 2 * budget.period {
         let problem = format!(
             "on this machine the budget of {share} allows some threads less than half of the \
              sampling rate, so their shares are rougher"
         );
-        Some(Notice::new(problem, "raise --budget, or record for longer"))
+        Some(Notice::new(problem, FOR_FEWER_SAMPLES))
     } else if budget.limits.timer_is_exempt && usage.duty() > 0.25 {
         let problem =
             format!("at this --frequency, some threads lose more than {share} of their time");
