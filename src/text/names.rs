@@ -1,10 +1,12 @@
 //! Parts of demangled function names.
 
+use std::borrow::Cow;
+
 /// The name without template or generic arguments, which is the same for all instances.
 pub fn without_arguments(name: &str) -> String {
     let mut plain = String::with_capacity(name.len());
     let (mut depth, mut before) = (0u32, ' ');
-    for letter in name.chars() {
+    for letter in without_go_shapes(name).chars() {
         let is_arrow = letter == '>' && before == '-';
         before = letter;
         match letter {
@@ -17,6 +19,14 @@ pub fn without_arguments(name: &str) -> String {
     }
     // Rust writes `parse::<u8>`.
     plain.replace("::::", "::").trim_end_matches([':', ' ']).into()
+}
+
+/// Go names an instance by the shapes of its arguments, as in `main.Map[go.shape.int]`.
+fn without_go_shapes(name: &str) -> Cow<'_, str> {
+    match name.find("[go.shape.").zip(name.rfind(']')) {
+        Some((open, close)) if open < close => [&name[..open], &name[close + 1..]].concat().into(),
+        _ => name.into(),
+    }
 }
 
 /// Whether a `<` after this text opens arguments, and not `<T as Trait>` or an operator's name.
@@ -59,6 +69,9 @@ mod tests {
             ("<demo::Pair<T> as core::fmt::Debug>::fmt", "<demo::Pair as core::fmt::Debug>::fmt"),
             ("demo::apply::<fn() -> u8>::{closure#0}", "demo::apply::{closure#0}"),
             ("demo::parse::<u8>", "demo::parse"),
+            ("main.Map[go.shape.int_0]", "main.Map"),
+            ("main.(*List[go.shape.[]uint8,go.shape.int]).Add.func1", "main.(*List).Add.func1"),
+            ("Row<int>::operator[](int)", "Row::operator[](int)"),
         ] {
             assert_eq!(without_arguments(name), plain);
         }
