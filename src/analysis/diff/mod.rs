@@ -94,6 +94,7 @@ struct Side<'a> {
 struct Named<'a> {
     file: &'a String,
     line: Option<u32>,
+    build: &'a ModuleId,
     covered: bool,
     supported: bool,
 }
@@ -221,17 +222,20 @@ fn functions(sides: Pair<Side>, supported: bool) -> Seen<Vec<FunctionChange>> {
             let entry = all.entry((key, coverage.name(function))).or_insert(Named {
                 file,
                 line,
+                build: &module.id,
                 covered: false,
                 supported: false,
             });
             entry.covered |= function.status.is_covered();
             entry.supported |= side.support.function(index);
         }
-        all
+        (all, BTreeSet::from_iter(coverage.modules.iter().map(|it| &recording[it.index].id)))
     });
-    by_key.seen(|one, other| {
+    by_key.seen(|(one, _), (other, other_builds)| {
         let only = one.iter().filter_map(|(key, here)| {
-            let there = other.get(key).map(|there| there.covered);
+            // The same build has it even if its recording does not list it, as without debug info.
+            let unlisted = other_builds.contains(here.build).then_some(false);
+            let there = other.get(key).map(|there| there.covered).or(unlisted);
             // A function that the other build lacks cannot have run there.
             let is_supported = here.supported || there.is_none();
             (here.covered && there != Some(true) && is_supported == supported).then(|| {

@@ -54,6 +54,15 @@ fn one_build_compares_by_line_and_block() {
 }
 
 #[test]
+fn a_function_that_one_recording_of_a_build_does_not_list_is_no_change() {
+    let build = || program("/srv/app", "/src", 1);
+    let listed = build().function("inlined", "/src/app.c", &[Do(90)]).ran("inlined", 90);
+    let diff = diff(build(), listed);
+    assert!(diff.changed.functions.newly.is_empty());
+    assert_eq!(names(&diff.uncertain.functions.newly), [("inlined", true)]);
+}
+
+#[test]
 fn two_builds_compare_by_function_and_file() {
     let old = program("/srv/v1", "/ci/1/src", 1).ran("serve", 1).ran("flush", 21);
     let new = program("/srv/v2", "/ci/2/src", 5).function("added", "/ci/2/src/app.c", &[Do(90)]);
