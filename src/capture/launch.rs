@@ -15,6 +15,7 @@ use nix::errno::Errno;
 use nix::unistd::{ForkResult, fork};
 
 use super::Error;
+use crate::os::process::access;
 
 const SIGNALS: std::ops::RangeInclusive<c_int> = 1..=64;
 
@@ -66,6 +67,7 @@ impl Launch {
     /// The command gets sampcov's streams, limits and signal mask as they are now, and the signal
     /// dispositions that sampcov was started with.
     pub fn prepare(command: &[OsString]) -> Result<Self, Error> {
+        access::check_proc().map_err(|notice| Error::Refused(vec![notice]))?;
         let program = command.first().cloned().unwrap_or_default();
         let invalid = || Error::Execute { program: program.clone(), cause: Errno::EINVAL.into() };
         let words: Result<Vec<_>, _> = command.iter().map(|w| CString::new(w.as_bytes())).collect();

@@ -35,6 +35,10 @@ pub enum Verdict {
 
 /// Takes no sample and stops no thread.
 pub fn examine(pid: Option<i32>, search: &DebugSearch) -> Checkup {
+    if let Err(notice) = process::access::check_proc() {
+        let findings = vec![Finding { topic: "/proc", verdict: Verdict::Fails(notice) }];
+        return Checkup { findings, can_sample: false };
+    }
     let mut findings = Vec::new();
     let mut add = |topic, verdict| findings.push(Finding { topic, verdict });
     let usable = pid.filter(|&pid| {

@@ -57,6 +57,27 @@ fn attach_inside(
 }
 
 #[test]
+fn a_proc_of_another_pid_namespace_is_refused() {
+    let sandbox = Sandbox::new();
+    // The outer namespace holds only this test's processes, and the inner one keeps its `/proc`.
+    let inside = |command: &[&str]| {
+        let outer = ["--map-root-user", "--pid", "--kill-child", "--mount-proc"];
+        let inner = ["unshare", "--pid", "--kill-child"];
+        Outcome::of(sandbox.command("unshare").args(outer).args(inner).args(command))
+    };
+    if !inside(&["true"]).status.success() {
+        return skip("this user may not create a pid namespace");
+    }
+    let run = inside(&[SAMPCOV, "run", "--", "true"]);
+    assert!(run.status.code() == Some(125) && run.stderr.contains("--mount-proc"), "{run:?}");
+    let doctor = inside(&[SAMPCOV, "doctor"]);
+    assert!(
+        doctor.status.code() == Some(1) && doctor.stdout.contains("--mount-proc"),
+        "{doctor:?}"
+    );
+}
+
+#[test]
 fn a_time_namespace_changes_nothing() {
     let program = Build::new("split.c").finish();
     for offset in ["--monotonic=3600", "--monotonic=-5"] {

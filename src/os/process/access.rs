@@ -61,6 +61,18 @@ pub(super) fn owner(pid: i32) -> String {
     User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
 }
 
+/// Refuses a `/proc` that is missing or of another pid namespace. There, the target's pid would
+/// lead to some other process.
+pub fn check_proc() -> Result<(), Notice> {
+    match fs::read_link("/proc/self") {
+        Ok(pid) if pid.as_os_str() == own_pid().to_string().as_str() => Ok(()),
+        _ => Err(Notice::new(
+            "/proc does not show the processes of sampcov's pid namespace",
+            "mount one that does, as with `unshare --mount-proc` or `nsenter --mount`",
+        )),
+    }
+}
+
 /// For a process whose memory map sampcov may not read.
 pub fn ownership(pid: i32) -> Notice {
     if effective_uid(pid) == Some(geteuid()) {
