@@ -93,6 +93,29 @@ fn a_missing_or_changed_source_is_said_to_be_so() {
 }
 
 #[test]
+fn the_words_for_a_line_with_several_tests_are_whole_at_80_columns() {
+    let mut dashboard = Dashboard::live(eventful());
+    dashboard.press("j\n");
+    let text = dashboard.text();
+    let words = Vec::from_iter(text.split_once("Line 6").unwrap().1.split_whitespace()).join(" ");
+    let wanted = dashboard.picture.coverage.file("/src/demo/http/parse.c").unwrap();
+    let wanted = wanted.missing_outcomes(6).unwrap();
+    assert!(wanted.contains("test 2") && words.contains(&wanted), "{wanted}\n{text}");
+}
+
+#[test]
+fn coverage_counts_blocks_where_lines_describe_little_of_the_scope() {
+    let fixture = Fixture::new("/srv/demo")
+        .function("bare", "", &[Code::Do(0); 9])
+        .program("/srv/helper")
+        .function("main", "/src/demo/main.c", &[Code::Do(1)])
+        .ran("main", 1);
+    let mut dashboard = Dashboard::live(fixture.build());
+    dashboard.press("3");
+    dashboard.shows("blocks  not seen");
+}
+
+#[test]
 fn odd_text_does_no_harm() {
     let name = "evil\x1b[2J\u{9b}\r\n";
     let fixture =

@@ -119,6 +119,7 @@ fn overview(report: &Report, files: &[Shown]) -> Value {
         "run": longest.map(json::run),
         "caveats": caveats(recording),
         "totals": coverage.totals,
+        "scope": coverage.scope,
         "outlook": summary::no_coverage(report).map_or(coverage.outlook.to_string(), String::from),
         "health": summary::health(recording),
         "findings": findings(recording),

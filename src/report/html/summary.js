@@ -133,6 +133,8 @@ function summaryView() {
     report.caveats.map((caveat) => html("p.warning", {}, caveat)),
     KINDS.length > 0 && [html("div.gauges", {}, KINDS.map(gauge)), glossary()],
     html("p", {}, html("strong", {}, report.outlook)),
+    // It holds the objections to a patch too. Where nothing is in scope, it may be the outlook.
+    report.scope !== report.outlook && html("p.scope", {}, report.scope),
     report.watches.length > 0 && card("Watches", null, report.watches.map(watch)),
     html("div.halves", {},
       historyCard(),

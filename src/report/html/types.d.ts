@@ -43,6 +43,7 @@ interface Overview {
   run: { started: string | null; seconds: number; history: { seconds: number; totals: Totals }[] } | null;
   caveats: string[];
   totals: Totals;
+  scope: string;
   outlook: string;
   health: string;
   findings: { problem: string; remedy: string }[];

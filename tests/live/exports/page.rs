@@ -101,3 +101,18 @@ fn files_sort_and_a_huge_one_is_drawn_only_where_it_is_seen() {
     assert_eq!(browser.text(".line.unseen .number"), "7");
     browser.assert_quiet();
 }
+
+#[test]
+fn the_page_says_what_the_scope_is_and_which_outcome_is_missing() {
+    if !have(&["chromium"]) {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let page = export(&sandbox, Fixture::demo(), Format::Html);
+    let mut browser = Browser::start(&sandbox);
+    browser.open(&page, "");
+    assert!(browser.text(".scope").starts_with("Scope: demo, the main program."));
+    browser.open(&page, "#source/sum.c:3");
+    assert!(browser.text(".current").contains("not seen going to line 5"));
+    browser.assert_quiet();
+}

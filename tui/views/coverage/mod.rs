@@ -158,7 +158,7 @@ impl Coverage {
     }
 
     fn draw_list(&mut self, context: &Context, tree: &Tree, area: Rect, buffer: &mut Buffer) {
-        let by_lines = tree.coverage.totals.lines.total > 0;
+        let by_lines = tree.coverage.by_lines;
         let columns = [
             Name(""),
             Text("", area.width / if self.never_seen { 4 } else { 6 }),
@@ -173,7 +173,7 @@ impl Coverage {
         cursor.follow(self.rows.len(), |&id, row| tree.nodes[self.rows[row]].id == id);
         grid.draw(buffer, (&mut cursor, true), self.rows.len(), |row| {
             let node = &tree.nodes[self.rows[row]];
-            let (counts, whole) = (measure(node.totals), tree.name(node));
+            let (counts, whole) = (measure(node.totals, by_lines), tree.name(node));
             let indent = (node.depth * 2).min(name / 2);
             let room = name - indent - 2;
             let fold = faint(if self.is_unfolded(tree, node) { "−" } else { "+" });

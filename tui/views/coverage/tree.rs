@@ -100,6 +100,8 @@ impl Tree {
     }
 
     fn add(&mut self, mut branches: Vec<Branch>, parent: Option<usize>, order: Order) {
+        let by_lines = self.coverage.by_lines;
+        let measure = |totals| measure(totals, by_lines);
         let unseen = |counts: Counts| Reverse(counts.total - counts.covered());
         let share =
             |counts: Counts| (u64::from(counts.covered()) << 32) / u64::from(counts.total.max(1));
@@ -121,8 +123,8 @@ impl Tree {
 }
 
 /// Lines or, for code that has none, blocks.
-pub fn measure(totals: Totals) -> Counts {
-    if totals.lines.total > 0 { totals.lines } else { totals.blocks }
+pub fn measure(totals: Totals, by_lines: bool) -> Counts {
+    if by_lines && totals.lines.total > 0 { totals.lines } else { totals.blocks }
 }
 
 /// The entries of the directory that is the first `start` bytes of each of these sorted paths.

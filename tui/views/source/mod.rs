@@ -32,6 +32,8 @@ use text::{Marks, Text};
 /// From this width on, the assembly is beside the source and not below it.
 const WIDE: u16 = 130;
 const SIDEWAYS_STEP: usize = 8;
+/// The most rows that the words about the selected line take from the source.
+const MOST_ROWS_OF_WORDS: usize = 6;
 
 #[derive(Default)]
 pub struct Source {
@@ -231,18 +233,20 @@ impl Source {
     fn draw_page(&mut self, context: &Context, page: &Page, area: Rect, buffer: &mut Buffer) {
         self.shows_assembly = self.wants_assembly.unwrap_or(page.text.source.listing().is_none());
         self.on_assembly &= self.shows_assembly;
-        let [area, bottom] = Layout::vertical([Fill(1), Length(1)]).areas(area);
+        let numbers = &page.marks.numbers;
+        self.cursor.follow(numbers.len(), |&line, row| {
+            numbers[row] >= line && (row == 0 || numbers[row - 1] < line)
+        });
+        let line = numbers.get(self.cursor.index()).copied();
+        let describe = |line: &u32| page.describe(*line, area.width);
+        let rows = line.as_ref().map_or(1, |line| describe(line).len().min(MOST_ROWS_OF_WORDS));
+        let [area, bottom] = Layout::vertical([Fill(1), Length(rows as u16)]).areas(area);
         let [source, assembly] = match area.width {
             _ if !self.shows_assembly => [area, Rect::ZERO],
             WIDE.. => Layout::horizontal([Fill(3), Fill(2)]).spacing(1).areas(area),
             _ => Layout::vertical([Fill(1); 2]).areas(area),
         };
 
-        let numbers = &page.marks.numbers;
-        self.cursor.follow(numbers.len(), |&line, row| {
-            numbers[row] >= line && (row == 0 || numbers[row - 1] < line)
-        });
-        let line = numbers.get(self.cursor.index()).copied();
         if self.shows_assembly {
             self.draw_assembly(context, page, line, assembly, buffer);
             self.cursor.follow(numbers.len(), |&line, row| numbers[row] == line);
@@ -264,7 +268,7 @@ impl Source {
             Layout::vertical([Length(warning.len().min(3) as u16), Fill(1)]).areas(source);
         lines(buffer, top, warning);
         page.draw(context, (&mut self.cursor, !self.on_assembly), self.skip, source, buffer);
-        lines(buffer, bottom, numbers.get(self.cursor.index()).map(|&line| page.describe(line)));
+        lines(buffer, bottom, numbers.get(self.cursor.index()).into_iter().flat_map(describe));
     }
 
     /// The pane that does not take the keys follows the one that does.

@@ -19,7 +19,7 @@ use crate::tui::views::Context;
 use crate::tui::views::overview::watch_state;
 use crate::tui::widgets::Column::{self, Name, Number};
 use crate::tui::widgets::figures::heat;
-use crate::tui::widgets::{Cursor, Grid, faint};
+use crate::tui::widgets::{Cursor, Grid, faint, wrapped};
 
 const TAB_WIDTH: usize = 4;
 /// A line with more outcomes than this shows their count, and not a glyph for each.
@@ -182,8 +182,8 @@ impl Page<'_> {
         notes
     }
 
-    /// Says in words what the glyphs of a line mean.
-    pub fn describe(&self, line: u32) -> Line<'static> {
+    /// Says in words what the glyphs of a line mean, in as many rows as that takes.
+    pub fn describe(&self, line: u32, width: u16) -> Vec<Line<'static>> {
         let mut spans = vec![Span::styled(format!("Line {line}  "), theme::STRONG)];
         let meaning = match self.status(line) {
             Some(Status::Observed) => " observed to run",
@@ -214,7 +214,11 @@ impl Page<'_> {
                 Span::styled(clean(&state.content).into_owned(), state.style),
             ]);
         }
-        spans.into()
+        if spans.iter().map(Span::width).sum::<usize>() < width.into() {
+            return vec![spans.into()];
+        }
+        let lead = spans.remove(0);
+        wrapped(lead, &Line::from(spans).to_string(), theme::FAINT, width)
     }
 }
 
