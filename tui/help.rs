@@ -21,6 +21,10 @@ pub fn draw(tab: Tab, scroll: &mut Scroll, area: Rect, buffer: &mut Buffer) {
         row(theme::status(Status::Inferred), "Inferred: it must have run, given what was observed"),
         row(theme::status(Status::NotSeen), "Not seen, which is no proof that it never ran"),
         row(
+            theme::status(Status::NotRun),
+            "Not run: a trap of --exact lay on it, and was never hit",
+        ),
+        row(
             Span::styled("est.", theme::ESTIMATED),
             "Covered, plus what likely ran unseen; a 95% interval",
         ),

@@ -39,7 +39,8 @@ pub fn status(status: Status) -> Span<'static> {
     match status {
         Status::Observed => Span::styled("●", OBSERVED),
         Status::Inferred => Span::styled("◐", INFERRED),
-        Status::NotSeen | Status::NotRun => Span::styled("○", FAINT),
+        Status::NotSeen => Span::styled("○", FAINT),
+        Status::NotRun => Span::styled("×", PLAIN),
     }
 }
 

@@ -126,6 +126,18 @@ impl Fixture {
         self.recording
     }
 
+    /// Like `build`, as if traps had lain on these functions of the program since the start.
+    pub fn build_armed(self, functions: &[&str]) -> Recording {
+        let mut recording = self.build();
+        let program = &mut recording.modules[0];
+        let table = program.table.as_deref().expect("it was just built");
+        let mut armed = Armed { since: recording.runs[0].started, ..Armed::nothing(table) };
+        let chosen = table.functions.iter().filter(|it| functions.contains(&it.name.as_str()));
+        armed.blocks.extend(chosen.flat_map(Function::blocks).map(BlockId::index));
+        program.traps.armed = Some(Arc::new(armed));
+        recording
+    }
+
     /// The last function of that name is meant.
     fn find(&self, function: &str, line: u32) -> (ModuleIndex, ElfAddress, Location<String>) {
         let at = self.functions.iter().rposition(|(_, name, ..)| name == function);

@@ -54,6 +54,30 @@ fn formats_look_as_they_did() {
 }
 
 #[test]
+fn summaries_tell_not_run_from_not_seen_and_say_since_when() {
+    let markdown = text(Format::Markdown, Fixture::demo().build_armed(&["usage"]));
+    assert!(markdown.contains("| not seen | not run |"), "{markdown}");
+    assert!(markdown.contains("| 5, 8 | 11-12 |"), "{markdown}");
+    for format in [Format::Text, Format::Markdown] {
+        let since = "2023-11-14T22:13:20.000Z";
+        assert!(text(format, Fixture::demo().build_armed(&["usage"])).contains(since), "{format}");
+    }
+}
+
+#[test]
+fn after_a_merge_code_is_not_run_only_if_it_was_in_every_run() {
+    let not_run_after_merging = |armed: &[&str]| {
+        let mut other = Fixture::demo().build_armed(armed);
+        other.runs[0].id += 1;
+        let merged = Recording::merge([Fixture::demo().build_armed(&["usage"]), other]);
+        let json: Value = serde_json::from_str(&text(Format::Json, merged)).unwrap();
+        json["files"][2]["not_run_lines"].clone()
+    };
+    assert_eq!(not_run_after_merging(&["usage", "main"]), json!([11, 12]));
+    assert_eq!(not_run_after_merging(&["main"]), json!([]));
+}
+
+#[test]
 fn json_has_hotspots_coverage_and_watches() {
     let json: Value = serde_json::from_str(&text(Format::Json, eventful())).unwrap();
     let head = ["format_version", "backend", "samples", "lost_samples", "truncated_stacks"];

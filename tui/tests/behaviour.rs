@@ -12,6 +12,15 @@ fn send(command: Command) -> Option<Request> {
 }
 
 #[test]
+fn code_that_did_not_run_is_told_from_code_that_was_not_seen() {
+    let mut dashboard = Dashboard::live(Fixture::demo().build_armed(&["usage"]));
+    dashboard.shows("2 not run");
+    dashboard.shows("since 2023-11-14T22:13:20");
+    dashboard.press("3u");
+    dashboard.shows("× usage");
+}
+
+#[test]
 fn one_key_leads_to_the_guilty_line_and_one_leads_back() {
     let mut dashboard = Dashboard::live(eventful());
     dashboard.press("\n");

@@ -36,7 +36,7 @@ impl View for Overview {
         let watches = picture.run().map_or(0, |run| run.watches.len().min(WATCHES)) as u16;
         let gap = u16::from(area.height > 24);
         let gauges = picture.coverage.totals.iter().count() as u16;
-        let outlook = picture.coverage.outlook.sentences().len() as u16;
+        let outlook = verdict(picture).len() as u16;
         let rows = [Length(gauges + 1 + outlook), Fill(1), Length(watches + watches.min(1))];
         let [gauges, middle, bottom] = Layout::vertical(rows).spacing(gap).areas(area);
         let [left, right] = Layout::horizontal([Fill(6), Fill(5)]).spacing(1).areas(middle);
@@ -137,7 +137,8 @@ fn discoveries(picture: &Picture) -> impl Iterator<Item = (Discovery, Spot)> {
 }
 
 fn draw_gauges(picture: &Picture, area: Rect, buffer: &mut Buffer) {
-    let area = panel(buffer, area, "Code seen to run", figures::coverage_legend());
+    let area =
+        panel(buffer, area, "Code seen to run", figures::legend_for(picture.coverage.totals));
     let totals = picture.coverage.totals;
     if totals.blocks.total == 0 {
         return remark(buffer, area, picture.why_no_coverage());
@@ -165,14 +166,20 @@ fn draw_gauges(picture: &Picture, area: Rect, buffer: &mut Buffer) {
             Line::styled(format!(" {}", estimates[row]), theme::ESTIMATED),
         ]
     });
-    lines(
-        buffer,
-        verdict,
-        picture.coverage.outlook.sentences().into_iter().map(|it| faint(it).into()),
-    );
+    lines(buffer, verdict, self::verdict(picture).into_iter().map(|it| faint(it).into()));
+}
+
+/// The sentences under the gauges.
+fn verdict(picture: &Picture) -> Vec<String> {
+    let mut sentences = picture.coverage.outlook.sentences();
+    sentences.extend(picture.coverage.not_run_meaning(&picture.recording));
+    sentences
 }
 
 fn estimate(counts: Counts) -> String {
+    if counts.not_run > 0 {
+        return format!("{} not run", grouped(counts.not_run));
+    }
     counts.estimate.filter(|_| counts.total > 0).map_or(String::new(), |estimate| {
         let [value, low, high] =
             [estimate.value, estimate.low, estimate.high].map(|n| fraction(n, counts.total));

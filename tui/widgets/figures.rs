@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use sampcov::recording::Counts;
+use sampcov::recording::{Counts, Totals};
 use sampcov::text::figures::percent;
 
 use super::faint;
@@ -27,11 +27,12 @@ pub fn heat_bar(share: f64, full: f64, width: usize) -> Line<'static> {
 }
 
 /// The surer the evidence, the taller its part of a bar.
-const PARTS: [(&str, Style, &str); 4] = [
+const PARTS: [(&str, Style, &str); 5] = [
     ("▆", theme::OBSERVED, "observed"),
     ("▄", theme::INFERRED, "inferred"),
     ("▂", theme::ESTIMATED, "estimated"),
     ("·", theme::FAINT, "not seen"),
+    ("×", theme::FAINT, "not run"),
 ];
 
 /// A bar that is empty only if nothing is covered, and full only if all is.
@@ -46,7 +47,9 @@ pub fn coverage_bar(counts: Counts, width: usize) -> Line<'static> {
             .clamp(1, width - 1),
     };
     let likely = counts.estimate.map_or(0, |estimate| estimate.value).max(counts.covered());
-    let ends = [0, counts.observed, counts.covered(), likely, counts.total].map(columns);
+    let possible = counts.total - counts.not_run;
+    let ends = [0, counts.observed, counts.covered(), likely.min(possible), possible, counts.total]
+        .map(columns);
     let parts = PARTS.iter().zip(ends.windows(2));
     parts
         .map(|((glyph, style, _), ends)| {
@@ -56,9 +59,20 @@ pub fn coverage_bar(counts: Counts, width: usize) -> Line<'static> {
 }
 
 pub fn coverage_legend() -> Line<'static> {
-    let parts = PARTS.iter().enumerate().flat_map(|(index, &(glyph, style, name))| {
-        [Span::styled(glyph, style), faint(format!(" {name}{}", if index < 3 { "  " } else { "" }))]
-    });
+    legend_for(Totals::default())
+}
+
+/// Where traps prove code not to have run, there is no estimate to explain.
+pub fn legend_for(totals: Totals) -> Line<'static> {
+    let needless = if totals.blocks.not_run > 0 { "estimated" } else { "not run" };
+    let parts = PARTS.iter().filter(|part| part.2 != needless).enumerate().flat_map(
+        |(index, &(glyph, style, name))| {
+            [
+                Span::styled(glyph, style),
+                faint(format!(" {name}{}", if index < 3 { "  " } else { "" })),
+            ]
+        },
+    );
     parts.collect()
 }
 

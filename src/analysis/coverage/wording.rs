@@ -1,6 +1,8 @@
 //! What the marks of a line mean, in the words that every view uses.
 
-use super::{Decision, Destination, FileCoverage, UnprovenTime};
+use super::{Coverage, Decision, Destination, FileCoverage, UnprovenTime};
+use crate::coverage::inference::Status;
+use crate::recording::Recording;
 
 /// More missing outcomes of one decision than this are only counted.
 const MOST_NAMED: usize = 4;
@@ -38,7 +40,23 @@ impl FileCoverage {
         if missing.len() > MOST_NAMED {
             places.push(format!("to {} more", missing.len() - MOST_NAMED));
         }
-        (!places.is_empty()).then(|| format!("not seen going {}", places.join(" or ")))
+        let is_proven = outcomes().all(|(_, &status)| status != Status::NotSeen);
+        let verb = if is_proven { "never went" } else { "not seen going" };
+        (!places.is_empty()).then(|| format!("{verb} {}", places.join(" or ")))
+    }
+}
+
+impl Coverage {
+    /// What "not run" means and since when that holds of all such code, if there is any.
+    pub fn not_run_meaning(&self, recording: &Recording) -> Option<String> {
+        let proven =
+            self.modules.iter().filter(|it| it.totals.iter().any(|(_, counts)| counts.not_run > 0));
+        let armed = proven.filter_map(|module| recording[module.index].traps.armed.as_ref());
+        let since = humantime::format_rfc3339_millis(armed.map(|armed| armed.since).max()?);
+        Some(match recording.runs.len() {
+            1 => format!("Not run: a trap lay on it since {since}, and was never hit."),
+            _ => format!("Not run: hit in no run. The last had its traps since {since}."),
+        })
     }
 }
 

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use crate::analysis::coverage::FileCoverage;
 use crate::analysis::profile::{Grouping, Hotspot, Spot};
+use crate::coverage::inference::Status;
 use crate::recording::{Counts, Totals};
 use crate::report::{Report, proven};
 use crate::text::figures::{counted, grouped, percent};
@@ -48,6 +49,15 @@ impl Grid {
             footer: (rows.len() > 0).then(|| format!("and {} more", grouped(rows.len() as u64))),
         }
     }
+
+    /// Leaves out the column with this heading, if `is_needless`.
+    fn without(mut self, heading: &str, is_needless: bool) -> Self {
+        if let Some(at) = self.columns.iter().position(|it| is_needless && it.0 == heading) {
+            self.columns.remove(at);
+            self.rows.iter_mut().for_each(|row| _ = row.remove(at));
+        }
+        self
+    }
 }
 
 pub fn functions(report: &Report, limit: usize) -> Grid {
@@ -87,12 +97,31 @@ pub fn coverage(report: &Report) -> Grid {
             let [value, low, high] = [estimate.value, estimate.low, estimate.high].map(grouped);
             format!("{value} ({low} to {high})")
         });
-        let [observed, inferred] = [counts.observed, counts.inferred].map(grouped);
-        vec![criterion.name().into(), share(counts), fraction(counts), observed, inferred, estimate]
+        let [observed, inferred, not_run] =
+            [counts.observed, counts.inferred, counts.not_run].map(grouped);
+        vec![
+            criterion.name().into(),
+            share(counts),
+            fraction(counts),
+            observed,
+            inferred,
+            not_run,
+            estimate,
+        ]
     });
-    let headings =
-        ["", ">covered", ">of total", ">observed", ">inferred", ">estimate (95% interval)"];
-    Grid::new("Coverage", &headings, rows, usize::MAX)
+    let headings = [
+        "",
+        ">covered",
+        ">of total",
+        ">observed",
+        ">inferred",
+        ">not run",
+        ">estimate (95% interval)",
+    ];
+    let footer = report.coverage.not_run_meaning(report.recording);
+    let grid =
+        Grid::new("Coverage", &headings, rows, usize::MAX).without("not run", footer.is_none());
+    Grid { footer, ..grid }
 }
 
 /// Empty for a single module.
@@ -121,15 +150,20 @@ pub fn files(report: &Report, room: Room) -> Grid {
             fraction(lines),
             share(branches),
             fraction(functions),
-            unseen(file, room.ranges),
+            lines_with(Status::NotSeen, file, room.ranges),
+            lines_with(Status::NotRun, file, room.ranges),
         ]
     });
     let title = match common {
         "" => "Coverage by file".into(),
         _ => format!("Coverage by file, in {}", clean(common)),
     };
-    let headings = ["file", ">lines", ">of total", ">branches", ">functions", "not seen"];
-    let grid = Grid::new(title, &headings, rows, room.rows);
+    let headings =
+        ["file", ">lines", ">of total", ">branches", ">functions", "not seen", "not run"];
+    let all = report.coverage.totals.lines;
+    let grid = Grid::new(title, &headings, rows, room.rows)
+        .without("not run", all.not_run == 0)
+        .without("not seen", all.not_run > 0 && all.covered() + all.not_run == all.total);
     let rest = files.get(room.rows..).unwrap_or_default().iter();
     let untouched = rest.filter(|file| file.totals.lines.covered() == 0).count() as u64;
     let footer = grid
@@ -169,16 +203,18 @@ fn fraction(counts: Counts) -> String {
     format!("{}/{}", grouped(counts.covered()), grouped(counts.total))
 }
 
-/// The lines that are not seen, such as `4, 9-12`, or how many they are.
-fn unseen(file: &FileCoverage, limit: usize) -> String {
-    let runs = file.lines.chunk_by(|a, b| a.status.is_covered() == b.status.is_covered());
-    let mut runs = runs.filter(|run| !run[0].status.is_covered()).map(|run| match run {
+/// The lines of one status, such as `4, 9-12`, or how many they are.
+fn lines_with(status: Status, file: &FileCoverage, limit: usize) -> String {
+    let runs = file.lines.chunk_by(|a, b| a.status == b.status);
+    let mut runs = runs.filter(|run| run[0].status == status).map(|run| match run {
         [first, .., last] => format!("{}-{}", first.number, last.number),
         _ => run[0].number.to_string(),
     });
     let listed: Vec<_> = runs.by_ref().take(limit).collect();
     match runs.next() {
         None => listed.join(", "),
-        Some(_) => counted(file.totals.lines.total - file.totals.lines.covered(), "line"),
+        Some(_) => {
+            counted(file.lines.iter().filter(|line| line.status == status).count() as u64, "line")
+        }
     }
 }
