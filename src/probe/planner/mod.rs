@@ -40,8 +40,8 @@ pub struct Probe {
     pub passes: u32,
     pub speed: Speed,
     goal: Goal,
-    /// Of the thread that it is for.
-    peers: Peers,
+    /// The thread that it is for.
+    tid: i32,
 }
 
 /// A thread that is to get probes.
@@ -179,14 +179,17 @@ impl Planner {
         &mut self,
         tid: i32,
         nanos: u64,
-        mut frames: impl Iterator<Item = (ModuleIndex, ElfAddress)>,
+        frames: impl Iterator<Item = (ModuleIndex, ElfAddress)>,
     ) -> bool {
-        let Some((module, address)) = frames.find(|(module, _)| self.modules.contains_key(module))
+        let Some((depth, (module, address))) =
+            frames.enumerate().find(|(_, (module, _))| self.modules.contains_key(module))
         else {
             return false;
         };
         self.threads.add_work(tid, nanos, 0);
-        if let Some(module_goals) = self.modules.get_mut(&module)
+        // Threads with different jobs still share the loop from which they call a library to wait.
+        if depth == 0
+            && let Some(module_goals) = self.modules.get_mut(&module)
             && let Some(block) = module_goals.table.block_at(address)
         {
             let seen_on = &mut module_goals.seen_on[module_goals.table[block].function.index()];
@@ -252,17 +255,24 @@ impl Planner {
             candidate.trial.features = candidate.features.at_stage(stage as usize);
         }
         let address = goal.address(&module_goals.table, &module_goals.proof, candidate.slides());
-        Some(Probe { module, address, passes: candidate.passes(goal), speed, goal, peers })
+        Some(Probe {
+            module,
+            address,
+            passes: candidate.passes(goal),
+            speed,
+            goal,
+            tid: thread.tid,
+        })
     }
 
     /// Records what came of a probe. Returns the period to give to the facts of its hits.
     pub fn settle(&mut self, probe: &Probe, mut outcome: Outcome) -> Option<u32> {
+        let peers = self.threads.peers(probe.tid);
         let module_goals = self.modules.get_mut(&probe.module)?;
-        let runners = module_goals.runners(probe.goal, &probe.peers);
+        let runners = module_goals.runners(probe.goal, &peers);
         let candidate = module_goals.candidates.get_mut(&probe.goal)?;
         if outcome.hits == 0 && outcome.waited_micros > 0 {
-            outcome.waited_micros =
-                candidate.discount_miss(outcome.waited_micros, &probe.peers, runners);
+            outcome.waited_micros = candidate.discount_miss(outcome.waited_micros, &peers, runners);
         }
         let period = candidate.settle(probe.goal, outcome);
         module_goals.tried |= outcome.waited_micros > 0;
@@ -282,9 +292,9 @@ impl Planner {
         self.modules.values().map(ModuleGoals::queued).sum::<usize>() < FEW_GOALS
     }
 
-    /// The thread has run with probes armed. They speak for its earlier work too.
-    pub fn thread_was_probed(&mut self, tid: i32) {
-        self.threads.note_probed(tid);
+    /// The thread has run for `duty` of a round of probes. They speak for its earlier work too.
+    pub fn thread_was_probed(&mut self, tid: i32, duty: f32) {
+        self.threads.note_probed(tid, duty);
     }
 
     /// A round of probes has ended at the time `end`, and the thread `ran` for some of it.

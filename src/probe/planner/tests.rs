@@ -108,7 +108,7 @@ fn the_probe_rate_falls_when_nothing_is_found_and_returns_with_a_new_workload() 
 /// Gives the thread probes, and shows it at work in one function.
 fn work(planner: &mut Planner, tid: i32, function: u64) {
     planner.take(&ProbedThread { tid, ..THREAD }, 0);
-    planner.thread_was_probed(tid);
+    planner.thread_was_probed(tid, 1.0);
     for _ in 0..10 {
         let frame = (MODULE, ElfAddress(0x1000 + 64 * function));
         assert!(planner.locate_thread(tid, 1_000_000, [frame].into_iter()));
@@ -179,8 +179,18 @@ fn a_thread_is_unexplored_until_its_rounds_stop_finding_code() {
     for probe in planner.take(&THREAD, 4) {
         planner.observe(MODULE, Fact::Passed(probe.address), SOURCE);
     }
-    planner.thread_was_probed(1);
+    planner.thread_was_probed(1, 1.0);
     assert!(is_unexplored(&planner));
-    (0..50).for_each(|_| planner.thread_was_probed(1));
+    (0..50).for_each(|_| planner.thread_was_probed(1, 1.0));
     assert!(!is_unexplored(&planner));
+}
+
+#[test]
+fn quiet_threads_that_gave_no_sample_may_still_have_jobs_of_their_own() {
+    let mut planner = planner_on_functions(4);
+    for tid in 1..=4 {
+        planner.take(&ProbedThread { tid, ..THREAD }, 0);
+        planner.thread_was_probed(tid, 0.002);
+    }
+    assert_eq!(counted_waits(&mut planner), [50; 4]);
 }

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::tuning::{LEAST_OVERLAP, LEAST_SIGHTINGS, OVERLAP_MEMORY, ROUND_FADE, UNEXPLORED_YIELD};
+use super::tuning::{
+    LEAST_OVERLAP, LEAST_SIGHTINGS, OVERLAP_MEMORY, QUIET_DUTY, ROUND_FADE, UNEXPLORED_YIELD,
+};
 
 const SLOTS: usize = 128;
 /// All threads that have had no probes share this slot.
@@ -55,11 +57,15 @@ struct Thread {
     /// Its rounds of probes and its discoveries, both fading with each round.
     recent_rounds: f32,
     recent_discoveries: f32,
+    /// It slept for nearly all of its latest round.
+    is_quiet: bool,
 }
 
 pub struct Threads {
     live: FxHashMap<i32, Thread>,
     slots_given: usize,
+    /// The live threads that have run with probes.
+    have_run: ThreadSet,
     /// `overlap[a][b]` is the share of a's recent sightings in functions that b was seen in too.
     overlap: Vec<[f32; SLOTS]>,
     sightings: [u32; SLOTS],
@@ -72,6 +78,7 @@ impl Default for Threads {
         Self {
             live: FxHashMap::default(),
             slots_given: 0,
+            have_run: 0,
             overlap: vec![[0.0; SLOTS]; SLOTS],
             sightings: [0; SLOTS],
             all: Work::default(),
@@ -90,7 +97,8 @@ impl Threads {
         self.live.get(&tid).and_then(|thread| thread.slot).unwrap_or(UNPROBED)
     }
 
-    /// For a thread that is about to get probes.
+    /// For a thread that gets probes. Quiet threads give too few samples to show their jobs, so
+    /// a quiet one speaks for none of the others until it is shown to be like them.
     pub fn peers(&mut self, tid: i32) -> Peers {
         let thread = self.live.entry(tid).or_default();
         let slot = *thread.slot.get_or_insert_with(|| {
@@ -99,6 +107,9 @@ impl Threads {
         });
         let own = 1 << slot;
         let mut peers = Peers { own, alike: own, working: own };
+        if thread.is_quiet {
+            peers.working |= self.have_run;
+        }
         for other in (0..SLOTS).filter(|&other| self.sightings[other] >= LEAST_SIGHTINGS) {
             peers.working |= 1 << other;
             if self.overlap[other][slot] >= LEAST_OVERLAP {
@@ -109,9 +120,11 @@ impl Threads {
     }
 
     /// The thread has run during a round of probes.
-    pub fn note_probed(&mut self, tid: i32) {
+    pub fn note_probed(&mut self, tid: i32, duty: f32) {
         let Some(thread) = self.live.get_mut(&tid) else { return };
         thread.has_run_with_probes = true;
+        thread.is_quiet = duty < QUIET_DUTY;
+        self.have_run |= thread.slot.map_or(0, |slot| 1 << slot);
         thread.recent_rounds = thread.recent_rounds * ROUND_FADE + 1.0;
         thread.recent_discoveries *= ROUND_FADE;
         let earlier = std::mem::take(&mut thread.unprobed);
@@ -146,6 +159,7 @@ impl Threads {
     }
 
     pub fn forget(&mut self, tid: i32) {
+        self.have_run &= !self.set_of(tid);
         self.live.remove(&tid);
     }
 

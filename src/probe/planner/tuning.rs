@@ -62,3 +62,5 @@ pub const OVERLAP_MEMORY: u32 = 32;
 pub const UNEXPLORED_YIELD: f32 = 0.5;
 /// The past of that yield fades by this factor with each round.
 pub const ROUND_FADE: f32 = 0.99;
+/// Threads that are busy for less of the time than this count as quiet.
+pub const QUIET_DUTY: f32 = 0.1;

@@ -152,6 +152,10 @@ impl ThreadProbes {
         let next = Round { start: now, is_hurried: self.round.is_hurried, ..Round::default() };
         let round = std::mem::replace(&mut self.round, next);
         let (probes, hits) = (round.probes.len() as f64, round.hits.len() as f64);
+        if !ran.is_zero() {
+            let duty = ran.as_nanos() as f32 / length.max(1) as f32;
+            context.observer.planner().thread_was_probed(self.task.tid, duty);
+        }
         let hit_probes = round.settle(now, ran, context.observer);
         let duty = self.account.duty();
         let cost = (costs.round + probes * costs.placement) * duty.max(LEAST_DUTY)
@@ -163,7 +167,6 @@ impl ThreadProbes {
         context.totals.hit += u64::from(hit_probes.once);
         context.totals.probed += ran;
         if !ran.is_zero() {
-            context.observer.planner().thread_was_probed(self.task.tid);
             context.observer.planner().end_round(ran, now, cost, duty);
         }
         self.was_busy = ran.as_nanos() as u64 > length / 3;
