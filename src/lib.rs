@@ -11,6 +11,7 @@ pub mod doctor;
 pub mod evidence;
 pub mod intake;
 pub mod loader;
+pub mod mutate;
 pub mod os;
 pub mod probe;
 pub mod recording;

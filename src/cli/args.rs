@@ -44,6 +44,8 @@ The summary goes to stderr. The exit status is the command's, or else 125 if sam
 the command could not be run and 127 if it was not found."
     )]
     Run(Run),
+    /// Put small faults into the tested code, and list those that the tests miss
+    Mutate(super::mutate::Mutate),
     /// Print or export a recording
     #[command(after_help = "\
 Examples:

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use sampcov::os::process;
 use sampcov::report::Format;
 use sampcov::text::notice::WITH_DEBUG_INFO;
-use sampcov::{capture, recording, scope, session};
+use sampcov::{capture, mutate, recording, scope, session};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -20,6 +20,10 @@ pub enum Error {
     Recording(#[from] recording::Error),
     #[error(transparent)]
     Scope(#[from] scope::Error),
+    #[error(transparent)]
+    Mutate(#[from] mutate::Error),
+    #[error("the mutation score is {score}, and --fail-under asks for at least {wanted}%")]
+    ScoreUnder { score: mutate::Score, wanted: f64 },
     #[error("cannot use the patch in {name}: {source}")]
     Patch { name: String, source: scope::patch::Error },
     #[error("cannot write {path}: {source}; name another path, or make this one writable")]
@@ -56,7 +60,7 @@ impl Error {
     /// `run` leaves the low statuses to its command, as `env` and `timeout` do.
     pub fn status(&self, is_run: bool) -> u8 {
         match self {
-            Self::Under { .. } => 3,
+            Self::Under { .. } | Self::ScoreUnder { .. } => 3,
             Self::Session(session::Error::Capture(capture::Error::Execute { cause, .. })) => {
                 if cause.kind() == ErrorKind::NotFound {
                     127

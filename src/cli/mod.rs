@@ -7,6 +7,7 @@ mod error;
 mod exports;
 mod manual;
 mod memory;
+mod mutate;
 mod panics;
 mod progress;
 mod record;
@@ -51,6 +52,7 @@ fn execute(command: Command) -> Result<ExitCode, Error> {
         Command::Run(args) => return record::run(args),
         Command::Doctor { target } => return examine(target.as_deref()),
         Command::Attach(args) => record::attach(args),
+        Command::Mutate(args) => mutate::mutate(args),
         Command::Report(args) => saved::report(args),
         Command::View(args) => saved::view(args),
         Command::Merge(args) => saved::merge(args),

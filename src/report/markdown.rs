@@ -57,7 +57,7 @@ fn table(grid: &Grid, out: &mut impl Write) -> io::Result<()> {
 }
 
 /// Leaves nothing that starts a tag, link, image, emphasis, formula, mention or new cell.
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     let text = clean(text);
     let mut escaped = String::new();
     for (at, c) in text.char_indices() {

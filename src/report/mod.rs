@@ -23,13 +23,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use format::{Format, UnknownFormat};
+pub use markdown::escape as escape_markdown;
+pub use paths::Paths;
 
 use crate::analysis::profile::Spot;
 use crate::analysis::{Analysis, Coverage, Profile};
 use crate::binary::Location;
 use crate::recording::{Frame, Recording};
 use crate::source::Sources;
-use paths::Paths;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

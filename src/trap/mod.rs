@@ -14,5 +14,6 @@ pub mod tracer;
 pub mod uprobe;
 
 pub use exact::Exact;
+pub use memory::{Change, Memory};
 pub use plan::{Abilities, Detour, Edit, Plan, Site, SiteKind};
 pub use report::{Gap, Question, Report};

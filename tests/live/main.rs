@@ -14,6 +14,7 @@ mod harmless;
 mod launching;
 mod layout;
 mod mappings;
+mod mutate;
 mod probes;
 mod quiet;
 mod recordings;

@@ -7,6 +7,7 @@ pub mod frames;
 mod layout;
 mod lookahead;
 mod registers;
+pub mod rewrite;
 mod stopped;
 mod stub;
 mod text;

@@ -40,6 +40,18 @@ impl Locator {
         chain
     }
 
+    /// The file, line and column of each stretch of the code in a range that has all three.
+    pub fn columns(&self, code: Range<ElfAddress>) -> Vec<(Range<ElfAddress>, String, u32, u32)> {
+        let context = self.context.as_ref();
+        let rows = context.and_then(|it| it.find_location_range(code.start.0, code.end.0).ok());
+        let stretch = |(start, size, location): (u64, u64, addr2line::Location)| {
+            let column = location.column.filter(|&column| column != 0)?;
+            let (path, line) = source(location)?;
+            Some((ElfAddress(start)..ElfAddress(start) + size, path, line, column))
+        };
+        rows.into_iter().flatten().filter_map(stretch).collect()
+    }
+
     /// Empty if DWARF describes no function there.
     fn chain(&mut self, address: ElfAddress) -> gimli::Result<Vec<Location<String>>> {
         let mut chain = Vec::new();

@@ -57,9 +57,10 @@ pub fn poll() -> nix::Result<Option<(Tracee, Stop)>> {
 }
 
 fn next_stop(flags: c_int) -> nix::Result<(Tracee, Stop)> {
-    let mut status = 0;
+    // Several threads may each have tracees of their own.
+    let (mut status, flags) = (0, libc::__WALL | libc::__WNOTHREAD | flags);
     // SAFETY: `status` outlives the call.
-    let tid = Errno::result(unsafe { libc::waitpid(-1, &mut status, libc::__WALL | flags) })?;
+    let tid = Errno::result(unsafe { libc::waitpid(-1, &mut status, flags) })?;
     let signal = libc::WSTOPSIG(status);
     let stop = match status >> 16 {
         _ if !libc::WIFSTOPPED(status) => Stop::Gone(status),

@@ -50,6 +50,8 @@ impl Build {
         let mut hasher = DefaultHasher::new();
         let header = Path::new(TARGETS).join("target.h");
         (&self, [&self.source, &header].map(|path| fs::read(path).unwrap())).hash(&mut hasher);
+        // sampcov distrusts a source that is newer than its binary.
+        fs::metadata(&self.source).unwrap().modified().unwrap().hash(&mut hasher);
         let directory = format!("{}/targets/{:016x}", env!("CARGO_TARGET_TMPDIR"), hasher.finish());
         let directory = PathBuf::from(directory);
         fs::create_dir_all(&directory).unwrap();

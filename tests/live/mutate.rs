@@ -1,0 +1,232 @@
+//! `sampcov mutate`, on programs whose survivors are known.
+
+use std::fs;
+use std::path::Path;
+use std::process::Stdio;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+
+use crate::support::{Build, Outcome, Program, SAMPCOV, Sandbox, wait_until};
+
+struct Mutants(Vec<Value>);
+
+impl Mutants {
+    fn read(sandbox: &Sandbox) -> Self {
+        let report: Value = serde_json::from_str(&sandbox.read("mutants.json")).unwrap();
+        let files = report["files"].as_object().unwrap().values();
+        Self(files.flat_map(|file| file["mutants"].as_array().unwrap().clone()).collect())
+    }
+
+    /// The replacements on a line that have this status.
+    fn on(&self, line: u32, status: &str) -> Vec<&str> {
+        let here = self.0.iter().filter(|it| it["location"]["start"]["line"] == line);
+        let wanted = here.filter(|it| status.is_empty() || it["status"] == status);
+        wanted.map(|it| it["replacement"].as_str().unwrap()).collect()
+    }
+
+    fn count(&self, status: &str) -> usize {
+        self.0.iter().filter(|it| it["status"] == status).count()
+    }
+}
+
+fn unoptimised(source: &str) -> Program {
+    Build::new(source).flags(&["-O0"]).finish()
+}
+
+fn mutate(sandbox: &Sandbox, options: &[&str], command: &[&str]) -> Outcome {
+    sandbox.sampcov(&[&["mutate", "-o", "mutants.json"], options, &["--"], command].concat())
+}
+
+fn mutate_program(program: &Program, options: &[&str]) -> (Outcome, Mutants) {
+    let sandbox = Sandbox::new();
+    (mutate(&sandbox, options, &[program.path.to_str().unwrap()]), Mutants::read(&sandbox))
+}
+
+fn check_markers(program: &Program) {
+    let (outcome, mutants) = mutate_program(program, &[]);
+    let summary = outcome.success().stdout;
+    for line in program.lines("killed") {
+        let killed = mutants.on(line, "Killed");
+        assert!(!killed.is_empty() && killed == mutants.on(line, ""), "{line}: {summary}");
+    }
+    assert_eq!(mutants.on(program.line("killed"), "").len(), 4);
+    assert_eq!(mutants.on(program.line("boundary"), "Survived"), ["price <= 100"]);
+    assert_eq!(
+        mutants.on(program.line("boundary"), "Killed").len(),
+        3 + usize::from(is_c(program))
+    );
+    assert_eq!(mutants.on(program.line("printed"), "Survived"), [""]);
+    assert!(!mutants.on(program.line("endless"), "Timeout").is_empty());
+    assert!(mutants.on(program.line("unreached"), "NoCoverage").contains(&"+"));
+    assert!(mutants.on(program.line("test"), "").is_empty());
+    assert_eq!(mutants.count("Survived"), 2, "{summary}");
+    assert!(summary.contains("replace `price < 100` with `price <= 100`"), "{summary}");
+}
+
+fn is_c(program: &Program) -> bool {
+    program.source.extension().is_some_and(|it| it == "c")
+}
+
+#[test]
+fn verdicts_are_right_under_gcc() {
+    check_markers(&unoptimised("mutants.c"));
+}
+
+#[test]
+fn verdicts_are_right_under_clang() {
+    check_markers(&Build::new("mutants.c").compiler("clang").flags(&["-O0"]).finish());
+}
+
+#[test]
+fn verdicts_are_right_under_rustc() {
+    check_markers(&Build::new("mutants.rs").flags(&["-Copt-level=0"]).finish());
+}
+
+#[test]
+fn optimised_code_only_has_its_calls_dropped() {
+    let program = Build::new("mutants.c").flags(&["-fno-inline"]).finish();
+    let (outcome, mutants) = mutate_program(&program, &[]);
+    assert!(outcome.success().stdout.contains("optimised code"));
+    assert!(mutants.count("Killed") > 0);
+    assert!(mutants.0.iter().all(|it| it["mutatorName"] == "DropCall"));
+}
+
+#[test]
+fn changed_output_kills_only_if_asked() {
+    let program = unoptimised("mutants.c");
+    let (_, mutants) = mutate_program(&program, &["--function", "add_twice", "--compare-output"]);
+    assert_eq!((mutants.count("Killed"), mutants.0.len()), (3, 3));
+}
+
+#[test]
+fn the_gate_passes_a_score_that_is_just_enough() {
+    let program = unoptimised("mutants.c");
+    let gate =
+        |wanted| mutate_program(&program, &["--function", "is_cheap", "--fail-under", wanted]);
+    assert_eq!(["80", "80.1"].map(|wanted| gate(wanted).0.status.code()), [Some(0), Some(3)]);
+}
+
+#[test]
+fn an_early_end_gives_an_interval() {
+    let (outcome, mutants) = mutate_program(&unoptimised("mutants.c"), &["--duration", "1ns"]);
+    assert!(outcome.success().stdout.contains("% to "));
+    assert!(mutants.count("Pending") > 0 && mutants.count("NoCoverage") == 2);
+}
+
+#[test]
+fn a_patch_of_a_library_is_mutated_for_an_ordinary_user_through_a_shell() {
+    let sandbox = Sandbox::unprivileged();
+    let library =
+        "int twice(int n) {\n    return n * 2;\n}\nint less(int n) {\n    return n - 1;\n}\n";
+    let test = "#include <dlfcn.h>\nint main() { int (*less)(int) = \
+                dlsym(dlopen(\"./lib.so\", RTLD_NOW), \"less\"); return less(5) != 4; }";
+    let patch = "--- a/lib.c\n+++ b/lib.c\n@@ -5 +5 @@\n-    return n;\n+    return n - 1;\n";
+    for (name, text) in [("lib.c", library), ("test.c", test), ("change.diff", patch)] {
+        fs::write(sandbox.path(name), text).unwrap();
+    }
+    let build = "gcc -g -shared -fPIC lib.c -o lib.so && gcc -g test.c -o test -ldl";
+    Outcome::of(sandbox.command("sh").args(["-c", build])).success();
+    let before = fs::read(sandbox.path("lib.so")).unwrap();
+    mutate(&sandbox, &["--patch", "change.diff"], &["sh", "-c", "./test && true"]).success();
+    let mutants = Mutants::read(&sandbox);
+    assert_eq!((mutants.on(5, "Killed"), mutants.0.len()), (vec!["0", "+", "0", "2"], 4));
+    assert_eq!(fs::read(sandbox.path("lib.so")).unwrap(), before);
+}
+
+#[test]
+fn a_test_runner_is_not_run_again_for_each_mutant() {
+    let (sandbox, program) = (Sandbox::new(), unoptimised("mutants.c"));
+    sandbox.install(Path::new("/bin/sh"), "cargo");
+    let script = format!("echo >> runs; {} || exit 1", program.path.display());
+    mutate(&sandbox, &["--function", "is_adult"], &["./cargo", "-c", &script]).success();
+    assert_eq!((Mutants::read(&sandbox).count("Killed"), sandbox.read("runs").len()), (7, 2));
+}
+
+#[test]
+fn a_test_that_starts_to_fail_by_itself_kills_nothing() {
+    let (sandbox, program) = (Sandbox::new(), unoptimised("mutants.c"));
+    // The first kill leaves a file behind, which fails every later run.
+    let script = format!("{} || touch spoilt; test ! -e spoilt", program.path.display());
+    let outcome = mutate(&sandbox, &["--function", "is_adult"], &["sh", "-c", &script]);
+    assert!(!outcome.status.success() && outcome.stderr.contains("flaky"), "{outcome:?}");
+    assert!(!sandbox.path("mutants.json").exists());
+}
+
+#[test]
+fn tests_that_clash_are_run_one_at_a_time() {
+    let (sandbox, program) = (Sandbox::new(), unoptimised("mutants.c"));
+    // The third run, which is the first beside another, holds the lock until that has failed.
+    let script = format!(
+        "exec 9>lock; flock -n 9 || {{ touch clashed; exit 1; }}; echo >> runs
+         while [ $(wc -l < runs) = 3 ] && [ ! -e clashed ]; do sleep 0.01; done; {}",
+        program.path.display()
+    );
+    let outcome = mutate(&sandbox, &["-j2", "--function", "is_cheap"], &["sh", "-c", &script]);
+    assert!(outcome.success().stdout.contains("one at a time"));
+    let mutants = Mutants::read(&sandbox);
+    assert_eq!((mutants.count("Killed"), mutants.count("Survived")), (4, 1));
+}
+
+#[test]
+fn a_mutant_that_runs_away_is_ended() {
+    let program = unoptimised("runaway.c");
+    for (how, reason) in [("m", "memory"), ("o", "printed"), ("f", "processes")] {
+        let sandbox = Sandbox::new();
+        mutate(&sandbox, &["--function", "is_broken"], &[program.path.to_str().unwrap(), how])
+            .success();
+        let [mutant] = &Mutants::read(&sandbox).0[..] else { panic!() };
+        // A slow machine meets the limit on CPU time first.
+        let is_killed = mutant["statusReason"].as_str().is_some_and(|it| it.contains(reason));
+        assert!(is_killed || mutant["status"] == "Timeout", "{mutant}");
+    }
+}
+
+#[test]
+fn no_process_of_a_mutant_outlives_sampcov() {
+    let program = unoptimised("runaway.c");
+    for signal in [Signal::SIGKILL, Signal::SIGINT] {
+        let sandbox = Sandbox::new();
+        let mut command = sandbox.command(SAMPCOV);
+        command.args(["mutate", "--function", "is_broken", "--"]).arg(&program.path).arg("w");
+        let mut sampcov = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let written = || fs::read_to_string(sandbox.path("pid")).unwrap_or_default();
+        wait_until("the mutant runs", || written().ends_with('\n'));
+        kill(Pid::from_raw(sampcov.id() as i32), signal).unwrap();
+        assert_eq!(sampcov.wait().unwrap().success(), signal == Signal::SIGINT);
+        let program = format!("/proc/{}/exe", written().trim());
+        wait_until("its daemon is gone", || fs::read_link(&program).is_err());
+    }
+}
+
+#[test]
+fn bad_input_is_explained() {
+    let (sandbox, program) = (Sandbox::new(), unoptimised("mutants.c"));
+    let bare = Build::new("mutants.c").flags(&["-g0"]).finish();
+    let [program, bare] = [&program, &bare].map(|it| it.path.to_str().unwrap());
+    for (options, command, expected) in [
+        (&[][..], &["sh", "-c", "echo oops; exit 4"][..], "fail unmutated (exit status: 4)"),
+        (&[], &["true"], "no C, C++ or Rust code in scope"),
+        (&[], &["./absent"], "cannot run `absent`"),
+        (&[], &[bare], "no debug info"),
+        (&["--function", "absent"], &[program], "absent"),
+    ] {
+        let outcome = mutate(&sandbox, options, command);
+        assert!(
+            outcome.status.code() == Some(1) && outcome.stderr.contains(expected),
+            "{outcome:?}"
+        );
+    }
+}
+
+#[test]
+fn pages_show_survivors_on_their_lines_as_text() {
+    let (sandbox, program) = (Sandbox::new(), unoptimised("mutants.c"));
+    let options = ["--function", "is_cheap", "-o", "page.html", "-o", "page.md"];
+    mutate(&sandbox, &options, &[program.path.to_str().unwrap()]).success();
+    let survivor = "price &lt; 100; // @boundary</pre>\n<p>Survived: replace `price &lt; 100`";
+    assert!(sandbox.read("page.html").contains(survivor));
+    let row = format!("mutants.c:{} | <code>return price &lt; 100;", program.line("boundary"));
+    assert!(sandbox.read("page.md").contains(&row));
+}
