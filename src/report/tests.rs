@@ -58,7 +58,7 @@ fn summaries_tell_not_run_from_not_seen_and_say_since_when() {
     let markdown = text(Format::Markdown, Fixture::demo().build_armed(&["usage"]));
     assert!(markdown.contains("| not seen | not run |"), "{markdown}");
     assert!(markdown.contains("| 5, 8 | 11-12 |"), "{markdown}");
-    for format in [Format::Text, Format::Markdown] {
+    for format in [Format::Text, Format::Markdown, Format::Html] {
         let since = "2023-11-14T22:13:20.000Z";
         assert!(text(format, Fixture::demo().build_armed(&["usage"])).contains(since), "{format}");
     }

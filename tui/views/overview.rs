@@ -138,7 +138,7 @@ fn discoveries(picture: &Picture) -> impl Iterator<Item = (Discovery, Spot)> {
 
 fn draw_gauges(picture: &Picture, area: Rect, buffer: &mut Buffer) {
     let area =
-        panel(buffer, area, "Code seen to run", figures::legend_for(picture.coverage.totals));
+        panel(buffer, area, "Code seen to run", figures::coverage_legend(picture.coverage.totals));
     let totals = picture.coverage.totals;
     if totals.blocks.total == 0 {
         return remark(buffer, area, picture.why_no_coverage());

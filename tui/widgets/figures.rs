@@ -58,12 +58,8 @@ pub fn coverage_bar(counts: Counts, width: usize) -> Line<'static> {
         .collect()
 }
 
-pub fn coverage_legend() -> Line<'static> {
-    legend_for(Totals::default())
-}
-
 /// Where traps prove code not to have run, there is no estimate to explain.
-pub fn legend_for(totals: Totals) -> Line<'static> {
+pub fn coverage_legend(totals: Totals) -> Line<'static> {
     let needless = if totals.blocks.not_run > 0 { "estimated" } else { "not run" };
     let parts = PARTS.iter().filter(|part| part.2 != needless).enumerate().flat_map(
         |(index, &(glyph, style, name))| {

@@ -1,8 +1,8 @@
 // The tree of directories and files, with coverage summed at each level.
 
 const FILE_KINDS = /** @type {const} */ (["lines", "branches", "functions"]);
-const PARTS = /** @type {const} */ (["total", "observed", "inferred"]);
-const noCounts = () => ({ total: 0, observed: 0, inferred: 0 });
+const PARTS = /** @type {const} */ (["total", "observed", "inferred", "not_run"]);
+const noCounts = () => ({ total: 0, observed: 0, inferred: 0, not_run: 0 });
 
 function fileTree() {
   /** @type {(name: string) => GrowingEntry} */
@@ -62,8 +62,12 @@ function filesView() {
     return node.button;
   }
 
-  /** @param {FileRow} node */
-  const unseen = (node) => node.lines.total - covered(node.lines);
+  /** @type {(title: string, count: (lines: Counts) => number) => Column<FileRow>} */
+  const uncovered = (title, count) => ({
+    title, figure: true, width: 6, drop: 5,
+    key: (node) => count(node.lines),
+    cell: (node) => node.lines.total > 0 && grouped(count(node.lines)),
+  });
   /** @param {FileRow} node */
   const lines = (node) => node.lines.total
     ? html("span.meter", {}, html("span", {}, percent(coveredShare(node.lines))), coverageBar(node.lines))
@@ -78,7 +82,8 @@ function filesView() {
     { title: "File", key: (node) => node.name, cell: name },
     { ...counted("Covered", "lines"), width: 10, bar: true, cell: lines },
     { ...counted("Lines", "lines", 3), key: (node) => node.lines.total },
-    { title: "Not seen", figure: true, width: 6, drop: 5, key: unseen, cell: (node) => node.lines.total > 0 && grouped(unseen(node)) },
+    uncovered("Not seen", notSeen),
+    ...(hasNotRun ? [uncovered("Not run", (counts) => counts.not_run)] : []),
     counted("Branches", "branches", 1),
     counted("Functions", "functions", 2),
     { title: "Time", figure: true, width: 8, bar: true, drop: 4, key: (node) => node.self, cell: (node) => node.self > 0 && heatBar(node.self) },

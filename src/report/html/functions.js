@@ -37,6 +37,7 @@ const FUNCTION_FILTERS = {
   "in scope": ({ status, path }) => Boolean(status || report.files[fileIndexes.get(path)]?.totals),
   covered: ({ status }) => EVIDENCE[status]?.isCovered,
   "not seen": ({ status }) => status === "n",
+  ...(hasNotRun && { "not run": ({ status }) => status === "x" }),
   all: () => true,
 };
 

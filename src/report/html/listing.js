@@ -18,10 +18,10 @@ class Listing {
     this.mostHeat = data.heat[0]?.[1];
     this.decisions = Map.groupBy(data.decisions, ([line]) => line);
     this.unprovenTime = new Map(data.unproven_time);
-    this.unseen = data.lines.filter((_, at) => data.statuses[at] === "n");
+    this.unseen = data.lines.filter((_, at) => isUncovered(data.statuses[at]));
     // A stretch of lines that were not seen ends at covered code, and at the next function.
     const starts = new Set(this.functions.map((own) => own.line));
-    this.stretches = data.lines.filter((line, at) => data.statuses[at] === "n" && (data.statuses[at - 1] !== "n" || starts.has(line)));
+    this.stretches = data.lines.filter((line, at) => isUncovered(data.statuses[at]) && (!isUncovered(data.statuses[at - 1]) || starts.has(line)));
     // Lines that the text lacks are shown only if something is known of them.
     const beyond = new Set(data.lines.concat([...this.heat.keys()]).filter((line) => line > this.text.length));
     this.numbers = this.text.map((_, at) => at + 1).concat([...beyond].sort((a, b) => a - b));
@@ -52,7 +52,7 @@ class Listing {
   // Why a line with time is not seen, or which outcomes of a covered line are missing.
   /** @param {number} line */
   remark(line) {
-    const decisions = this.status.get(line) === "n" ? [] : (this.decisions.get(line) ?? []);
+    const decisions = isUncovered(this.status.get(line)) ? [] : (this.decisions.get(line) ?? []);
     const missing = decisions.flatMap(([, , words], at) => (words ? [decisions.length > 1 ? `test ${at + 1} ${words}` : words] : []));
     const cause = this.unprovenTime.get(line);
     const words = cause ? `not seen: ${cause}` : missing.join("; ");

@@ -78,7 +78,8 @@ pub fn letter(status: Status) -> char {
     match status {
         Status::Observed => 'o',
         Status::Inferred => 'i',
-        Status::NotSeen | Status::NotRun => 'n',
+        Status::NotSeen => 'n',
+        Status::NotRun => 'x',
     }
 }
 

@@ -121,6 +121,7 @@ fn overview(report: &Report, files: &[Shown]) -> Value {
         "totals": coverage.totals,
         "scope": coverage.scope,
         "outlook": summary::no_coverage(report).map_or(coverage.outlook.to_string(), String::from),
+        "not_run": coverage.not_run_meaning(recording),
         "health": summary::health(recording),
         "findings": findings(recording),
         "watches": Vec::from_iter(watches),

@@ -81,7 +81,7 @@ function sourceView(file) {
   const tools = html("div.tools", {},
     html("button", { onclick: keys.H, disabled: !listing.hottest, title: "Of this function (H)" }, "Hottest line"),
     html("button", { onclick: keys.F, disabled: !listing.hottest, title: "F" }, "Hottest in file"),
-    html("button", { onclick: keys.n, disabled: !unseen.length, title: "n" }, "Next not seen"),
+    html("button", { onclick: keys.n, disabled: !unseen.length, title: "n" }, hasNotRun ? "Next not covered" : "Next not seen"),
     listing.functions.length > 0 && html("a.button", { href: `#functions/${escaped(file.path)}` }, "Functions"),
     search);
   const totals = FILE_KINDS.filter((kind) => file.totals?.[kind].total).map((kind) => `${fraction(file.totals[kind])} ${kind}`);

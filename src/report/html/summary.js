@@ -10,11 +10,13 @@ const KIND_HINTS = {
 };
 /** Where to find what was not seen. @type {Partial<Record<Kind, string>>} */
 const UNSEEN_LINKS = { lines: "#files", functions: "#functions/not seen" };
+/** @type {Partial<Record<Kind, string>>} */
+const NOT_RUN_LINKS = { lines: "#files", functions: "#functions/not run" };
 
 /** @type {(key: string, label: Child, value: Child) => HTMLElement} */
 const keyed = (key, label, value) => html(`div.${key}`, {}, html("dt", {}, html(`span.key.${key}`), label), html("dd", {}, value));
 
-// Three parts add up to the whole. The estimate is a part of the last.
+// The parts add up to the whole. The estimate is a part of what is not seen.
 /** @param {Kind} kind */
 function gauge(kind) {
   const counts = report.totals[kind];
@@ -22,7 +24,8 @@ function gauge(kind) {
   const unproven = (estimate) => grouped(beyondProof(estimate, counts));
   const { value, low, high } = counts.estimate ?? {};
   const interval = counts.estimate && html("span.muted", { title: "95% interval" }, ` (${unproven(low)}–${unproven(high)})`);
-  const unseen = UNSEEN_LINKS[kind] ? html("a", { href: UNSEEN_LINKS[kind] }, "not seen") : "not seen";
+  /** @type {(href: string | undefined, label: string) => Child} */
+  const linked = (href, label) => (href ? html("a", { href }, label) : label);
   return html("section.card.gauge", {},
     html("h2", { title: KIND_HINTS[kind] }, `${kind} covered`),
     html("p", {}, html("strong", {}, percent(coveredShare(counts))), html("span.muted", {}, fraction(counts))),
@@ -30,8 +33,9 @@ function gauge(kind) {
     html("dl", {},
       keyed("observed", "observed", grouped(counts.observed)),
       keyed("inferred", "inferred", grouped(counts.inferred)),
-      keyed("unseen", unseen, grouped(counts.total - covered(counts))),
-      counts.estimate && keyed("estimated", "of which likely ran", [`≈ ${unproven(value)}`, interval])));
+      keyed("unseen", linked(UNSEEN_LINKS[kind], "not seen"), grouped(notSeen(counts))),
+      counts.estimate && keyed("estimated", "of which likely ran", [`≈ ${unproven(value)}`, interval]),
+      hasNotRun && keyed("not-run", linked(NOT_RUN_LINKS[kind], "not run"), grouped(counts.not_run))));
 }
 
 function glossary() {
@@ -132,7 +136,7 @@ function summaryView() {
   const node = html("div.stack", {},
     report.caveats.map((caveat) => html("p.warning", {}, caveat)),
     KINDS.length > 0 && [html("div.gauges", {}, KINDS.map(gauge)), glossary()],
-    html("p", {}, html("strong", {}, report.outlook)),
+    html("p", {}, html("strong", {}, report.outlook), report.not_run && ` ${report.not_run}`),
     // It holds the objections to a patch too. Where nothing is in scope, it may be the outlook.
     report.scope !== report.outlook && html("p.scope", {}, report.scope),
     report.watches.length > 0 && card("Watches", null, report.watches.map(watch)),

@@ -10,6 +10,7 @@ interface Counts {
   total: number;
   observed: number;
   inferred: number;
+  not_run: number;
   estimate?: { value: number; low: number; high: number } | null;
 }
 
@@ -45,6 +46,7 @@ interface Overview {
   totals: Totals;
   scope: string;
   outlook: string;
+  not_run: string | null;
   health: string;
   findings: { problem: string; remedy: string }[];
   watches: [sentence: string, details: string[]][];

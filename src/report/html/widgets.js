@@ -4,6 +4,7 @@
 const embedded = (id) => JSON.parse(document.getElementById(id).textContent);
 /** @type {Overview} */
 const report = embedded("report");
+const hasNotRun = Object.values(report.totals).some((counts) => counts.not_run > 0);
 const fileIndexes = new Map(report.files.map((file, index) => [file.path, index]));
 
 /** What is known of a piece of code, by the letter that the data has for it. @type {Record<string, Evidence>} */
@@ -11,6 +12,7 @@ const EVIDENCE = {
   o: { name: "observed", glyph: "●", label: "observed", isCovered: true, meaning: "Proven to have run: a sample, a stack or a probe was in it." },
   i: { name: "inferred", glyph: "◐", label: "inferred", isCovered: true, meaning: "Proven too: observed code cannot have run without it." },
   n: { name: "unseen", glyph: "○", label: "not seen", isCovered: false, meaning: "No proof either way. It may have run." },
+  ...(hasNotRun && { x: { name: "not-run", glyph: "×", label: "not run", isCovered: false, meaning: "Proven not to have run: a trap lay on it, and was never hit." } }),
 };
 
 /** @type {<Value>(compute: () => Value) => () => Value} */
@@ -76,6 +78,10 @@ const grouped = (number) => number.toLocaleString("en-US");
 const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 /** @param {Counts} counts */
 const covered = (counts) => counts.observed + counts.inferred;
+/** Neither covered nor proven not to have run. @param {Counts} counts */
+const notSeen = (counts) => counts.total - covered(counts) - counts.not_run;
+/** @param {string | undefined} status */
+const isUncovered = (status) => EVIDENCE[status]?.isCovered === false;
 /** @param {Counts} counts */
 const coveredShare = (counts) => (counts.total ? covered(counts) / counts.total : 0);
 /** @param {Counts} counts */
@@ -149,8 +155,8 @@ const beyondProof = (estimate, counts) => Math.max(estimate - covered(counts), 0
 // Observed and inferred code, then the part of the rest that probably ran.
 /** @param {Counts} counts */
 function coverageBar(counts) {
-  const parts = { observed: counts.observed, inferred: counts.inferred, estimated: beyondProof(counts.estimate?.value ?? 0, counts) };
-  const title = `${grouped(counts.observed)} observed, ${grouped(counts.inferred)} inferred, ${grouped(counts.total - covered(counts))} not seen`;
+  const parts = { observed: counts.observed, inferred: counts.inferred, estimated: beyondProof(counts.estimate?.value ?? 0, counts), "not-run": counts.not_run };
+  const title = `${grouped(counts.observed)} observed, ${grouped(counts.inferred)} inferred, ${grouped(notSeen(counts))} not seen${hasNotRun ? `, ${grouped(counts.not_run)} not run` : ""}`;
   /** @param {[string, number]} part */
   const part = ([kind, count]) => html(`span.${kind}`, { style: `width:${(100 * count) / (counts.total || 1)}%` });
   return html("span.bar", { title, role: "img", "aria-label": title }, Object.entries(parts).map(part));

@@ -164,6 +164,7 @@ impl Coverage {
             Text("", area.width / if self.never_seen { 4 } else { 6 }),
             Number(if by_lines { "lines" } else { "blocks" }, 6),
             Number("not seen", 9),
+            Number("not run", if tree.coverage.totals.blocks.not_run > 0 { 9 } else { 0 }),
             Number("branches", 8),
             Number("functions", if area.width >= 100 { 9 } else { 0 }),
         ];
@@ -194,6 +195,10 @@ impl Coverage {
             };
             let share = |counts: Counts| fraction(counts.covered(), counts.total);
             let unit = if by_lines && node.totals.lines.total == 0 { " bl." } else { "" };
+            let amount = |count: u32| match count {
+                0 => Line::default(),
+                _ => (grouped(count) + unit).into(),
+            };
             [
                 vec![
                     " ".repeat(indent).into(),
@@ -207,10 +212,8 @@ impl Coverage {
                     false => coverage_bar(counts, bar),
                 },
                 share(counts).into(),
-                match counts.total - counts.covered() {
-                    0 => Line::default(),
-                    unseen => (grouped(unseen) + unit).into(),
-                },
+                amount(counts.total - counts.covered() - counts.not_run),
+                amount(counts.not_run),
                 faint(share(node.totals.branches)).into(),
                 faint(share(node.totals.functions)).into(),
             ]
@@ -259,5 +262,5 @@ fn draw_details(context: &Context, tree: &Tree, node: &Node, area: Rect, buffer:
         Layout::horizontal([Length(area.width.min(100) / 2), Fill(1)]).areas(counts);
     lines(buffer, left, node.totals.iter().take(rows).map(tally));
     lines(buffer, right, node.totals.iter().skip(rows).map(tally));
-    lines(buffer, legend, [coverage_legend()]);
+    lines(buffer, legend, [coverage_legend(node.totals)]);
 }
