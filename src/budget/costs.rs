@@ -22,7 +22,8 @@ pub struct TimerCosts {
 impl TimerCosts {
     /// What a timer of this period adds to each context switch.
     pub fn switch_at(&self, period: f64) -> f64 {
-        self.switch + self.reprogram * (self.next_to_expire / period).min(1.0)
+        self.switch
+            + self.reprogram * self.next_to_expire / period.max(self.next_to_expire).max(1.0)
     }
 }
 

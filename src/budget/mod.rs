@@ -29,6 +29,8 @@ const TIMER_PART: f64 = 0.7;
 const MOST_SLOWING: f64 = 16.0;
 /// The steps in which it slows down.
 const SLOWING_STEP: f64 = 1.2;
+/// It also does so if that gives this many times the samples.
+const PART_TIME_GAIN: f64 = 4.0;
 /// A timer is on for at least this share of the time, even if that breaks the budget.
 pub const LEAST_TIME_ON: f64 = 0.002;
 /// Threads that live less than an ordinary period are found by a timer with this one.
@@ -68,6 +70,11 @@ impl TimerPlan {
     pub fn is_part_time(&self) -> bool {
         self.time_on < 1.0
     }
+
+    /// Samples for each nanosecond of the thread's CPU time.
+    fn rate(&self) -> f64 {
+        self.time_on / self.period as f64
+    }
 }
 
 impl Budget {
@@ -102,18 +109,28 @@ impl Budget {
         let allowed = part * allowance;
         let periods = std::iter::successors(Some(asked), |period| Some(period * SLOWING_STEP));
         let mut plans = periods.take_while(|&period| period < asked * MOST_SLOWING).map(full_time);
-        if let Some(plan) = plans.find(|plan| self.timer_cost(usage, plan) <= allowed) {
-            return plan;
-        }
+        let fitting = plans.find(|plan| self.timer_cost(usage, plan) <= allowed);
+        let part_time = self.part_time_timer(usage, allowed);
+        // A closed timer reports no changes of mappings and no forks, so it has to be much better.
+        let is_good_enough = |plan: &TimerPlan| {
+            has_many_forks(usage) || plan.rate() * PART_TIME_GAIN > part_time.rate()
+        };
+        let always_open = fitting.or_else(|| self.slowest_within(usage, allowance));
+        always_open.filter(is_good_enough).unwrap_or(part_time)
+    }
 
-        // A closed timer reports no changes of mappings, so before that all the allowance is used.
-        if let Some(slowest) = self.slowest_within(usage, allowance) {
-            return slowest;
-        }
-        // Switches and forks cost the same at any rate, so the full rate gives the most samples.
-        let period = if has_many_forks(usage) { FAST_PERIOD.min(self.period) } else { self.period };
-        let cost = self.cost_while_open(usage, period as f64, 1.0);
-        TimerPlan { period, time_on: (allowed / cost).clamp(LEAST_TIME_ON, 0.9) }
+    /// Switches and forks cost the same at any rate. Where they cost most, a fast timer that is
+    /// seldom open gives the most samples.
+    fn part_time_timer(&self, usage: &Usage, allowed: f64) -> TimerPlan {
+        let switching = usage.switches * self.costs.switch_at(0.0);
+        let balanced = (2.0 * usage.ran * self.costs.sample / switching) as u64;
+        let period =
+            if has_many_forks(usage) { FAST_PERIOD } else { balanced.max(2 * FAST_PERIOD) };
+        let period = period.min(self.period);
+        let affordable = allowed / self.cost_while_open(usage, period as f64, 1.0);
+        // It gives no more samples than were asked for.
+        let wanted = (period as f64 / self.period as f64).min(0.9);
+        TimerPlan { period, time_on: affordable.min(wanted).max(LEAST_TIME_ON) }
     }
 
     /// The share of the elapsed time that is left for probes.

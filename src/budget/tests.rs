@@ -47,7 +47,7 @@ fn time_asleep_earns_nothing_beyond_the_wake_ups() {
 #[test]
 fn a_thread_that_switches_too_often_for_any_timer_is_sampled_part_of_the_time() {
     let plan = budget(0.01).timer(&waking(40_000.0, 12.0));
-    assert_eq!(plan.period, MILLISECOND);
+    assert_eq!(plan.period, 2 * FAST_PERIOD);
     assert!((0.01..0.02).contains(&plan.time_on), "{plan:?}");
 }
 

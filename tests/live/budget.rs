@@ -11,16 +11,13 @@ use crate::support::{Attached, Build, Sandbox, wait_until};
 fn threads_that_switch_too_often_are_sampled_part_of_the_time() {
     let (program, sandbox) = (Build::new("volley.c").finish(), Sandbox::new());
     let target = sandbox.spawn(&program, &[]);
-    let attached =
-        Attached::to(&sandbox, &target, &["--budget", "0.1%", "-F", "5000", "--no-probes"]);
-    let timers = || attached.perf_events().saturating_sub(attached.rings());
-    for _ in 0..2 {
-        wait_until("the timers are open", || timers() > 0);
-        wait_until("the timers are closed", || timers() == 0);
-    }
-    let report = attached.interrupt();
-    assert!(report.findings().contains("budget of 0.1%"), "{}", report.findings());
-    assert!(report.total("work") > 0.0, "{}", report.findings());
+    let attached = Attached::to(&sandbox, &target, &["--budget", "0.1%", "--no-probes"]);
+    wait_until("the timers are closed", || attached.perf_events() == attached.rings());
+    let findings = attached.interrupt().findings();
+    assert!(
+        findings.contains("switch or fork") && findings.contains("budget of 0.1%"),
+        "{findings}"
+    );
 }
 
 fn watchdog_of(attached: &Attached) -> Task {

@@ -17,6 +17,10 @@ const SURVEYED: usize = 48;
 /// About how often a part-time timer opens, and the least time that it then stays open.
 const CYCLE: u64 = 250 * MILLISECOND;
 const SHORTEST_WINDOW: u64 = 4 * MILLISECOND;
+/// It stays open for about this many samples, since the part period at its close gives none.
+const LEAST_SAMPLES: u64 = 12;
+/// A thread is minor if it uses less than this share of the target's CPU time.
+const MINOR: f64 = 0.1;
 /// A target that keeps fewer CPUs than this busy is lightly loaded.
 const LIGHT_LOAD: f64 = 0.2;
 /// Changing a timer has a cost too, so it speeds up only by at least this factor.
@@ -183,7 +187,11 @@ impl Metering {
         let over = Vec::from_iter(self.part_time.iter().filter_map(is_over));
         for &task in &over {
             let plan = self.plan(task);
-            let length = ((CYCLE as f64 * plan.time_on) as u64).max(SHORTEST_WINDOW);
+            let duty = self.meters.get(&task).map_or(1.0, |meter| meter.usage.duty());
+            let for_samples = ((LEAST_SAMPLES * plan.period) as f64 / duty) as u64;
+            let length = ((CYCLE as f64 * plan.time_on) as u64)
+                .max(for_samples)
+                .clamp(SHORTEST_WINDOW, CYCLE);
             match plan.is_part_time() {
                 true => {
                     self.part_time.insert(task, Window::Open { since: time, until: time + length })
@@ -210,9 +218,10 @@ impl Metering {
             true => budget.timer_at_light_load(&usage),
             false => budget.timer(&usage),
         };
-        // A closed timer would also cost the process's other threads their evidence in libraries.
-        let is_shared = plan.is_part_time() && has_siblings;
-        let plan = budget.slowest_timer(&usage).filter(|_| is_shared).unwrap_or(plan);
+        // A closed timer also costs the process's other threads their evidence in libraries.
+        let is_minor = has_siblings && usage.duty() < MINOR * self.load.max(LIGHT_LOAD);
+        let must_stay_open = plan.is_part_time() && is_minor;
+        let plan = budget.slowest_timer(&usage).filter(|_| must_stay_open).unwrap_or(plan);
         let speed_up = current.period as f64 / plan.period as f64;
         let is_slight = (1.0..LEAST_SPEED_UP).contains(&speed_up) && plan.period != budget.period;
         let is_kept = is_slight && !plan.is_part_time() && !current.is_part_time();

@@ -14,7 +14,7 @@ use super::timer::Tuning;
 use super::timers::Timers;
 use crate::budget::{Budget, Limits};
 use crate::capture::{Cause, Event, Outbox, Root, Shared, Source, Waits, sleep};
-use crate::os::clock::{self, MILLISECOND, RecurringJob, SECOND, now};
+use crate::os::clock::{self, MILLISECOND, RecurringJob, now};
 use crate::os::process::{self, Task, access};
 use crate::os::{cpus, watchdog};
 use crate::text::notice::Notice;
@@ -323,7 +323,7 @@ impl Source for Perf {
         let mut watchdog_trips = watchdog::Trips::default();
         let mut surveying = RecurringJob::new(SURVEY_PAUSE, 0.005);
         let mut confirming = RecurringJob::new(SURVEY_PAUSE, 0.005);
-        let mut reporting = RecurringJob::new(SECOND / 2, 0.0005);
+        let mut reporting = RecurringJob::new(SURVEY_PAUSE, 0.001);
         loop {
             let (time, stopping) = (now(), shared.is_stopping());
             self.metering.budget.period = shared.period();
