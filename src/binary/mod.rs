@@ -25,7 +25,7 @@ use object::{FileKind, LittleEndian as LE, Object, ReadRef, elf};
 
 pub use contents::Contents;
 pub use debug::DebugInfo;
-pub use dwarf::{Inlined, Locator, Row, Rows};
+pub use dwarf::{FrameLayout, Inlined, Locator, Position, Row, Rows, UnoptimisedUnit};
 pub use frames::descriptions;
 pub use id::ModuleId;
 use id::{build_id, content_id};

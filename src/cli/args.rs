@@ -135,6 +135,9 @@ pub struct Record {
     /// Find all the code that runs, also what runs once, with traps in the process's memory
     #[arg(long)]
     pub exact: bool,
+    /// Also count these, with `run --exact` on unoptimised code; separate them with commas
+    #[arg(long, value_name = "LIST", value_enum, value_delimiter = ',')]
+    pub criteria: Vec<Criteria>,
     /// Keep a probe on a place, and report its first hit; repeatable
     #[arg(long, value_name = "FILE:LINE|FUNCTION", conflicts_with = "no_probes")]
     pub watch: Vec<String>,
@@ -164,6 +167,15 @@ pub struct Sampling {
     /// Use no hardware breakpoints; finds far less coverage
     #[arg(long)]
     pub no_probes: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Criteria {
+    Conditions,
+    Loops,
+    Paths,
+    Dataflow,
+    All,
 }
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]
@@ -235,9 +247,9 @@ pub struct Report {
     /// Also write another format; repeatable
     #[arg(long, value_name = "FORMAT=PATH", value_parser = values::export)]
     pub export: Vec<Export>,
-    /// Exit with status 3 if less than this share of the lines in scope is proven to have run
-    #[arg(long, value_name = "PERCENT", value_parser = values::percent)]
-    pub fail_under: Option<f64>,
+    /// Exit with status 3 if less than this share of the lines in scope is proven to have run, or of another criterion, as in mcdc=100; repeatable
+    #[arg(long, value_name = "[CRITERION=]PERCENT", value_parser = values::threshold)]
+    pub fail_under: Vec<values::Threshold>,
     #[command(flatten)]
     pub scope: ScopeArgs,
     #[command(flatten)]

@@ -49,11 +49,21 @@ pub enum Error {
     )]
     NoLines,
     #[error(
-        "{covered} of {total} lines in scope ({:.2}%) are proven to have run, which is under \
+        "{covered} of {total} {units} in scope ({:.2}%) are proven to have run, which is under \
          {wanted}%",
         (f64::from(*covered) * 1e4 / f64::from(*total)).floor() / 100.0
     )]
-    Under { covered: u32, total: u32, wanted: f64 },
+    Under { units: String, covered: u32, total: u32, wanted: f64 },
+    #[error(
+        "--fail-under is about {0}, which the recording has not measured in this scope; build with \
+         -O0 -g, and record with `sampcov run --exact --criteria all`"
+    )]
+    NotMeasured(&'static str),
+    #[error(
+        "--criteria needs every jump of a call in order, which only `sampcov run --exact` sees; \
+         start the program that way, or leave out --criteria"
+    )]
+    CriteriaNeedTracing,
 }
 
 impl Error {

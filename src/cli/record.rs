@@ -10,10 +10,12 @@ use sampcov::analysis::Analysis;
 use sampcov::binary::DebugSearch;
 use sampcov::capture::{self, Launch, Target};
 use sampcov::os::process;
+use sampcov::recording::walks::Asked;
 use sampcov::recording::{Backend, Clock, Output};
 use sampcov::report::{self, Format};
 use sampcov::scope::Scope;
 use sampcov::session::{Command, Finished, Session, Settings};
+use sampcov::trap::Criteria;
 
 use super::args::{self, Attach, Record, Run};
 use super::error::last_of;
@@ -42,6 +44,9 @@ struct Job {
 }
 
 pub fn attach(args: Attach) -> Result<(), Error> {
+    if !args.record.criteria.is_empty() {
+        return Err(Error::CriteriaNeedTracing);
+    }
     let pid = process::find(&args.target)?;
     let name = process::name(pid);
     let plan = Plan::check(args.record, &name)?;
@@ -96,6 +101,9 @@ struct Plan {
 impl Plan {
     fn check(args: Record, name: &str) -> Result<Self, Error> {
         let Record { sampling, output, paths, .. } = args;
+        if !args.criteria.is_empty() && !args.exact {
+            return Err(Error::CriteriaNeedTracing);
+        }
         let choice = args.scope.choice()?;
         let scope = Scope::new(&choice)?;
         let needs_all_coverage = !args.export.is_empty();
@@ -111,6 +119,8 @@ impl Plan {
             args::Clock::Wall => Clock::Wall,
         };
         let frequency = sampling.frequency.unwrap_or(DEFAULT_FREQUENCY);
+        let debug = DebugSearch::from_env(paths.search.debug_dir);
+        let sources = exports.options.sources.clone();
         let settings = Settings {
             capture: capture::Settings { backend, clock, frequency },
             fixed_frequency: sampling.frequency.is_some(),
@@ -118,12 +128,13 @@ impl Plan {
             // Traps leave nothing for probes to find.
             probes: !sampling.no_probes && !args.exact,
             exact: args.exact,
+            criteria: Criteria { asked: asked(&args.criteria), sources, debug: debug.clone() },
             budget: sampling.budget,
             watches: args.watch,
             rotate: args.rotate,
             scope: choice,
             needs_all_coverage,
-            debug: DebugSearch::from_env(paths.search.debug_dir),
+            debug,
         };
         Ok(Self { settings, output, scope, exports })
     }
@@ -131,6 +142,16 @@ impl Plan {
     fn start(self, target: Target) -> Result<Job, Error> {
         let Self { settings, output, scope, exports } = self;
         Ok(Job { session: Session::start(target, settings, output)?, scope, exports })
+    }
+}
+
+fn asked(list: &[args::Criteria]) -> Asked {
+    let has = |group| list.contains(&group) || list.contains(&args::Criteria::All);
+    Asked {
+        conditions: has(args::Criteria::Conditions),
+        loops: has(args::Criteria::Loops),
+        paths: has(args::Criteria::Paths),
+        dataflow: has(args::Criteria::Dataflow),
     }
 }
 

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use sampcov::analysis::Analysis;
+use sampcov::analysis::{Analysis, Coverage};
 use sampcov::binary::DebugSearch;
-use sampcov::recording::{Choice, Counts, Merged, Output, Recording};
+use sampcov::recording::{Choice, Criterion, Merged, Output, Recording};
 use sampcov::report::Format;
 use sampcov::scope::Error::PatchDisagrees;
 use sampcov::scope::Scope;
@@ -17,7 +17,7 @@ use sampcov::text::notice::Notice;
 use super::args::{Merge, Report, View};
 use super::error::last_of;
 use super::exports::Exports;
-use super::values::Export;
+use super::values::{Export, Threshold};
 use super::{Error, console, progress, scope, signals};
 use crate::tui;
 
@@ -34,7 +34,7 @@ pub fn report(args: Report) -> Result<(), Error> {
     let (recording, scope) = open(&args.file, args.scope.choice()?, &search, sources)?;
     let analysis = progress::during("analysing", || Analysis::new(recording, &scope));
     let written = exports.write(&analysis);
-    let verdict = args.fail_under.map(|wanted| gate(&analysis, &scope, wanted));
+    let verdict = (!args.fail_under.is_empty()).then(|| gate(&analysis, &scope, &args.fail_under));
     // Freeing a large analysis piece by piece would only delay the exit.
     std::mem::forget(analysis);
     written.and(verdict.unwrap_or(Ok(())))
@@ -94,21 +94,28 @@ pub fn apply(recording: &mut Recording, scope: &Scope, search: &DebugSearch) {
 }
 
 /// A patch passes only if all of it can be judged, and enough of that ran.
-fn gate(analysis: &Analysis, scope: &Scope, wanted: f64) -> Result<(), Error> {
+fn gate(analysis: &Analysis, scope: &Scope, thresholds: &[Threshold]) -> Result<(), Error> {
     let review = scope.review(&analysis.recording.modules).unwrap_or_default();
     if let Some(why) = review.nothing_to_cover {
         console::say(format_args!("--fail-under is met, as {why}"));
         return Ok(());
     }
     let objections = review.objections.into_iter().map(|it| Err(PatchDisagrees(it).into()));
-    last_of(objections.chain([require(analysis.coverage.totals.lines, wanted)]))
+    last_of(objections.chain(thresholds.iter().map(|&it| require(&analysis.coverage, it))))
 }
 
-fn require(lines: Counts, wanted: f64) -> Result<(), Error> {
-    let (covered, total) = (lines.covered(), lines.total);
+fn require(coverage: &Coverage, Threshold { criterion, wanted }: Threshold) -> Result<(), Error> {
+    let (counts, name) = (coverage.totals[criterion], criterion.name());
+    let (covered, total) = (counts.covered(), counts.total);
+    let units = if criterion == Criterion::Lines { name.into() } else { format!("{name} units") };
     match total {
-        0 => Err(Error::NoLines),
+        0 if criterion == Criterion::Lines => Err(Error::NoLines),
+        0 if coverage.has_measured(criterion) => {
+            console::say(format_args!("--fail-under is met, as there are no {units} in scope"));
+            Ok(())
+        }
+        0 => Err(Error::NotMeasured(name)),
         _ if f64::from(covered) * 100.0 / f64::from(total) >= wanted => Ok(()),
-        _ => Err(Error::Under { covered, total, wanted }),
+        _ => Err(Error::Under { units, covered, total, wanted }),
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
+use sampcov::recording::Criterion;
 use sampcov::report::Format;
 
 const LONGEST: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
@@ -35,6 +36,22 @@ pub fn percent(text: &str) -> Result<f64, String> {
     let number = text.strip_suffix('%').unwrap_or(text).trim().parse().ok();
     let number = number.filter(|number| (0.0..=100.0).contains(number));
     number.ok_or("give a percentage from 0 to 100, such as 5% or 87.5".into())
+}
+
+/// The percentage of a criterion's units that must be covered.
+#[derive(Clone, Copy, Debug)]
+pub struct Threshold {
+    pub criterion: Criterion,
+    pub wanted: f64,
+}
+
+pub fn threshold(text: &str) -> Result<Threshold, String> {
+    let (name, share) = text.split_once('=').unwrap_or((Criterion::Lines.name(), text));
+    let all = Criterion::ALL.iter().copied();
+    let criterion = all.clone().find(|it| it.name() == name).ok_or_else(|| {
+        format!("the criteria are {}", Vec::from_iter(all.map(Criterion::name)).join(", "))
+    })?;
+    Ok(Threshold { criterion, wanted: percent(share)? })
 }
 
 /// As a share of 1.

@@ -78,6 +78,30 @@ criteria! {
     Branches: branches, "Branches", Always;
     /// Functions of the source.
     Functions: functions, "Functions", Always;
+    /// Outcomes of whole tests, and cases of switches. This and the rest need `--criteria`.
+    Decisions: decisions, "Decisions", IfCounted;
+    /// Outcomes of the operands of `&&` and `||`, and of simple tests.
+    Conditions: conditions, "Conditions", IfCounted;
+    /// Conditions that must each be shown to change their decision's outcome.
+    Mcdc: mcdc, "MC/DC", IfCounted;
+    /// Ways through decisions that have several conditions.
+    Compound: compound, "Compound conditions", IfCounted;
+    /// Loops, with 0, 1, 2 or more runs.
+    Loops: loops, "Loops", IfCounted;
+    BasisPaths: basis_paths, "Basis paths", IfCounted;
+    AcyclicPaths: acyclic_paths, "Acyclic paths", IfCounted;
+    /// Linear code sequences, each with the jump that ends it.
+    Lcsaj: lcsaj, "LCSAJ", IfCounted;
+    /// Definitions of variables, each with a use that it can reach.
+    DuPairs: du_pairs, "Def-use pairs", IfCounted;
+    /// The pairs whose use is in a condition.
+    PUses: p_uses, "P-uses", IfCounted;
+    /// The other pairs.
+    CUses: c_uses, "C-uses", IfCounted;
+    /// Definitions that have a use.
+    Defs: defs, "Definitions", IfCounted;
+    AllCSomeP: all_c_some_p, "All c-uses, some p-uses", IfCounted;
+    AllPSomeC: all_p_some_c, "All p-uses, some c-uses", IfCounted;
 }
 
 /// When a criterion appears in totals.

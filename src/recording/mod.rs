@@ -14,6 +14,7 @@ mod run;
 mod stacks;
 mod traps;
 mod trial;
+pub mod walks;
 
 use std::collections::BTreeMap;
 

@@ -7,6 +7,7 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use super::walks::{self, Walks};
 use crate::arch::address::ElfAddress;
 use crate::cfg::{BlockId, EdgeId, Exit, Table};
 
@@ -15,6 +16,8 @@ pub struct Traps {
     pub facts: Arc<FxHashSet<TrapFact>>,
     /// `None` unless every process that had the module had its traps too. It goes with the table.
     pub armed: Option<Arc<Armed>>,
+    /// What `--criteria` has found.
+    pub walks: Arc<Walks>,
 }
 
 /// Proves only what came before it, since the process may crash at its next instruction.
@@ -52,6 +55,7 @@ impl Traps {
     /// Pools the traps of two recordings. Code stays armed only if it was in both.
     pub(super) fn merge(&mut self, other: Self, have_one_table: bool) {
         Arc::make_mut(&mut self.facts).extend(other.facts.iter());
+        walks::merge(Arc::make_mut(&mut self.walks), &other.walks);
         let both = self.armed.take().zip(other.armed).filter(|_| have_one_table);
         self.armed = both.map(|(one, other)| {
             Arc::new(Armed {

@@ -65,6 +65,17 @@ struct Function<'a> {
     not_run: bool,
     #[serde(flatten)]
     totals: Totals,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    complexity: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gaps: Option<Vec<Gap<'a>>>,
+}
+
+#[derive(Serialize)]
+struct Gap<'a> {
+    criterion: &'static str,
+    line: u32,
+    text: &'a str,
 }
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
@@ -237,5 +248,11 @@ fn function<'a>(report: &Report<'a>, function: &'a FunctionCoverage) -> Function
         status: function.status,
         not_run: function.status == Status::NotRun,
         totals: function.totals,
+        complexity: function.complexity,
+        gaps: function.complexity.map(|_| {
+            let gaps = function.gaps().into_iter();
+            gaps.map(|it| Gap { criterion: it.criterion.name(), line: it.line, text: &it.text })
+                .collect()
+        }),
     }
 }

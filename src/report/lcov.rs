@@ -6,6 +6,7 @@ use super::Report;
 use super::proven::{self, Function};
 use crate::analysis::coverage::FileCoverage;
 use crate::os::path_text;
+use crate::recording::Criterion;
 use crate::text::clean;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
@@ -15,6 +16,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         out.write_all(&[b"TN:\nSF:", path.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
         functions(report, file, out)?;
         branches(file, out)?;
+        mcdc(report, file, out)?;
         for line in &file.lines {
             writeln!(out, "DA:{},{}", line.number, u8::from(line.status.is_covered()))?;
         }
@@ -71,4 +73,27 @@ fn branches(file: &FileCoverage, out: &mut impl Write) -> io::Result<()> {
     }
     let branches = file.totals.branches;
     writeln!(out, "BRF:{}\nBRH:{}", branches.total, branches.covered())
+}
+
+/// `genhtml` 2.2 wants a true and a false record for each condition. The pair of evaluations that
+/// covers a condition has both values, so the two are alike. A line's conditions are one group.
+fn mcdc(report: &Report, file: &FileCoverage, out: &mut impl Write) -> io::Result<()> {
+    let units = report.coverage.functions_in(file).flat_map(|function| &function.units);
+    let mut placed =
+        Vec::from_iter(units.filter(|it| it.criterion == Criterion::Mcdc).filter_map(|unit| {
+            // Readers want a `DA` record for the line, which one that continues a statement may lack.
+            let started = file.lines.partition_point(|line| line.number <= unit.line);
+            Some((file.lines[..started].last()?.number, unit))
+        }));
+    placed.sort_by_key(|&(line, _)| line);
+    for group in placed.chunk_by(|a, b| a.0 == b.0) {
+        for (index, (line, unit)) in group.iter().enumerate() {
+            let name = clean(unit.text.split('`').nth(1).unwrap_or("condition"));
+            for sense in ['t', 'f'] {
+                let (size, count) = (group.len(), u8::from(unit.is_covered));
+                writeln!(out, "MCDC:{line},{size},{sense},{count},{index},{name}")?;
+            }
+        }
+    }
+    Ok(())
 }

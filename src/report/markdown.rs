@@ -24,6 +24,15 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     }
     table(&summary::modules(report, 20), out)?;
     table(&summary::files(report, Room { rows: 100, path_width: 100, ranges: 20 }), out)?;
+    let (functions, footer) = summary::gaps(report, 100);
+    for (index, (heading, sentences)) in functions.iter().enumerate() {
+        if index == 0 {
+            writeln!(out, "\n### Tests to write\n")?;
+        }
+        writeln!(out, "- {}", escape(heading))?;
+        sentences.iter().try_for_each(|sentence| writeln!(out, "  - {}", escape(sentence)))?;
+    }
+    footer.iter().try_for_each(|footer| writeln!(out, "\n{footer}"))?;
     for (index, (run, watch)) in summary::watches(report).enumerate() {
         if index == 0 {
             writeln!(out, "\n### Watches\n")?;

@@ -24,6 +24,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     table(&summary::lines(report, 10), out)?;
     table(&summary::threads(report, 5), out)?;
     coverage(report, out)?;
+    gaps(report, out)?;
     watches(report, out)?;
     writeln!(out, "\nHealth")?;
     paragraph("  ", &summary::health(recording), out)?;
@@ -46,6 +47,18 @@ fn coverage(report: &Report, out: &mut impl Write) -> io::Result<()> {
     paragraph("  ", summary::LEGEND, out)?;
     table(&summary::modules(report, 10), out)?;
     table(&summary::files(report, Room { rows: 20, path_width: 32, ranges: 3 }), out)
+}
+
+fn gaps(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let (functions, footer) = summary::gaps(report, 40);
+    for (index, (heading, sentences)) in functions.iter().enumerate() {
+        if index == 0 {
+            writeln!(out, "\nTests to write")?;
+        }
+        writeln!(out, "  {}", clean(heading))?;
+        sentences.iter().try_for_each(|sentence| writeln!(out, "    {}", clean(sentence)))?;
+    }
+    footer.iter().try_for_each(|footer| paragraph("  ", footer, out))
 }
 
 fn watches(report: &Report, out: &mut impl Write) -> io::Result<()> {

@@ -40,6 +40,8 @@ pub struct Settings {
     pub probes: bool,
     /// Plant traps in the code in scope.
     pub exact: bool,
+    /// The criteria to trace, if a command gets traps.
+    pub criteria: crate::trap::Criteria,
     /// The share of a thread's time that timer samples and probes together may take.
     pub budget: Option<f64>,
     pub watches: Vec<String>,

@@ -59,7 +59,7 @@ impl Stages {
         let loader = Loader::start(scope.clone(), settings.debug.clone())?;
         let history = History::start(scope.clone())?;
         let (pid, launched) = (target.pid(), matches!(target, Target::Launch(_)));
-        let exact = settings.exact.then(|| Exact::start(&mut target));
+        let exact = settings.exact.then(|| Exact::start(&mut target, settings.criteria.clone()));
         let exact = exact.transpose().map_err(Error::Exact)?;
         let mut capture = Capture::start(
             target,

@@ -8,7 +8,8 @@ use crossbeam_channel::Receiver;
 use super::ledger::Ledger;
 use super::tracer::{self, Tracer};
 use super::uprobe::{self, Uprobes};
-use super::{Gap, Plan, Question, Report};
+use super::walks::{Criteria, WalkLedger};
+use super::{Abilities, Gap, Plan, Question, Report};
 use crate::capture::{Event, Target};
 use crate::os::process::{self, Mapping};
 use crate::recording::{Module, ModuleIndex};
@@ -23,6 +24,7 @@ pub struct Exact {
     provider: Provider,
     reports: Receiver<Vec<Report>>,
     ledger: Ledger,
+    walks: WalkLedger,
     root: i32,
     started: SystemTime,
     /// Modules that a process has mapped, and whose traps have yet to be decided.
@@ -41,7 +43,7 @@ enum Provider {
 
 impl Exact {
     /// A command gets the tracer, and any other process uprobes.
-    pub fn start(target: &mut Target) -> Result<Self, Notice> {
+    pub fn start(target: &mut Target, criteria: Criteria) -> Result<Self, Notice> {
         let (provider, reports) = match target {
             Target::Launch(launch) => {
                 let tracer = Tracer::start(launch.pid(), tracer::Options::default())?;
@@ -57,6 +59,7 @@ impl Exact {
             provider,
             reports,
             ledger: Ledger::default(),
+            walks: WalkLedger::new(criteria),
             root: target.pid(),
             started: SystemTime::now(),
             undecided: BTreeSet::new(),
@@ -89,7 +92,15 @@ impl Exact {
 
     pub fn take(&mut self, report: Report, modules: &mut [Module]) {
         self.is_released |= matches!(report, Report::Released);
-        self.ledger.take(report, modules);
+        match report {
+            Report::Walked { module, function, finding } => {
+                self.walks.add(module, function, finding)
+            }
+            Report::CutShort { module, function, is_busy } => {
+                self.walks.cut_short(module, function, is_busy)
+            }
+            other => self.ledger.take(other, modules),
+        }
     }
 
     /// Whether `decide` has something new to do.
@@ -144,7 +155,10 @@ impl Exact {
             let loaded = spaces.module(index);
             let code = |address| loaded.binary.bytes_at(address);
             let abilities = match self.provider {
-                Provider::Tracer { .. } => tracer::ABILITIES,
+                // A detour changes a jump, which a trap that stays must find as the file has it.
+                Provider::Tracer { .. } => {
+                    Abilities { detours: !self.walks.is_wanted(), ..tracer::ABILITIES }
+                }
                 Provider::Uprobes(_) => uprobe::ABILITIES,
             };
             let chosen = module.table.as_deref().zip(selection.as_ref()).filter(|_| *wanted);
@@ -153,11 +167,16 @@ impl Exact {
             let (sites, armed) = plan.map(|plan| (plan.sites, plan.armed)).unzip();
             let since = match &mut self.provider {
                 Provider::Tracer { tracer, .. } => {
+                    let mut sites = sites.unwrap_or_default();
+                    let tracing = chosen.map(|(_, selection)| {
+                        self.walks.plan((index, module), loaded, selection, &mut sites)
+                    });
                     tracer.plant(
                         index,
                         &loaded.binary,
                         loaded.is_program,
-                        sites.unwrap_or_default(),
+                        sites,
+                        tracing.unwrap_or_default(),
                     );
                     Some(self.started)
                 }
@@ -192,6 +211,7 @@ impl Exact {
     /// Brings the recording's modules up to date, and returns what has gone wrong so far.
     pub fn store(&mut self, modules: &mut [Module]) -> Vec<Notice> {
         self.ledger.store(modules);
+        self.walks.store(modules);
         self.ledger.lasting_notices(modules)
     }
 
@@ -216,6 +236,7 @@ impl Exact {
             self.ledger.take(Report::Gap { module: None, cause: Gap::TracerLost }, modules);
         }
         let mut notices = self.ledger.final_notices(modules);
+        notices.extend(self.walks.notices());
         if self.ledger.is_empty() {
             notices.push(Notice::new(
                 "--exact planted no traps, as no code in scope was loaded in time",

@@ -12,8 +12,10 @@ mod progress;
 mod report;
 pub mod tracer;
 pub mod uprobe;
+mod walks;
 
 pub use exact::Exact;
 pub use memory::{Change, Memory};
 pub use plan::{Abilities, Detour, Edit, Plan, Site, SiteKind};
 pub use report::{Gap, Question, Report};
+pub use walks::Criteria;

@@ -9,7 +9,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Site, SiteKind};
 use crate::arch::address::ElfAddress;
+use crate::coverage::criteria::{Checker, listing::Listed};
 use crate::recording::TrapFact;
+use crate::recording::walks::Asked;
 
 /// The most hits for which a jump that keeps missing an outcome is watched. Busy jumps share them.
 pub const MOST_HITS: u32 = 1 << 13;
@@ -32,6 +34,15 @@ pub struct Progress {
     is_finished: FixedBitSet,
     reported: FxHashSet<TrapFact>,
     jumps: FxHashMap<u32, Watched>,
+    functions: FxHashMap<usize, Followed>,
+}
+
+/// A function whose calls are traced for `--criteria`.
+pub struct Followed {
+    pub checker: Checker,
+    /// Hits since the last one that showed something new.
+    pub idle_hits: u32,
+    pub is_over: bool,
 }
 
 struct Watched {
@@ -52,6 +63,14 @@ impl Progress {
         let jumps = sites.iter().filter(|site| matches!(site.kind, SiteKind::Jump { .. })).count();
         let shared_hits = MOST_HITS / jumps.div_ceil(FEW_JUMPS).clamp(1, 4) as u32;
         Self { least_hits, shared_hits, busy, ..Self::default() }
+    }
+
+    pub fn followed(&mut self, function: usize, listed: &Listed, asked: Asked) -> &mut Followed {
+        self.functions.entry(function).or_insert_with(|| Followed {
+            checker: Checker::new(listed.graph.clone(), asked, listed.sees_calls),
+            idle_hits: 0,
+            is_over: false,
+        })
     }
 
     pub fn finished(&self) -> &[u32] {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::arch::address::{ElfAddress, FileOffset, RuntimeAddress};
 use crate::os::process::Mapping;
+use crate::recording::walks::Finding;
 use crate::recording::{ModuleIndex, TrapFact};
 
 /// Names a question of the tracer.
@@ -52,6 +53,18 @@ pub enum Report {
         jump: ElfAddress,
         missing: Vec<ElfAddress>,
         hits: u32,
+    },
+    /// A call of the function, by its index in `Tracing::functions`, has shown something new.
+    Walked {
+        module: ModuleIndex,
+        function: usize,
+        finding: Finding,
+    },
+    /// The function is no longer traced, as it used up its hits or an instruction was not emulated.
+    CutShort {
+        module: ModuleIndex,
+        function: usize,
+        is_busy: bool,
     },
     /// Every process has had its uprobes in the module since then, or one lacks them now.
     Armed {

@@ -184,6 +184,8 @@ impl<'a> Function<'a> {
             entry: self.entry.1,
             status: verdict.status,
             place: None,
+            complexity: None,
+            units: Vec::new(),
             totals: self.tallies.totals(!self.unestimated),
         };
         Counted {

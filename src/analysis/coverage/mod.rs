@@ -2,6 +2,7 @@
 
 mod branches;
 mod breakdown;
+mod criteria;
 mod file;
 mod functions;
 mod outlook;
@@ -20,6 +21,7 @@ pub use outlook::{Outlook, Prospect};
 use owners::Owner;
 
 use crate::cfg::{BlockId, Table};
+use crate::coverage::criteria::units::Unit;
 use crate::coverage::inference::{Proof, Status};
 use crate::recording::{ModuleIndex, Recording, Totals};
 use crate::scope::{Scope, Selection, is_measured_in_lines};
@@ -39,6 +41,9 @@ pub struct Coverage {
     pub scope: String,
     /// Lines describe most of the scope, so headlines count them. Otherwise they count blocks.
     pub by_lines: bool,
+    is_patch: bool,
+    /// The criteria that some function in scope was traced for.
+    asked: crate::recording::walks::Asked,
 }
 
 #[derive(Debug)]
@@ -65,6 +70,9 @@ pub struct FunctionCoverage {
     /// An index into `Coverage::files`, and a line: where it starts or, if that file is out of
     /// scope, its first line in scope.
     pub place: Option<(usize, u32)>,
+    /// These two are known only with `--criteria`.
+    pub complexity: Option<usize>,
+    pub units: Vec<Unit>,
     pub totals: Totals,
 }
 
@@ -82,6 +90,8 @@ impl Coverage {
         let mut coverage = builder.finish();
         (coverage.scope, coverage.by_lines) = (description, by_lines);
         coverage.outlook = Outlook::new(&coverage.totals, by_lines, &recording.runs);
+        coverage.is_patch = scope.choice().patch.is_some();
+        coverage.add_criteria(recording);
         coverage.find_unproven_time(recording);
         coverage
     }

@@ -34,6 +34,10 @@ impl StoppedRegisters {
         self.0.rip = ip.0;
     }
 
+    pub fn set_sp(&mut self, sp: RuntimeAddress) {
+        self.0.rsp = sp.0;
+    }
+
     /// Calls such as `epoll_wait` give EINTR after any stop, even for a signal that is ignored.
     /// This has such a call start over. `close` has done its work by then.
     pub fn restart_wait(&mut self) {

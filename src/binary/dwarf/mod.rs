@@ -12,11 +12,13 @@ mod scopes;
 mod section;
 mod split;
 mod units;
+mod variables;
 
 pub use inlined::{Inlined, inlined};
 pub use locator::Locator;
 pub use rows::{Row, Rows, rows};
 pub use units::Units;
+pub use variables::{FrameLayout, Position, UnoptimisedUnit};
 
 use reader::Reader;
 

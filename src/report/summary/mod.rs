@@ -1,11 +1,13 @@
 //! The sentences and tables that the text, Markdown and HTML reports share.
 
+mod gaps;
 mod tables;
 mod watch;
 
 use std::collections::BTreeSet;
 use std::time::UNIX_EPOCH;
 
+pub use gaps::gaps;
 pub use tables::{Grid, Room, coverage, files, functions, lines, modules, threads};
 pub use watch::{describe, stack, watches};
 

@@ -91,7 +91,7 @@ fn the_traps_show_exactly_what_ran_even_up_to_a_crash() {
         let mut proof = Proof::new(&table, &[]);
         let (facts, armed) =
             (Arc::new(facts.into_iter().collect()), Some(Arc::new(plan.armed.clone())));
-        proof.add_traps(&table, &Traps { facts, armed });
+        proof.add_traps(&table, &Traps { facts, armed, ..Traps::default() });
         for block in table.block_ids() {
             assert_eq!(
                 proof.block(block).is_covered(),

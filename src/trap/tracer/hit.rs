@@ -45,7 +45,9 @@ impl Visit<'_> {
             return None;
         }
         self.registers.set_ip(address);
-        if let Some(site) = site {
+        if let Some(site) = site
+            && !self.take_staying_trap(index, site)
+        {
             self.take_site(index, site);
         }
         Some(hook.map_or(Sequel::Nothing, |hook| self.take_hook(index, hook.event)))
@@ -161,7 +163,7 @@ impl Visit<'_> {
         }
     }
 
-    fn prove(&mut self, index: usize, fact: TrapFact) {
+    pub(super) fn prove(&mut self, index: usize, fact: TrapFact) {
         let load = &self.process.loads[index];
         if load.progress.borrow_mut().is_news(fact) {
             self.reports.push(Report::Proved { pid: self.process.pid, module: load.module, fact });

@@ -10,6 +10,7 @@ use std::rc::Rc;
 use super::hooks::{Event, Hook};
 use super::protocol::Planting;
 use super::tracee::Tracee;
+use super::walk::Calls;
 use crate::arch::address::{ElfAddress, RuntimeAddress};
 use crate::os::process::Mapping;
 use crate::recording::ModuleIndex;
@@ -27,6 +28,7 @@ pub struct Load {
     pub progress: Rc<RefCell<Progress>>,
     /// So many of `Progress::finished` are known to have no trap in this process.
     pub swept: usize,
+    pub calls: Calls,
 }
 
 impl Load {

@@ -16,6 +16,7 @@ mod serve;
 mod sigtrap;
 mod tracee;
 mod waiter;
+mod walk;
 
 use std::os::unix::net::UnixStream;
 use std::{io, thread};
@@ -28,6 +29,7 @@ use self::channel::Channel;
 pub use self::protocol::Options;
 use self::protocol::{Identity, Order, Planting};
 pub use self::tracee::{Stop, Tracee, wait};
+use super::walks::Tracing;
 use super::{Abilities, Question, Report, Site};
 use crate::binary::Binary;
 use crate::os::process::Mapping;
@@ -80,13 +82,14 @@ impl Tracer {
         binary: &Binary,
         is_program: bool,
         sites: Vec<Site>,
+        tracing: Tracing,
     ) {
         binary.note_detours(
             sites.iter().filter_map(Site::diversion).map(|edit| edit.address).collect(),
         );
         let hooks = hooks::find(binary, is_program || !sites.is_empty());
         if !hooks.is_empty() || !sites.is_empty() {
-            self.send(&Order::Plant(module, Planting { sites, hooks }));
+            self.send(&Order::Plant(module, Planting { sites, tracing, hooks }));
         }
     }
 

@@ -9,6 +9,7 @@ use super::catalog::{Catalog, Lookup};
 use super::load::Load;
 use super::sigtrap::{Action, Caller};
 use super::tracee::Tracee;
+use super::walk::Calls;
 use crate::arch::address::RuntimeAddress;
 use crate::os::process::{self, Mapping};
 use crate::recording::ModuleIndex;
@@ -107,7 +108,15 @@ impl Process {
                     let progress =
                         self.findings.borrow_mut().entry(module).or_insert_with(fresh).clone();
                     self.add(
-                        Load { module, mapping, start, planting, progress, swept: 0 },
+                        Load {
+                            module,
+                            mapping,
+                            start,
+                            planting,
+                            progress,
+                            swept: 0,
+                            calls: Calls::default(),
+                        },
                         reports,
                     );
                 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::hooks::Hook;
 use crate::arch::address::ElfAddress;
 use crate::recording::ModuleIndex;
+use crate::trap::walks::Tracing;
 use crate::trap::{Question, Site};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,6 +21,7 @@ pub struct Planting {
     /// In order of address.
     pub sites: Vec<Site>,
     pub hooks: Vec<Hook>,
+    pub tracing: Tracing,
 }
 
 /// Which code a mapping holds.

@@ -1,6 +1,8 @@
 //! `--exact`: traps through ptrace under `run`, and through uprobes under `attach`.
 
 mod attach;
+mod criteria;
+mod generated;
 mod interruptions;
 mod run;
 

@@ -13,6 +13,7 @@ pub(super) mod target;
 pub(super) mod timeline;
 mod traps;
 pub(super) mod trials;
+mod walks;
 
 use super::packing::{self, Malformed, require};
 use super::tables::Tables;
@@ -34,6 +35,7 @@ const RECORDING_SECTIONS: &[Codec<Recording>] = &[
     Codec::for_each::<modules::Facts>(),
     Codec::for_each::<trials::Trials>(),
     Codec::for_each::<traps::Traps>(),
+    Codec::for_each::<walks::Walks>(),
     Codec::of::<runs::Runs>(),
     Codec::for_each::<runs::Samples>(),
     Codec::for_each::<runs::Health>(),

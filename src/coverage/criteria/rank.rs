@@ -1,0 +1,41 @@
+//! The number of linearly independent calls among those seen.
+
+use std::collections::BTreeMap;
+
+/// Vectors that are independent modulo a prime are independent, so no rank is too high.
+const PRIME: u64 = (1 << 31) - 1;
+/// A further place that is 1 in every vector, for the entry. A call may take no test at all.
+const ENTRY_PLACE: usize = usize::MAX;
+
+type Vector = BTreeMap<usize, u64>;
+
+#[derive(Default)]
+pub struct Basis {
+    /// In echelon form, each by its first place.
+    rows: BTreeMap<usize, Vector>,
+}
+
+impl Basis {
+    pub fn rank(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// Takes how often a call took each edge. Returns whether the rank has grown.
+    pub fn add(&mut self, counts: &[(usize, u32)]) -> bool {
+        let places = counts.iter().map(|&(edge, count)| (edge, u64::from(count) % PRIME));
+        let mut vector: Vector = places.chain([(ENTRY_PLACE, 1)]).collect();
+        loop {
+            vector.retain(|_, value| *value != 0);
+            let Some((&first, &factor)) = vector.first_key_value() else { return false };
+            let Some(row) = self.rows.get(&first) else {
+                self.rows.insert(first, vector);
+                return true;
+            };
+            vector.values_mut().for_each(|value| *value = *value * row[&first] % PRIME);
+            for (&place, &subtracted) in row {
+                let value = vector.entry(place).or_default();
+                *value = (*value + PRIME - subtracted * factor % PRIME) % PRIME;
+            }
+        }
+    }
+}
