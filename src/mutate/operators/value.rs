@@ -54,7 +54,11 @@ fn change_constant(clause: Clause, at: usize, compiled: &Compiled) -> Option<Vec
     };
     only(tokens.iter().filter(|it| it.text == literal.text))?;
     let before = tokens[..at].last();
-    if !ends_operand_at(tokens, at) {
+    // rustc copies such a constant to where the variable is used.
+    let is_propagated = clause.language == Language::Rust
+        && matches!(tokens, [first, second, ..] if first.is("let") && !second.is("mut"))
+        && before.is_some_and(|it| it.is("="));
+    if is_propagated || !ends_operand_at(tokens, at) {
         return None;
     }
     let operation = if before.is_some_and(|it| it.is_any(&["+", "-", "+=", "-="])) {

@@ -2,6 +2,7 @@
 
 mod browser;
 mod hostile;
+mod mutants;
 mod page;
 mod readers;
 mod reading;
