@@ -46,5 +46,6 @@ mod tests {
         assert_eq!(shares, ["0.0%", "<0.1%", "45.7%", "99.9%", "100.0%"]);
         let times = [40, 7_000, 2_500_000, 125_000_000, 7_260_000_000].map(Duration::from_micros);
         assert_eq!(times.map(seconds), ["40 µs", "7 ms", "2.5 s", "2 min 5 s", "2 h 1 min"]);
+        assert_eq!([percent(0.0005), seconds(Duration::ZERO)], ["0.1%", "0 ms"]);
     }
 }
