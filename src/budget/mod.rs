@@ -176,7 +176,7 @@ impl Budget {
     /// All that the budget's definition allows, less the margin.
     fn utmost_allowance(&self, usage: &Usage) -> f64 {
         // Time spent waiting for a CPU says nothing of the thread, only of the machine.
- let mostly_sleeps = usage.asleep() > 3.0 * usage.ran;
+        let mostly_sleeps = usage.asleep() > 3.0 * usage.ran;
         let wake_ups =
             if mostly_sleeps { (usage.switches * WAKE_UP).min(usage.elapsed) } else { 0.0 };
         let coldness = (usage.asleep() / usage.switches / LONG_SLEEP).min(1.0);

@@ -3,7 +3,7 @@
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
-use super::trap::SELECTOR_LENGTH;
+use super::trap::Move;
 use super::{Registers, system_call};
 use crate::arch::address::RuntimeAddress;
 
@@ -53,10 +53,17 @@ impl StoppedRegisters {
         [self.0.rdi, self.0.rsi]
     }
 
-    /// Does what the `SystemCallSite::selector` at the instruction pointer would have done.
-    pub fn select_call(&mut self, number: i64) {
-        self.0.rax = number as u64;
-        self.0.rip += u64::from(SELECTOR_LENGTH);
+    /// Carries out the instruction at the instruction pointer.
+    pub fn run(&mut self, step: Move) {
+        let r = &mut self.0;
+        let general = [
+            &mut r.rax, &mut r.rcx, &mut r.rdx, &mut r.rbx, &mut r.rsp, &mut r.rbp, &mut r.rsi,
+            &mut r.rdi, &mut r.r8, &mut r.r9, &mut r.r10, &mut r.r11, &mut r.r12, &mut r.r13,
+            &mut r.r14, &mut r.r15,
+        ];
+        let value = step.from.map_or(u64::MAX, |from| *general[usize::from(from)]);
+        *general[usize::from(step.to)] = value & step.bits;
+        r.rip += u64::from(step.length);
     }
 
     /// Registers with which the `syscall` instruction at `at` makes this call.

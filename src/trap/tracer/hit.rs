@@ -1,6 +1,6 @@
 //! What the tracer does for a thread that has hit a trap, or was stopped among traps.
 
-use super::hooks::Event;
+use super::hooks::{Event, Hook};
 use super::load::Load;
 use super::process::Process;
 use super::sigtrap::Action;
@@ -50,7 +50,7 @@ impl Visit<'_> {
         {
             self.take_site(index, site);
         }
-        Some(hook.map_or(Sequel::Nothing, |hook| self.take_hook(index, hook.event)))
+        Some(hook.map_or(Sequel::Nothing, |hook| self.take_hook(index, hook)))
     }
 
     /// For a thread that stands anywhere, and may never get to the trap that lies ahead of it.
@@ -123,17 +123,15 @@ impl Visit<'_> {
         arch::jump_target(code, &self.registers.general(), load)
     }
 
-    fn take_hook(&mut self, index: usize, event: Event) -> Sequel {
+    fn take_hook(&mut self, index: usize, hook: Hook) -> Sequel {
+        hook.step.inspect(|&step| self.registers.run(step));
         let [first, second] = self.registers.arguments();
-        match event {
+        match hook.event {
             Event::LibrariesChanged { returns_at } => {
                 self.registers.set_ip(self.process.loads[index].runtime_address(returns_at));
                 Sequel::Scan
             }
-            Event::LibraryMapped => {
-                self.registers.select_call(libc::SYS_close);
-                Sequel::Scan
-            }
+            Event::LibraryMapped => Sequel::Scan,
             Event::SetAction { .. } => {
                 if first as i32 == libc::SIGTRAP {
                     // The call may ask for the old action.
@@ -143,23 +141,16 @@ impl Visit<'_> {
                         memory.and_then(|memory| Action::read(memory, RuntimeAddress(second)));
                     self.process.action = action.unwrap_or(self.process.action);
                 }
-                self.registers.select_call(libc::SYS_rt_sigaction);
                 Sequel::Nothing
             }
-            Event::Ptrace => {
-                self.registers.select_call(libc::SYS_ptrace);
-                match first as u32 {
-                    libc::PTRACE_TRACEME => Sequel::HandOver(None),
-                    libc::PTRACE_ATTACH | libc::PTRACE_SEIZE => {
-                        Sequel::HandOver(Some(Tracee(second as i32)))
-                    }
-                    _ => Sequel::Nothing,
+            Event::Ptrace => match first as u32 {
+                libc::PTRACE_TRACEME => Sequel::HandOver(None),
+                libc::PTRACE_ATTACH | libc::PTRACE_SEIZE => {
+                    Sequel::HandOver(Some(Tracee(second as i32)))
                 }
-            }
-            Event::LeakCheck => {
-                self.registers.select_call(libc::SYS_clone);
-                Sequel::LeakCheck
-            }
+                _ => Sequel::Nothing,
+            },
+            Event::LeakCheck => Sequel::LeakCheck,
         }
     }
 

@@ -4,7 +4,7 @@
 use object::{Object, ObjectSection};
 use serde::{Deserialize, Serialize};
 
-use crate::arch::{self, SystemCallSite, address::ElfAddress};
+use crate::arch::{self, Move, SystemCallSite, address::ElfAddress};
 use crate::binary::Binary;
 use crate::trap::Edit;
 
@@ -18,6 +18,8 @@ const HOOKED_LIBRARIES: [&str; 6] =
 pub struct Hook {
     pub edit: Edit,
     pub event: Event,
+    /// The instruction beneath, if the hook is on a system call.
+    pub step: Option<Move>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,7 +51,11 @@ pub fn find(binary: &Binary, is_examined: bool) -> Vec<Hook> {
     let notifier = named(LOADER_NOTIFIER).map(|symbol| symbol.range.start);
     let mut events = Vec::from_iter(notifier.and_then(|start| notifier_event(binary, start)));
     let mut add = |number, event: fn(SystemCallSite) -> Event| {
-        events.extend(calls(binary, number).into_iter().map(|site| (site.selector, event(site))));
+        events.extend(
+            calls(binary, number)
+                .into_iter()
+                .map(|site| (site.last_move.0, Some(site.last_move.1), event(site))),
+        );
     };
     add(libc::SYS_rt_sigaction, |site| Event::SetAction { call: site.call });
     // The loader of musl or of a static program shares its `close` with all other code.
@@ -61,18 +67,18 @@ pub fn find(binary: &Binary, is_examined: bool) -> Vec<Hook> {
     } else {
         add(libc::SYS_ptrace, |_| Event::Ptrace);
     }
-    let hook = |(address, event)| {
+    let hook = |(address, step, event)| {
         let original = *binary.bytes_at(address).first()?;
-        Some(Hook { edit: Edit { address, original, planted: arch::BREAKPOINT_BYTE }, event })
+        Some(Hook { edit: Edit { address, original, planted: arch::BREAKPOINT_BYTE }, event, step })
     };
     events.into_iter().filter_map(hook).collect()
 }
 
-fn notifier_event(binary: &Binary, start: ElfAddress) -> Option<(ElfAddress, Event)> {
+fn notifier_event(binary: &Binary, start: ElfAddress) -> Option<(ElfAddress, Option<Move>, Event)> {
     let code = Some(binary.bytes_at(start)).filter(|code| arch::does_nothing(code))?;
     // Returning by a real instruction keeps a shadow stack in step.
     let distance = 1 + memchr::memchr(arch::RETURN, &code[1..])?;
-    Some((start, Event::LibrariesChanged { returns_at: start + distance as u64 }))
+    Some((start, None, Event::LibrariesChanged { returns_at: start + distance as u64 }))
 }
 
 fn calls(binary: &Binary, number: i64) -> Vec<SystemCallSite> {

@@ -57,6 +57,12 @@ fn detours_are_not_taken_for_the_programs_own_patches() {
 }
 
 #[test]
+fn musl_keeps_its_handlers_too() {
+    let program = Build::new("once.c").compiler("musl-gcc").flags(&["-O1"]).finish();
+    assert_all_found(&run(&Sandbox::new(), &program, &["all"]), &program);
+}
+
+#[test]
 fn a_late_outcome_is_found_and_a_missing_one_is_not() {
     let program = unoptimised();
     let report = run(&Sandbox::new(), &program, &["all"]);
