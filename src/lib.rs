@@ -14,6 +14,7 @@ pub mod loader;
 pub mod mutate;
 pub mod os;
 pub mod probe;
+pub mod push;
 pub mod recording;
 pub mod report;
 pub mod scope;

@@ -1,5 +1,6 @@
 //! Takes samples from a running process, and reports its threads and mappings.
 
+mod arrivals;
 mod blocked;
 mod error;
 mod event;
@@ -20,6 +21,7 @@ use std::time::Duration;
 use crossbeam_channel::Receiver;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
+use arrivals::Arrivals;
 pub use blocked::{blocked_sample, may_read_memory};
 pub use error::Error;
 pub use event::{Cause, Event, Sample};
@@ -31,7 +33,7 @@ use waits::Waits;
 
 use crate::budget::{Budget, Limits};
 use crate::os::clock::{self, SECOND};
-use crate::os::process;
+use crate::os::process::{self, Targets};
 use crate::recording::{Backend, Clock};
 use crate::text::notice::Notice;
 
@@ -40,17 +42,25 @@ pub const MAX_STACK_BYTES: u32 = 63 << 10;
 
 #[derive(Debug)]
 pub enum Target {
-    /// A process and its descendants, until all have exited.
-    Attach(i32),
+    /// Processes and their descendants, until all have exited and no more can come.
+    Attach(Targets),
     /// A command and its descendants, until the command itself exits.
     Launch(Launch),
 }
 
 impl Target {
+    /// The first process, or 0 if there is none yet.
     pub fn pid(&self) -> i32 {
         match self {
-            Self::Attach(pid) => *pid,
+            Self::Attach(targets) => targets.pids().first().copied().unwrap_or(0),
             Self::Launch(launch) => launch.pid(),
+        }
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::Attach(targets) => targets.name(),
+            Self::Launch(launch) => process::name(launch.pid()),
         }
     }
 }
@@ -123,12 +133,20 @@ struct Root {
     pid: i32,
     launched: bool,
     is_traced: bool,
+    /// There are other trees, or may be later, so this process serves only to check permissions.
+    is_one_of_many: bool,
 }
 
 /// A back end that is attached to its target.
 trait Source: Send {
     /// Reports events until the target is gone or `Shared::is_stopping`.
-    fn run(&mut self, shared: &Shared, waits: &mut Waits, outbox: &mut Outbox);
+    fn run(
+        &mut self,
+        shared: &Shared,
+        arrivals: &mut Arrivals,
+        waits: &mut Waits,
+        outbox: &mut Outbox,
+    );
 }
 
 /// Samples a target on a thread of its own.
@@ -146,17 +164,23 @@ pub struct Capture {
 impl Capture {
     /// `longest_hold` is how long a launched command may be held for its probes, if at all.
     pub fn start(
-        target: Target,
+        mut target: Target,
         settings: &Settings,
         limits: Limits,
         longest_hold: Option<Duration>,
     ) -> Result<Self, Error> {
         let is_traced = matches!(&target, Target::Launch(launch) if launch.is_traced);
-        let root =
-            Root { pid: target.pid(), launched: matches!(target, Target::Launch(_)), is_traced };
-        if !root.launched {
+        let launched = matches!(target, Target::Launch(_));
+        let pid = Some(target.pid()).filter(|&pid| pid != 0).unwrap_or_else(process::own_pid);
+        let targets = match &mut target {
+            Target::Attach(targets) => std::mem::take(targets),
+            Target::Launch(_) => Targets::default(),
+        };
+        let root = Root { pid, launched, is_traced, is_one_of_many: targets.is_group() };
+        if !root.launched && !root.is_one_of_many {
             process::check(root.pid)?;
         }
+        let mut arrivals = Arrivals::new(targets);
         let shared = Arc::new(Shared::new(settings.frequency)?);
         let (sender, events) = crossbeam_channel::unbounded();
         let mut outbox = Outbox::new(sender, Arc::clone(&shared));
@@ -176,7 +200,7 @@ impl Capture {
         let theirs = Arc::clone(&shared);
         let thread = thread::Builder::new().name("capture".into()).spawn(move || {
             clock::wake_promptly();
-            source.run(&theirs, &mut waits, &mut outbox);
+            source.run(&theirs, &mut arrivals, &mut waits, &mut outbox);
             // Closing thousands of timers takes a while, and the session need not wait for it.
             drop(outbox);
         })?;

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, ValueEnum, ValueHint, value_parser};
+use sampcov::push::Label;
+use sampcov::recording::Keep;
 use sampcov::report::Format;
 
 use super::values::{self, Export};
@@ -93,9 +95,15 @@ Examples:
 
 #[derive(Debug, Args)]
 pub struct Attach {
-    /// The process; its descendants are recorded too
-    #[arg(value_name = "PID|NAME")]
-    pub target: String,
+    /// The processes; their descendants are recorded too
+    #[arg(value_name = "PID|NAME", required_unless_present = "cgroup")]
+    pub targets: Vec<String>,
+    /// Record all processes of this cgroup, also those that join it later
+    #[arg(long, value_name = "PATH", conflicts_with = "exact", value_hint = ValueHint::DirPath)]
+    pub cgroup: Option<PathBuf>,
+    /// Wait for a name or cgroup that is gone, and pick it up again after a restart
+    #[arg(long, conflicts_with = "exact")]
+    pub follow: bool,
     /// Print progress and a summary, even on a terminal
     #[arg(long)]
     pub no_tui: bool,
@@ -132,6 +140,15 @@ pub struct Record {
     /// Start a new recording file this often, such as 10m
     #[arg(long, value_name = "TIME", value_parser = values::period)]
     pub rotate: Option<Duration>,
+    /// Delete this run's oldest periods past a count, age or size, such as 24, 7d or 500MB
+    #[arg(long, value_name = "N|TIME|SIZE", requires = "rotate", value_parser = values::keep)]
+    pub keep: Vec<Keep>,
+    /// Send each period's profile to this Grafana Pyroscope server
+    #[arg(long, value_name = "URL", value_hint = ValueHint::Url)]
+    pub push: Option<String>,
+    /// A label for the pushed profiles, such as service_name=api; repeatable
+    #[arg(long, value_name = "KEY=VALUE", requires = "push")]
+    pub label: Vec<Label>,
     /// Find all the code that runs, also what runs once, with traps in the process's memory
     #[arg(long)]
     pub exact: bool,

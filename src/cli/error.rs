@@ -19,6 +19,10 @@ pub enum Error {
     #[error(transparent)]
     Recording(#[from] recording::Error),
     #[error(transparent)]
+    Push(#[from] sampcov::push::Error),
+    #[error("--exact takes one target; record each with a sampcov of its own")]
+    ExactGroup,
+    #[error(transparent)]
     Scope(#[from] scope::Error),
     #[error(transparent)]
     Mutate(#[from] mutate::Error),

@@ -6,6 +6,8 @@ use std::path::Path;
 use sampcov::analysis::Analysis;
 use sampcov::os::destination::Destination;
 use sampcov::report::{self, Options};
+use sampcov::scope::Scope;
+use sampcov::session::PeriodExports;
 use sampcov::source::Sources;
 
 use super::args::ReportPaths;
@@ -43,6 +45,13 @@ impl Exports {
         }
         let sources = Sources::new(paths.search.source_map.clone());
         Ok(Self { reports, options: Options { sources, relative_to: paths.relative_to.clone() } })
+    }
+
+    /// The reports that go to files, which a rotation also writes for each finished period.
+    pub fn for_periods(&self, scope: &Scope) -> Option<PeriodExports> {
+        let files = self.reports.iter().filter(|it| matches!(it.1, Some(Destination::File(_))));
+        let files = Vec::from_iter(files.map(|(export, _)| (export.format, export.path.clone())));
+        (!files.is_empty()).then(|| PeriodExports::new(files, scope.clone(), self.options.clone()))
     }
 
     pub fn uses_stdout(&self) -> bool {

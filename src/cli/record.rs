@@ -9,12 +9,14 @@ use std::sync::atomic::AtomicBool;
 use sampcov::analysis::Analysis;
 use sampcov::binary::DebugSearch;
 use sampcov::capture::{self, Launch, Target};
-use sampcov::os::process;
+use sampcov::os::process::{self, Targets};
+use sampcov::push::{Labels, Pusher};
 use sampcov::recording::walks::Asked;
 use sampcov::recording::{Backend, Clock, Output};
 use sampcov::report::{self, Format};
 use sampcov::scope::Scope;
-use sampcov::session::{Command, Finished, Session, Settings};
+use sampcov::session::{Command, Finished, Outputs, Session, Settings};
+use sampcov::text::figures::counted;
 use sampcov::trap::Criteria;
 
 use super::args::{self, Attach, Record, Run};
@@ -41,20 +43,29 @@ struct Job {
     session: Session,
     scope: Scope,
     exports: Exports,
+    pusher: Option<Arc<Pusher>>,
 }
 
 pub fn attach(args: Attach) -> Result<(), Error> {
     if !args.record.criteria.is_empty() {
         return Err(Error::CriteriaNeedTracing);
     }
-    let pid = process::find(&args.target)?;
-    let name = process::name(pid);
+    let targets = Targets::find(&args.targets, args.cgroup.as_deref(), args.follow)?;
+    if args.record.exact && targets.is_group() {
+        return Err(Error::ExactGroup);
+    }
+    let name = targets.name();
+    let processes = match targets.pids() {
+        [] => "waiting for its first process".into(),
+        [pid] => format!("pid {pid}"),
+        pids => format!("{} processes", pids.len()),
+    };
     let plan = Plan::check(args.record, &name)?;
     let quit = signals::quit_flag()?;
-    let job = plan.start(Target::Attach(pid))?;
+    let job = plan.start(Target::Attach(targets))?;
     let to_stdout = !job.exports.uses_stdout();
     if args.no_tui || !console::has_screen() {
-        console::say(format_args!("recording {name} (pid {pid}); Ctrl-C ends it"));
+        console::say(format_args!("recording {name} ({processes}); Ctrl-C ends it"));
         signals::control(job.session.link().commands, &quit)?;
         job.complete(Show::Progress, quit, to_stdout)
     } else {
@@ -93,7 +104,7 @@ pub fn run(args: Run) -> Result<ExitCode, Error> {
 /// All that can be checked before the target is touched.
 struct Plan {
     settings: Settings,
-    output: Output,
+    outputs: Outputs,
     scope: Scope,
     exports: Exports,
 }
@@ -108,7 +119,17 @@ impl Plan {
         let scope = Scope::new(&choice)?;
         let needs_all_coverage = !args.export.is_empty();
         let exports = Exports::check(args.export, output.as_deref(), &paths)?;
-        let output = Output::reserve(output.as_deref(), name)?;
+        let sources = exports.options.sources.clone();
+        let scope = scope.with_sources(sources.clone());
+        let recording = Output::reserve(output.as_deref(), name)?.keeping(args.keep);
+        let start_pusher = |url: String| {
+            Pusher::start(&url, Labels::new(args.label, name)?, exports.options.clone())
+        };
+        let pusher = args.push.map(start_pusher).transpose()?.map(Arc::new);
+        if pusher.is_some() && args.rotate.is_none() {
+            console::say("the profile is pushed at the end; with --rotate 15s it goes as it grows");
+        }
+        let outputs = Outputs { recording, exports: exports.for_periods(&scope), pusher };
         let backend = match sampling.backend {
             args::Backend::Auto => None,
             args::Backend::Perf => Some(Backend::Perf),
@@ -120,7 +141,6 @@ impl Plan {
         };
         let frequency = sampling.frequency.unwrap_or(DEFAULT_FREQUENCY);
         let debug = DebugSearch::from_env(paths.search.debug_dir);
-        let sources = exports.options.sources.clone();
         let settings = Settings {
             capture: capture::Settings { backend, clock, frequency },
             fixed_frequency: sampling.frequency.is_some(),
@@ -128,20 +148,26 @@ impl Plan {
             // Traps leave nothing for probes to find.
             probes: !sampling.no_probes && !args.exact,
             exact: args.exact,
-            criteria: Criteria { asked: asked(&args.criteria), sources, debug: debug.clone() },
+            criteria: Criteria {
+                asked: asked(&args.criteria),
+                sources: sources.clone(),
+                debug: debug.clone(),
+            },
             budget: sampling.budget,
             watches: args.watch,
             rotate: args.rotate,
             scope: choice,
+            sources,
             needs_all_coverage,
             debug,
         };
-        Ok(Self { settings, output, scope, exports })
+        Ok(Self { settings, outputs, scope, exports })
     }
 
     fn start(self, target: Target) -> Result<Job, Error> {
-        let Self { settings, output, scope, exports } = self;
-        Ok(Job { session: Session::start(target, settings, output)?, scope, exports })
+        let Self { settings, outputs, scope, exports } = self;
+        let pusher = outputs.pusher.clone();
+        Ok(Job { session: Session::start(target, settings, outputs)?, scope, exports, pusher })
     }
 }
 
@@ -158,7 +184,7 @@ fn asked(list: &[args::Criteria]) -> Asked {
 impl Job {
     /// Shows the recording until it ends, and then writes all that can be written.
     fn complete(self, show: Show, quit: Arc<AtomicBool>, to_stdout: bool) -> Result<(), Error> {
-        let Self { session, scope, exports } = self;
+        let Self { session, scope, exports, pusher } = self;
         let link = session.link();
         let shown = if show == Show::Dashboard {
             let sources = exports.options.sources.clone();
@@ -171,6 +197,7 @@ impl Job {
         _ = link.commands.send(Command::Stop);
         let Finished { recording, files, save_error } =
             progress::during("finishing the recording", || session.finish())?;
+        pusher.iter().for_each(|pusher| pusher.push(&recording));
         let analysis = progress::during("analysing", || Analysis::new(recording, &scope));
         let exported = exports.write(&analysis);
         let summary =
@@ -187,6 +214,13 @@ impl Job {
         // Freeing a large analysis piece by piece would only delay the exit.
         std::mem::forget(analysis);
         let saved = save_error.map_or(Ok(()), |error| Err(error.into()));
-        last_of([shown.map_err(Error::Dashboard), exported, summarised, saved])
+        let pushed = pusher.map_or(Ok(()), |pusher| finish_pushing(&pusher));
+        last_of([shown.map_err(Error::Dashboard), exported, summarised, pushed, saved])
     }
+}
+
+fn finish_pushing(pusher: &Pusher) -> Result<(), Error> {
+    let sent = progress::during("pushing", || pusher.finish())?;
+    console::say(format_args!("pushed {}", counted(sent, "profile")));
+    Ok(())
 }

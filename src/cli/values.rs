@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
 use sampcov::recording::Criterion;
+use sampcov::recording::Keep;
 use sampcov::report::Format;
 
 const LONGEST: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
@@ -29,6 +30,35 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 pub fn period(text: &str) -> Result<Duration, String> {
     let time = Some(duration(text)?).filter(|time| time.as_secs() >= 1);
     time.ok_or("a period is at least 1s".into())
+}
+
+/// A bare number is a count. `m` is minutes, so a size needs its `B`.
+pub fn keep(text: &str) -> Result<Keep, String> {
+    const UNITS: [(&str, u64); 9] = [
+        ("b", 1),
+        ("kb", 1_000),
+        ("mb", 1_000_000),
+        ("gb", 1_000_000_000),
+        ("tb", 1_000_000_000_000),
+        ("kib", 1 << 10),
+        ("mib", 1 << 20),
+        ("gib", 1 << 30),
+        ("tib", 1 << 40),
+    ];
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let size = UNITS.iter().find(|(name, _)| unit.eq_ignore_ascii_case(name));
+    let bound = match size {
+        Some(&(_, bytes)) => {
+            let bytes =
+                number.trim().parse().ok().map(|number: f64| (number * bytes as f64) as u64);
+            bytes.filter(|&bytes| bytes > 0).map(Keep::Bytes)
+        }
+        None if unit.is_empty() => number.parse().ok().filter(|&count| count > 0).map(Keep::Count),
+        // As a time this would be months, which nobody means by `500M`.
+        None if unit == "M" => None,
+        None => duration(text).ok().map(Keep::Age),
+    };
+    bound.ok_or("give a count, a time or a size above zero, such as 24, 7d or 500MB".into())
 }
 
 /// From 0 to 100, with or without its sign.
@@ -107,6 +137,16 @@ mod tests {
         }
         for text in ["0", "-1", "inf", "soon", "", "1000years"] {
             assert!(duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_bound_is_a_count_a_time_or_a_size() {
+        let minutes = Keep::Age(Duration::from_secs(300));
+        let expected = [Keep::Count(5), minutes, Keep::Bytes(5_000_000), Keep::Bytes(1536)];
+        assert_eq!(["5", "5m", "5MB", "1.5 KiB"].map(keep), expected.map(Ok));
+        for text in ["0", "0MB", "-1", "1.5", "500M", "MB", "", "many"] {
+            assert!(keep(text).is_err(), "{text}");
         }
     }
 

@@ -218,6 +218,13 @@ impl Intake {
         self.pending.take_retraction()
     }
 
+    /// Lets go of the binaries that no process has, and returns them for others to do the same.
+    pub fn release_unused(&mut self) -> Vec<ModuleIndex> {
+        let unused = self.spaces.release_unused();
+        unused.iter().for_each(|&module| self.unwinder.forget(module));
+        unused
+    }
+
     /// Lets later stacks use the unwind tables of a separate debug file.
     pub fn add_debug(&mut self, module: ModuleIndex, debug: Arc<DebugInfo>) {
         self.unwinder.add_debug(module, debug);

@@ -308,7 +308,12 @@ impl Recorder {
         run.health =
             Health { notices: std::mem::take(&mut run.health.notices), ..Health::default() };
         run.watches.iter_mut().for_each(|watch| watch.watched.clear());
+        self.threads.rotate(&mut run.threads);
         for hit in run.watches.iter_mut().filter_map(|watch| watch.hit.as_mut()) {
+            let thread = &old.runs[0].threads[hit.thread.0 as usize];
+            let known = run.threads.iter().position(|it| it.tid == thread.tid);
+            hit.thread = ThreadId(known.unwrap_or(run.threads.len()) as u32);
+            run.threads.extend(known.is_none().then(|| thread.clone()));
             let mut frames: Vec<FrameId> = old
                 .stacks
                 .walk(hit.stack)

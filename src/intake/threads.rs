@@ -80,6 +80,18 @@ impl Threads {
             .or_insert_with_key(|name| add(entries, Task { pid: 0, tid: 0 }, name.clone()))
     }
 
+    /// Starts the entries of a new period, without those of the threads that have exited.
+    pub fn rotate(&mut self, entries: &mut Vec<Thread>) {
+        entries.clear();
+        self.shared.clear();
+        let listed = self.live.iter_mut().filter_map(|(&task, it)| it.entry.take().map(|_| task));
+        let mut listed = Vec::from_iter(listed);
+        listed.sort_unstable();
+        for task in listed.into_iter().take(MOST_ENTRIES / 2) {
+            self.entry(task, entries);
+        }
+    }
+
     pub fn sampled(&mut self, task: Task, time: u64) {
         self.live.entry(task).and_modify(|live| live.sampled = time);
     }

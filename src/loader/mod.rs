@@ -19,19 +19,35 @@ use crate::cfg::Table;
 use crate::os::worker::Worker;
 use crate::recording::{Module, ModuleIndex};
 use crate::scope::Scope;
-use crate::space;
+use crate::space::{self, Spaces};
 use crate::text::notice::Notice;
 
 /// A module with more machine code than this takes many seconds to analyse. It gets threads of its
 /// own, so that nothing else has to wait for it.
 const LARGE_CODE_BYTES: u64 = 48 << 20;
 
+/// What the loader holds of one module.
+struct Slot {
+    /// `None` until a job needs them, and again after `release`.
+    files: Option<Arc<ModuleFiles>>,
+    is_large: bool,
+    /// There has been a job since the last `release`.
+    had_job: bool,
+}
+
+enum LinesJob {
+    Locate(Arc<ModuleFiles>, Vec<ElfAddress>),
+    Forget(ModuleIndex),
+}
+
 pub struct Loader {
     /// By `ModuleIndex`.
-    files: Vec<Arc<ModuleFiles>>,
+    slots: Vec<Slot>,
+    /// What was noticed of the files that have been released.
+    past_notices: BTreeSet<Notice>,
     search: DebugSearch,
     names: Worker<(Arc<ModuleFiles>, Vec<ElfAddress>)>,
-    lines: Worker<(Arc<ModuleFiles>, Vec<ElfAddress>)>,
+    lines: Worker<LinesJob>,
     tables: Worker<(Arc<ModuleFiles>, Analysis)>,
     large_tables: Worker<(Arc<ModuleFiles>, Analysis)>,
     sender: Sender<(ModuleIndex, Loaded)>,
@@ -48,9 +64,12 @@ impl Loader {
         type Addresses = (Arc<ModuleFiles>, Vec<ElfAddress>);
         let names = Worker::start("names", |(files, addresses): Addresses| files.name(addresses))?;
         let mut locators = FxHashMap::default();
-        let lines = Worker::start("lines", move |(files, addresses): Addresses| {
-            let new = || Locator::new(files.debug().clone());
-            files.locate(addresses, locators.entry(files.index).or_insert_with(new));
+        let lines = Worker::start("lines", move |job| match job {
+            LinesJob::Locate(files, addresses) => {
+                let new = || Locator::new(files.debug().clone());
+                files.locate(addresses, locators.entry(files.index).or_insert_with(new));
+            }
+            LinesJob::Forget(module) => _ = locators.remove(&module),
         })?;
         let analyse = move |(files, job): (Arc<ModuleFiles>, Analysis)| files.analyse(job, &scope);
         let tables = Worker::start("tables", analyse.clone())?;
@@ -61,9 +80,10 @@ impl Loader {
             }
         })?;
         let (sender, results) = crossbeam_channel::unbounded();
-        let (files, asked, locating, analysing) = Default::default();
+        let (slots, past_notices, asked, locating, analysing) = Default::default();
         Ok(Self {
-            files,
+            slots,
+            past_notices,
             search,
             names,
             lines,
@@ -84,34 +104,58 @@ impl Loader {
 
     /// Takes the next module, in order of index.
     pub fn add(&mut self, build: &space::Loaded) {
-        self.files.push(Arc::new(ModuleFiles {
-            index: ModuleIndex(self.files.len() as u32),
+        let code = build.binary.code_segments().map(|(code, _)| code.end - code.start);
+        let is_large = code.sum::<u64>() > LARGE_CODE_BYTES;
+        self.slots.push(Slot { files: None, is_large, had_job: false });
+    }
+
+    /// The module's files, for a new job.
+    fn files(&mut self, index: ModuleIndex, spaces: &Spaces) -> Arc<ModuleFiles> {
+        let (slot, build) = (&mut self.slots[index.index()], spaces.module(index));
+        slot.had_job = true;
+        let open = || ModuleFiles {
+            index,
             binary: build.binary.clone(),
             root: build.root.clone(),
             search: self.search.clone(),
             debug: OnceLock::new(),
             results: self.sender.clone(),
-        }));
+        };
+        slot.files.get_or_insert_with(|| Arc::new(open())).clone()
+    }
+
+    /// Lets go of the binary and debug info of a module that no process has. One that has had a
+    /// job since the last call is spared, or a brief program that runs often would be read anew
+    /// each time.
+    pub fn release(&mut self, module: ModuleIndex) {
+        let is_busy = self.locating.contains(&module) || self.analysing.contains(&module);
+        let Some(slot) = self.slots.get_mut(module.index()) else { return };
+        if !std::mem::replace(&mut slot.had_job, is_busy)
+            && let Some(files) = slot.files.take()
+        {
+            self.past_notices.extend(files.debug.get().iter().flat_map(|debug| debug.notices()));
+            self.lines.send(LinesJob::Forget(module));
+        }
     }
 
     /// Asks for the functions and lines of these addresses.
-    pub fn locate(&mut self, mut addresses: Vec<(ModuleIndex, ElfAddress)>) {
+    pub fn locate(&mut self, mut addresses: Vec<(ModuleIndex, ElfAddress)>, spaces: &Spaces) {
         addresses.sort_unstable();
         for group in addresses.chunk_by(|a, b| a.0 == b.0) {
-            let files = &self.files[group[0].0.index()];
-            let job = || (files.clone(), group.iter().map(|&(_, address)| address).collect());
+            let files = self.files(group[0].0, spaces);
+            let addresses = Vec::from_iter(group.iter().map(|&(_, address)| address));
             if files.debug.get().is_none() || !self.locating.is_empty() {
-                self.names.send(job());
+                self.names.send((files.clone(), addresses.clone()));
             }
-            self.lines.send(job());
+            self.lines.send(LinesJob::Locate(files.clone(), addresses));
             self.locating.push(files.index);
         }
     }
 
     /// Asks for a module's table, unless that has been done.
-    pub fn build_table(&mut self, module: ModuleIndex) {
+    pub fn build_table(&mut self, module: ModuleIndex, spaces: &Spaces) {
         if self.asked.insert(module) {
-            self.analyse(module, Analysis::BuildTable);
+            self.analyse(module, Analysis::BuildTable, spaces);
         }
     }
 
@@ -121,12 +165,14 @@ impl Loader {
         table: Arc<Table>,
         watch: usize,
         place: String,
+        spaces: &Spaces,
     ) {
-        self.analyse(module, Analysis::FindPlace { watch, place, table });
+        self.analyse(module, Analysis::FindPlace { watch, place, table }, spaces);
     }
 
-    fn analyse(&mut self, module: ModuleIndex, analysis: Analysis) {
-        self.analyser(module).send((self.files[module.index()].clone(), analysis));
+    fn analyse(&mut self, module: ModuleIndex, analysis: Analysis, spaces: &Spaces) {
+        let files = self.files(module, spaces);
+        self.analyser(module).send((files, analysis));
         self.analysing.push(module);
     }
 
@@ -135,8 +181,7 @@ impl Loader {
     }
 
     fn is_large(&self, module: ModuleIndex) -> bool {
-        let code = self.files[module.index()].binary.code_segments();
-        code.map(|(code, _)| code.end - code.start).sum::<u64>() > LARGE_CODE_BYTES
+        self.slots[module.index()].is_large
     }
 
     /// Notes that a job is over, and puts what it found into its module.
@@ -155,7 +200,9 @@ impl Loader {
                 chains.iter().for_each(|(address, chain)| places.insert(*address, chain));
                 remove_first(&mut self.locating, index);
             }
-            Loaded::Debug(debug) => module.has_lines = Some(debug.has_lines()),
+            Loaded::Debug(debug) => {
+                module.has_lines = module.has_lines.max(Some(debug.has_lines()))
+            }
             Loaded::Table(table, inlined) => {
                 (module.table, module.inlined) = (Some(table.clone()), inlined.clone());
                 remove_first(&mut self.analysing, index);
@@ -208,12 +255,50 @@ impl Loader {
     }
 
     pub fn notices(&self) -> impl Iterator<Item = Notice> {
-        self.files.iter().filter_map(|files| files.debug.get()).flat_map(|debug| debug.notices())
+        let held = self.slots.iter().filter_map(|slot| slot.files.as_ref()?.debug.get());
+        held.flat_map(|debug| debug.notices()).chain(self.past_notices.iter().cloned())
     }
 }
 
 fn remove_first(jobs: &mut Vec<ModuleIndex>, module: ModuleIndex) {
     if let Some(at) = jobs.iter().position(|&job| job == module) {
         jobs.remove(at);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::capture::Event;
+    use crate::os::process;
+
+    #[test]
+    fn a_released_binary_is_let_go_and_read_again_when_needed() {
+        let (mut spaces, pid) = (Spaces::default(), process::own_pid());
+        let mut mappings = process::mappings(pid).into_iter();
+        let mapping = mappings.find(|it| it.path.to_string_lossy().contains("/libc.so")).unwrap();
+        let start = mapping.range.start;
+        let index = spaces.apply(&Event::Mapped { pid, mapping }).unwrap();
+        let (binary, place) = (&spaces.module(index).binary, spaces.resolve(pid, start).unwrap());
+        let mut module = Module::new(binary.id().clone(), String::new(), binary.image());
+        let mut loader = Loader::start(Scope::default(), DebugSearch::default()).unwrap();
+        loader.add(spaces.module(index));
+        for _ in 0..2 {
+            module.places = Arc::default();
+            loader.locate(vec![place], &spaces);
+            while loader.is_locating() {
+                let (_, loaded) = loader.results().recv().unwrap();
+                loader.receive(index, &mut module, &loaded);
+            }
+            assert!(module.places.get(place.1).next().is_some());
+            loader.release(index);
+            assert!(loader.slots[0].files.is_some(), "it has just had a job");
+            loader.release(index);
+            let began = std::time::Instant::now();
+            while Arc::strong_count(binary) > 1 {
+                assert!(began.elapsed().as_secs() < 60, "something still holds the binary");
+                std::thread::yield_now();
+            }
+        }
     }
 }

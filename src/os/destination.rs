@@ -84,6 +84,33 @@ pub(crate) fn draft(
     Ok(file)
 }
 
+/// Such as `day.2.sampcov` for `day.sampcov`, and `cpu.2.pb.gz` for `cpu.pb.gz`.
+pub(crate) fn numbered(path: &Path, number: u32) -> PathBuf {
+    let extension = path.extension().unwrap_or_default();
+    if extension == "gz" {
+        return numbered(&path.with_extension(""), number).with_added_extension(extension);
+    }
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(format!(".{number}"));
+    path.with_file_name(name).with_added_extension(extension)
+}
+
+/// Gives a draft the first name that no file has, counting up from `number`.
+pub(crate) fn persist_as_new(
+    mut draft: NamedTempFile,
+    number: &mut u32,
+    name: impl Fn(u32) -> PathBuf,
+) -> io::Result<()> {
+    while let Err(failure) = draft.persist_noclobber(name(*number)) {
+        if failure.error.kind() != ErrorKind::AlreadyExists {
+            return Err(failure.error);
+        }
+        draft = failure.file;
+        *number += 1;
+    }
+    Ok(())
+}
+
 fn buffered(file: &File, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let mut writer = BufWriter::new(file);
     fill(&mut writer)?;

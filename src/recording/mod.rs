@@ -10,6 +10,8 @@ mod merge;
 mod module;
 mod output;
 mod places;
+mod quiet;
+mod retention;
 mod run;
 mod stacks;
 mod traps;
@@ -27,6 +29,7 @@ pub use merge::Merged;
 pub use module::{Fact, KERNEL, Module};
 pub use output::Output;
 pub use places::Places;
+pub use retention::Keep;
 pub use run::{
     Backend, Clock, Discovery, Progress, Run, SampleKey, Samples, Thread, ThreadId, ThreadState,
     Watch, WatchHit, Weight,

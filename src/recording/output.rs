@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::fs::File;
-use std::io::{self, ErrorKind, IsTerminal};
+use std::io::{self, IsTerminal};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use super::retention::{Keep, Retention};
 use super::{Error, Recording};
 use crate::os::destination::{self, Destination};
 use crate::text::figures::counted;
@@ -32,10 +33,16 @@ pub struct Output {
     /// Why the latest write of a finished period failed.
     last_failure: String,
     files: Vec<PathBuf>,
+    retention: Retention,
+    /// How many periods have finished, which is also the index of the present one.
+    finished: u64,
+    /// The latest finished period that has its tables, and how many those are.
+    with_tables: Option<(u64, usize)>,
 }
 
 #[derive(Debug)]
 struct Period {
+    index: u64,
     started: SystemTime,
     duration: Duration,
     bytes: Vec<u8>,
@@ -91,15 +98,23 @@ impl Output {
                 dropped: None,
                 last_failure: String::new(),
                 files: Vec::new(),
+                retention: Retention::default(),
+                finished: 0,
+                with_tables: None,
             }),
             Err(source) => Err(Error::Write { path: first, source }),
         }
     }
 
+    /// Sets the bounds that `prune` keeps to.
+    pub fn keeping(self, bounds: Vec<Keep>) -> Self {
+        Self { retention: Retention::new(bounds), ..self }
+    }
+
     /// Replaces this period's file all at once. After an error, its last good contents remain.
     pub fn write(&mut self, recording: &Recording) -> Result<PathBuf, Error> {
         self.write_backlog()?;
-        self.write_bytes(&self.encode(recording)?)
+        self.write_bytes(self.finished, &self.encode(recording)?)
     }
 
     /// Writes a period for the last time, so that the next write goes to a new file. If that
@@ -108,11 +123,13 @@ impl Output {
         let run = recording.runs.last();
         let started = run.map_or_else(SystemTime::now, |run| run.started);
         let mut period = Period {
+            index: self.finished,
             started,
             duration: run.map_or(Duration::ZERO, |run| run.duration),
             bytes: Vec::new(),
         };
-        period.bytes = self.encode(recording).inspect_err(|error| {
+        self.finished += 1;
+        period.bytes = self.encode_finished(period.index, recording).inspect_err(|error| {
             self.last_failure = error.to_string();
             self.dropped = Some(LostPeriods::and(self.dropped, &period));
         })?;
@@ -121,6 +138,7 @@ impl Output {
         let bytes: usize = self.backlog.iter().map(|period| period.bytes.len()).sum();
         if let Some(newest) = self.backlog.pop_back_if(|_| bytes > self.backlog_limit) {
             self.dropped = Some(LostPeriods::and(self.dropped, &newest));
+            self.with_tables = None;
         }
         written
     }
@@ -141,13 +159,45 @@ impl Output {
         std::mem::take(&mut self.files)
     }
 
+    /// The number in the name of the last finished period's file.
+    pub fn last_number(&self) -> u32 {
+        self.number.saturating_sub(1)
+    }
+
+    /// Has this file kept and deleted with the last finished period.
+    pub fn add_export(&mut self, path: &Path) {
+        self.retention.add(self.finished.saturating_sub(1), path);
+    }
+
+    /// Deletes the periods that are past the bounds, and lists their files in `deleted`.
+    pub fn prune(&mut self, deleted: &mut Vec<PathBuf>) -> io::Result<()> {
+        self.retention.prune(deleted)
+    }
+
+    /// A quiet period goes without its tables, as long as a file that stays has them all.
+    fn encode_finished(&mut self, index: u64, recording: &Recording) -> Result<Vec<u8>, Error> {
+        let tables = recording.modules.iter().filter(|module| module.table.is_some()).count();
+        if let Some((holder, held)) = self.with_tables
+            && held == tables
+            && recording.is_quiet()
+        {
+            let bytes = self.encode(&recording.without_tables())?;
+            if self.retention.will_keep(holder, index, bytes.len() as u64) {
+                return Ok(bytes);
+            }
+        }
+        let bytes = self.encode(recording)?;
+        self.with_tables = Some((index, tables));
+        Ok(bytes)
+    }
+
     fn encode(&self, recording: &Recording) -> Result<Vec<u8>, Error> {
         recording.encode().ok_or_else(|| Error::TooLarge { path: self.path() })
     }
 
     fn write_backlog(&mut self) -> Result<(), Error> {
         while let Some(period) = self.backlog.pop_front() {
-            if let Err(error) = self.write_bytes(&period.bytes) {
+            if let Err(error) = self.write_bytes(period.index, &period.bytes) {
                 self.backlog.push_front(period);
                 self.last_failure = error.to_string();
                 return Err(error);
@@ -159,39 +209,33 @@ impl Output {
         Ok(())
     }
 
-    fn write_bytes(&mut self, bytes: &[u8]) -> Result<PathBuf, Error> {
+    fn write_bytes(&mut self, period: u64, bytes: &[u8]) -> Result<PathBuf, Error> {
         let written = match &self.own {
             Some(own) => own.write(MODE, |file| file.write_all(bytes)),
             None => self.write_new(bytes),
         };
         written.map_err(|source| Error::Write { path: self.path(), source })?;
+        if let Some(Destination::File(path)) = &self.own {
+            self.retention.add(period, path);
+        }
         self.files.push(self.path());
         Ok(self.path())
     }
 
     fn write_new(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let mut draft = destination::draft(&self.first, MODE, |file| file.write_all(bytes))?;
-        while let Err(failure) = draft.persist_noclobber(self.path()) {
-            if failure.error.kind() != ErrorKind::AlreadyExists {
-                return Err(failure.error);
-            }
-            draft = failure.file;
-            self.number += 1;
-        }
+        let draft = destination::draft(&self.first, MODE, |file| file.write_all(bytes))?;
+        destination::persist_as_new(draft, &mut self.number, |it| file_name(&self.first, it))?;
         self.own = Some(Destination::File(self.path()));
         Ok(())
     }
 
     fn path(&self) -> PathBuf {
-        if self.number == 1 {
-            return self.first.clone();
-        }
-        let mut name = self.first.file_stem().unwrap_or_default().to_owned();
-        name.push(format!(".{}", self.number));
-        self.first
-            .with_file_name(name)
-            .with_added_extension(self.first.extension().unwrap_or_default())
+        file_name(&self.first, self.number)
     }
+}
+
+fn file_name(first: &Path, number: u32) -> PathBuf {
+    if number == 1 { first.into() } else { destination::numbered(first, number) }
 }
 
 /// Such as `nginx-20270102-093000.sampcov`, in UTC.
@@ -298,6 +342,30 @@ mod tests {
         let expected =
             "2 periods (120 s between 1970-01-01T00:02:00Z and 1970-01-01T00:04:00Z) lost";
         assert!(loss.starts_with(expected), "{loss}");
+    }
+
+    #[test]
+    fn quiet_periods_are_small_and_those_that_are_kept_have_all_coverage() {
+        let directory = tempfile::tempdir().unwrap();
+        let mut recording = Fixture::demo().build();
+        recording.runs[0].duration = Duration::from_secs(86_400);
+        let output = Output::reserve(Some(&directory.path().join("day")), "demo").unwrap();
+        let mut output = output.keeping(vec![Keep::Count(3)]);
+        let mut with_tables = Vec::new();
+        for _ in 0..7 {
+            output.finish_period(&recording).unwrap();
+            output.prune(&mut Vec::new()).unwrap();
+            let newest = Recording::open(&output.take_files()[0]).unwrap();
+            assert_eq!(newest.runs[0].samples, recording.runs[0].samples);
+            assert_eq!(newest.modules[0].facts, recording.modules[0].facts);
+            with_tables.push(newest.modules[0].table.is_some());
+
+            let kept = fs::read_dir(&directory).unwrap().map(|entry| entry.unwrap().path());
+            let kept = Vec::from_iter(kept.map(|path| Recording::open(&path).unwrap()));
+            assert_eq!(kept.len(), with_tables.len().min(3));
+            assert!(Recording::merge(kept).modules[0].table.is_some());
+        }
+        assert_eq!(with_tables, [true, false, false, true, false, false, true]);
     }
 
     #[test]

@@ -62,8 +62,14 @@ impl Places {
     pub(super) fn in_order(&self) -> Self {
         let mut addresses: Vec<_> = self.addresses().collect();
         addresses.sort_unstable();
+        self.only(addresses.into_iter())
+    }
+
+    /// The places of these addresses alone.
+    pub(super) fn only(&self, addresses: impl Iterator<Item = ElfAddress>) -> Self {
         let mut places = Self::default();
-        addresses.into_iter().for_each(|address| places.copy(self, address));
+        let named = addresses.filter(|address| self.chains.contains_key(address));
+        named.for_each(|address| places.copy(self, address));
         places
     }
 

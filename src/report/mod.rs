@@ -11,7 +11,7 @@ mod json;
 mod lcov;
 mod markdown;
 mod paths;
-mod pprof;
+pub(crate) mod pprof;
 mod proven;
 mod summary;
 #[cfg(test)]
@@ -55,9 +55,7 @@ pub fn write(
     options: &Options,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let Analysis { recording, coverage, profile } = analysis;
-    let paths = Paths::new(&options.sources, options.relative_to.as_deref());
-    let report = Report { recording, coverage, profile, paths };
+    let report = Report::new(analysis, options);
     let out = &mut BufWriter::with_capacity(1 << 16, out);
     match format {
         Format::Text => text::write(&report, out),
@@ -76,6 +74,12 @@ pub fn write(
 }
 
 impl<'a> Report<'a> {
+    fn new(analysis: &'a Analysis, options: &'a Options) -> Self {
+        let Analysis { recording, coverage, profile } = analysis;
+        let paths = Paths::new(&options.sources, options.relative_to.as_deref());
+        Self { recording, coverage, profile, paths }
+    }
+
     fn module_path(&self, spot: &Spot) -> Option<&'a str> {
         spot.module.map(|module| self.recording[module].path.as_str())
     }

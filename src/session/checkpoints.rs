@@ -4,9 +4,12 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Outputs;
 use super::saver::{Reason, Saver};
 use crate::os::clock::{self, SECOND};
-use crate::recording::{Module, Output, Recording};
+use crate::push::{Pusher, Tally};
+use crate::recording::{Module, Recording};
+use crate::text::notice::Notice;
 
 /// The time between checkpoints. A crash loses that much, and the time to write one.
 const INTERVAL: u64 = 7 * SECOND;
@@ -15,6 +18,9 @@ const NAMING_TIME: u64 = SECOND;
 
 pub struct Checkpoints {
     pub saver: Saver,
+    pusher: Option<Arc<Pusher>>,
+    /// What was last said of pushing.
+    push_notice: Option<Notice>,
     rotation: Option<u64>,
     saved_at: u64,
     has_news: bool,
@@ -30,9 +36,25 @@ pub enum Due {
 }
 
 impl Checkpoints {
-    pub fn start(output: Output, rotation: Option<Duration>) -> io::Result<Self> {
-        let (saver, rotation) = (Saver::start(output)?, rotation.map(clock::nanos));
-        Ok(Self { saver, rotation, saved_at: clock::now(), has_news: true, finished_period: None })
+    pub fn start(outputs: Outputs, rotation: Option<Duration>) -> io::Result<Self> {
+        let pusher = outputs.pusher.clone();
+        let (saver, rotation) = (Saver::start(outputs)?, rotation.map(clock::nanos));
+        Ok(Self {
+            saver,
+            pusher,
+            push_notice: None,
+            rotation,
+            saved_at: clock::now(),
+            has_news: true,
+            finished_period: None,
+        })
+    }
+
+    /// What was said of pushing at the last call, and what is true now.
+    pub fn push_notices(&mut self) -> (Option<Notice>, Option<Notice>) {
+        let tally = self.pusher.as_ref().map(|pusher| pusher.tally());
+        let notice = tally.filter(Tally::has_trouble).map(|tally| tally.notice());
+        (std::mem::replace(&mut self.push_notice, notice.clone()), notice)
     }
 
     /// There is something new to save.

@@ -127,6 +127,8 @@ impl EventLoop {
             self.checkpoints.note_change();
         }
         self.stages.add_notices(self.checkpoints.saver.receive(false));
+        let (outdated, current) = self.checkpoints.push_notices();
+        self.stages.replace_notice(outdated, current);
         if !self.is_checked && now > self.started + FIRST_MAPPINGS && self.stages.knows_all_code() {
             self.stages.check(self.settings.watches.len())?;
             self.is_checked = true;

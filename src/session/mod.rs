@@ -4,6 +4,8 @@ mod checkpoints;
 mod counters;
 mod event_loop;
 mod history;
+mod outputs;
+mod period_exports;
 mod probing;
 mod protocol;
 mod saver;
@@ -18,6 +20,8 @@ use std::time::Duration;
 
 use checkpoints::Checkpoints;
 use event_loop::EventLoop;
+pub use outputs::Outputs;
+pub use period_exports::PeriodExports;
 pub use protocol::{Command, Link, Live, Snapshot};
 use stages::Stages;
 
@@ -27,8 +31,9 @@ pub use crate::probe::planner::Focus;
 
 use crate::binary::DebugSearch;
 use crate::capture::{self, Target};
-use crate::recording::{self, Choice, Output, Recording};
+use crate::recording::{self, Choice, Recording};
 use crate::scope;
+use crate::source::Sources;
 use crate::text::notice::Notice;
 
 #[derive(Clone, Debug)]
@@ -47,6 +52,8 @@ pub struct Settings {
     pub watches: Vec<String>,
     pub rotate: Option<Duration>,
     pub scope: Choice,
+    /// Where the sources are, with which a patch is compared.
+    pub sources: Sources,
     pub debug: DebugSearch,
     /// Reports are to be written at the end, so even very large modules are waited for then.
     pub needs_all_coverage: bool,
@@ -92,10 +99,10 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn start(target: Target, settings: Settings, output: Output) -> Result<Self, Error> {
+    pub fn start(target: Target, settings: Settings, outputs: Outputs) -> Result<Self, Error> {
         let (commands, commanded) = crossbeam_channel::unbounded();
         let (publish, snapshots) = crossbeam_channel::unbounded();
-        let checkpoints = Checkpoints::start(output, settings.rotate)?;
+        let checkpoints = Checkpoints::start(outputs, settings.rotate)?;
         let event_loop = EventLoop::new(Stages::start(target, &settings)?, checkpoints, settings);
         let thread = thread::Builder::new()
             .name("session".into())

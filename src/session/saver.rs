@@ -6,7 +6,8 @@ use std::{io, thread};
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 
-use crate::recording::{Error, Output, Recording};
+use super::Outputs;
+use crate::recording::{Error, Recording};
 use crate::text::notice::Notice;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,6 +22,9 @@ struct Outcome {
     reason: Reason,
     /// Earlier periods may have been written even if this write failed.
     files: Vec<PathBuf>,
+    deleted: Vec<PathBuf>,
+    /// Of failures that leave the recording whole.
+    notices: Vec<Notice>,
     failure: Option<Error>,
     /// The periods that would be lost if this write were the last.
     unsaved: Option<Error>,
@@ -40,30 +44,34 @@ pub struct Saver {
 }
 
 impl Saver {
-    pub fn start(mut output: Output) -> io::Result<Self> {
-        Self::start_with(move |recording, reason| {
+    pub fn start(mut outputs: Outputs) -> io::Result<Self> {
+        Self::start_with(move |recording, reason, waiting| {
+            let mut notices = Vec::new();
             let failure = match reason {
-                Reason::PeriodOver => output.finish_period(recording).err(),
-                Reason::Checkpoint | Reason::Asked => output.write(recording).err(),
+                Reason::PeriodOver => outputs.finish_period(recording, waiting, &mut notices).err(),
+                Reason::Checkpoint | Reason::Asked => outputs.recording.write(recording).err(),
             };
             Outcome {
                 reason,
-                files: output.take_files(),
+                files: outputs.recording.take_files(),
+                deleted: outputs.prune(&mut notices),
+                notices,
                 failure,
-                unsaved: output.unsaved_periods(),
-                has_dropped_periods: output.has_dropped_periods(),
+                unsaved: outputs.recording.unsaved_periods(),
+                has_dropped_periods: outputs.recording.has_dropped_periods(),
             }
         })
     }
 
+    /// The last argument of `write` is how many more writes are waiting.
     fn start_with(
-        mut write: impl FnMut(&Recording, Reason) -> Outcome + Send + 'static,
+        mut write: impl FnMut(&Arc<Recording>, Reason, usize) -> Outcome + Send + 'static,
     ) -> io::Result<Self> {
         let (jobs, queue) = crossbeam_channel::unbounded::<(Arc<Recording>, Reason)>();
         let (results, outcomes) = crossbeam_channel::unbounded();
         thread::Builder::new().name("saver".into()).spawn(move || {
-            for (recording, reason) in queue {
-                _ = results.send(write(&recording, reason));
+            for (recording, reason) in &queue {
+                _ = results.send(write(&recording, reason, queue.len()));
             }
         })?;
         Ok(Self { jobs, outcomes, outstanding: 0, files: Vec::new(), asked: None, error: None })
@@ -79,9 +87,9 @@ impl Saver {
         self.outstanding += 1;
     }
 
-    /// Takes in the writes that are over, or with `wait` all of them. Returns news of a failure.
-    pub fn receive(&mut self, wait: bool) -> Option<Notice> {
-        let mut notice = None;
+    /// Takes in the writes that are over, or with `wait` all of them. Returns news of failures.
+    pub fn receive(&mut self, wait: bool) -> Vec<Notice> {
+        let mut notices = Vec::new();
         while self.is_busy() {
             let next = if wait {
                 self.outcomes.recv().map_err(TryRecvError::from)
@@ -89,24 +97,26 @@ impl Saver {
                 self.outcomes.try_recv()
             };
             match next {
-                Ok(outcome) => notice = self.take_in(outcome).or(notice),
+                Ok(outcome) => notices.extend(self.take_in(outcome)),
                 Err(TryRecvError::Empty) => break,
                 Err(TryRecvError::Disconnected) => {
                     self.outstanding = 0;
                     self.error = Some(Error::SaverPanicked);
                     let problem = "nothing more can be saved, because of a bug in sampcov";
-                    return Some(Notice::new(problem, "record again, and please report the panic"));
+                    notices.push(Notice::new(problem, "record again, and please report the panic"));
                 }
             }
         }
-        notice
+        notices
     }
 
-    fn take_in(&mut self, outcome: Outcome) -> Option<Notice> {
-        let Outcome { reason, files, failure, unsaved, has_dropped_periods } = outcome;
+    fn take_in(&mut self, outcome: Outcome) -> Vec<Notice> {
+        let Outcome { reason, files, deleted, mut notices, failure, unsaved, has_dropped_periods } =
+            outcome;
         self.outstanding -= 1;
         self.files.extend(files);
         self.files.dedup();
+        self.files.retain(|file| !deleted.contains(file));
         let problem = failure.as_ref().map(Error::to_string);
         if reason == Reason::Asked {
             let number = self.asked.as_ref().map_or(1, |(number, _)| number + 1);
@@ -119,7 +129,8 @@ impl Saver {
         } else {
             "sampcov goes on and tries again; the last good file stays, and periods wait in memory"
         };
-        problem.map(|problem| Notice::new(problem, prospect))
+        notices.extend(problem.map(|problem| Notice::new(problem, prospect)));
+        notices
     }
 }
 
@@ -128,14 +139,15 @@ mod tests {
     use std::fs;
 
     use super::*;
+    use crate::recording::Output;
     use crate::recording::fixture::Fixture;
 
     #[test]
     fn a_panic_of_the_thread_is_an_error() {
-        let mut saver = Saver::start_with(|_, _| panic!("on purpose")).unwrap();
+        let mut saver = Saver::start_with(|_, _, _| panic!("on purpose")).unwrap();
         for _ in 0..2 {
             saver.save(Arc::new(Fixture::demo().build()), Reason::Checkpoint);
-            assert!(saver.receive(true).is_some() && !saver.is_busy());
+            assert!(saver.receive(true).len() == 1 && !saver.is_busy());
             assert!(matches!(saver.error.take(), Some(Error::SaverPanicked)));
         }
     }
@@ -147,15 +159,15 @@ mod tests {
         fs::create_dir(&disk).unwrap();
         let output = Output::reserve(Some(&disk.join("day")), "demo").unwrap();
         let (mut saver, recording) =
-            (Saver::start(output).unwrap(), Arc::new(Fixture::demo().build()));
+            (Saver::start(output.into()).unwrap(), Arc::new(Fixture::demo().build()));
         fs::remove_dir(&disk).unwrap();
         saver.save(recording.clone(), Reason::PeriodOver);
-        assert!(saver.receive(true).is_some());
+        assert_eq!(saver.receive(true).len(), 1);
         assert!(matches!(saver.error, Some(Error::Lost { .. })));
 
         fs::create_dir(&disk).unwrap();
         saver.save(recording, Reason::Checkpoint);
-        assert!(saver.receive(true).is_none() && saver.error.is_none());
+        assert!(saver.receive(true).is_empty() && saver.error.is_none());
         assert_eq!(saver.files, [disk.join("day"), disk.join("day.2")]);
     }
 }

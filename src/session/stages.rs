@@ -15,7 +15,6 @@ use crate::capture::{Capture, Cause, Event, Target};
 use crate::intake::{CodeChange, Intake, Recorder};
 use crate::loader::{Loaded, Loader};
 use crate::os::clock::{self, MILLISECOND, SECOND};
-use crate::os::process;
 use crate::probe::scheduler::Observer;
 use crate::recording::{Backend, Module, ModuleIndex, Recording, Run, Watch};
 use crate::scope::{Applied, Scope};
@@ -26,6 +25,8 @@ use crate::trap::{Exact, Report};
 const NAMING: u64 = 500 * MILLISECOND;
 /// The least time between restarts of the planner over facts that came to nothing.
 const RETRACTION: u64 = 10 * SECOND;
+/// The time between looks for binaries that no process has any more.
+const RELEASE: u64 = 10 * SECOND;
 
 pub struct Stages {
     capture: Capture,
@@ -51,14 +52,16 @@ struct LastDone {
     tick: u64,
     naming: u64,
     retraction: u64,
+    release: u64,
 }
 
 impl Stages {
     pub fn start(mut target: Target, settings: &Settings) -> Result<Self, Error> {
-        let scope = Scope::new(&settings.scope)?;
+        let scope = Scope::new(&settings.scope)?.with_sources(settings.sources.clone());
         let loader = Loader::start(scope.clone(), settings.debug.clone())?;
         let history = History::start(scope.clone())?;
         let (pid, launched) = (target.pid(), matches!(target, Target::Launch(_)));
+        let name = target.name();
         let exact = settings.exact.then(|| Exact::start(&mut target, settings.criteria.clone()));
         let exact = exact.transpose().map_err(Error::Exact)?;
         let mut capture = Capture::start(
@@ -72,7 +75,7 @@ impl Stages {
             id: fastrand::u128(..),
             started: SystemTime::now(),
             pid,
-            name: process::name(pid),
+            name,
             launched,
             backend: capture.backend(),
             clock: settings.capture.clock,
@@ -89,7 +92,7 @@ impl Stages {
             settling: (!settings.fixed_frequency).then(Settling::default),
             rates: Rates::starting_at(start),
             period_began: Counters::default(),
-            last: LastDone { start, tick: start, naming: start, retraction: start },
+            last: LastDone { start, tick: start, naming: start, retraction: start, release: start },
             capture,
             exact,
             loader,
@@ -198,7 +201,13 @@ impl Stages {
             Loaded::Debug(debug) => self.intake.add_debug(module, debug),
             Loaded::Table(table, _) => {
                 for (index, watch) in self.intake.recorder().run().watches.iter().enumerate() {
-                    self.loader.find_place(module, table.clone(), index, watch.place.clone());
+                    self.loader.find_place(
+                        module,
+                        table.clone(),
+                        index,
+                        watch.place.clone(),
+                        self.intake.spaces(),
+                    );
                 }
                 self.aim(false);
             }
@@ -241,13 +250,13 @@ impl Stages {
     }
 
     pub fn watch(&mut self, place: String) {
-        let (run, modules) = self.intake.recorder_mut().run_and_modules();
-        for (module, index) in modules.iter().zip((0..).map(ModuleIndex)) {
+        let (watch, spaces) = (self.intake.recorder().run().watches.len(), self.intake.spaces());
+        for (module, index) in self.intake.recorder().modules().iter().zip((0..).map(ModuleIndex)) {
             if let Some(table) = &module.table {
-                self.loader.find_place(index, table.clone(), run.watches.len(), place.clone());
+                self.loader.find_place(index, table.clone(), watch, place.clone(), spaces);
             }
         }
-        run.watches.push(Watch {
+        self.intake.recorder_mut().run_mut().watches.push(Watch {
             place,
             addresses: 0,
             hit: None,
@@ -268,7 +277,7 @@ impl Stages {
             applied.into_iter().zip((0..).map(ModuleIndex))
         {
             if wanted {
-                self.loader.build_table(module);
+                self.loader.build_table(module, self.intake.spaces());
             }
             has_new_goals |= self.intake.aim_planner(module, selection, self.focus, afresh);
         }
@@ -287,6 +296,10 @@ impl Stages {
         }
         if now - self.last.naming >= ((now - self.last.start) / 20).min(NAMING) {
             self.name_addresses();
+        }
+        if now > self.last.release + RELEASE {
+            self.last.release = now;
+            self.intake.release_unused().into_iter().for_each(|module| self.loader.release(module));
         }
         if let Some(settling) = &self.settling {
             let frequency = self.intake.recorder().run().frequency / settling.divisor();
@@ -311,7 +324,8 @@ impl Stages {
 
     fn name_addresses(&mut self) {
         self.last.naming = clock::now();
-        self.loader.locate(self.intake.recorder_mut().take_unnamed());
+        let addresses = self.intake.recorder_mut().take_unnamed();
+        self.loader.locate(addresses, self.intake.spaces());
     }
 
     /// Whether each module in scope has its table, and each watch has been looked up.
@@ -336,6 +350,13 @@ impl Stages {
 
     pub fn add_notices(&mut self, notices: impl IntoIterator<Item = Notice>) {
         self.intake.recorder_mut().run_mut().health.notices.extend(notices);
+    }
+
+    pub fn replace_notice(&mut self, outdated: Option<Notice>, current: Option<Notice>) {
+        if let Some(outdated) = outdated {
+            self.intake.recorder_mut().run_mut().health.notices.remove(&outdated);
+        }
+        self.add_notices(current);
     }
 
     pub fn note_target_exit(&mut self) {

@@ -3,6 +3,7 @@
 //! To add a check, write a function like a live test, and name it in `checks!` below. It runs as
 //! root in the guest, and may change sysctls, cgroups and CPUs. Its targets go in `TARGETS`.
 
+mod cgroups;
 mod exact;
 mod guest;
 mod permissions;
@@ -21,6 +22,7 @@ macro_rules! checks {
             sampling::an_ordinary_user_gets_samples_from_the_last_cpu,
             sampling::a_probe_catches_code_that_takes_no_time,
             sampling::a_cpu_that_comes_online_is_sampled,
+            cgroups::processes_that_join_a_cgroup_are_sampled_until_it_is_removed,
             permissions::above_paranoid_2_perf_needs_cap_sys_admin,
             exact::an_ordinary_user_can_trace_a_command_under_yama,
             $($extra,)*

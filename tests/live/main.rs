@@ -9,6 +9,7 @@ mod dashboard;
 mod debug_info;
 mod exact;
 mod exports;
+mod fleet;
 mod following;
 mod harmless;
 mod launching;

@@ -13,7 +13,7 @@ use super::thread_scan::ThreadScan;
 use super::timer::Tuning;
 use super::timers::Timers;
 use crate::budget::{Budget, Limits};
-use crate::capture::{Cause, Event, Outbox, Root, Shared, Source, Waits, sleep};
+use crate::capture::{Arrivals, Cause, Event, Outbox, Root, Shared, Source, Waits, sleep};
 use crate::os::clock::{self, MILLISECOND, RecurringJob, now};
 use crate::os::process::{self, Task, access};
 use crate::os::{cpus, watchdog};
@@ -288,7 +288,8 @@ impl Perf {
 
     fn report_totals(&mut self, outbox: &Outbox) {
         // The process's own clock also counts threads that have no timer.
-        let root = clock::process_cpu_time(self.root.pid).unwrap_or(0);
+        let root = clock::process_cpu_time(self.root.pid);
+        let root = root.filter(|_| !self.root.is_one_of_many).unwrap_or(0);
         let used = self.timers.used().max(root.saturating_sub(self.used_before));
         self.metering.note_used(used);
         outbox.account(used);
@@ -316,7 +317,13 @@ impl Perf {
 }
 
 impl Source for Perf {
-    fn run(&mut self, shared: &Shared, waits: &mut Waits, outbox: &mut Outbox) {
+    fn run(
+        &mut self,
+        shared: &Shared,
+        arrivals: &mut Arrivals,
+        waits: &mut Waits,
+        outbox: &mut Outbox,
+    ) {
         let (started, mut last_news) = (now(), now());
         let mut root_exit = sleep::exit_signal(self.root.pid);
         let mut was_held = shared.is_held();
@@ -346,13 +353,15 @@ impl Source for Perf {
             } else if time > started + FIRST_SURVEY {
                 surveying.run_if_due(|| self.survey());
             }
+            let is_known = |pid| self.timers.threads_of(pid).next().is_some();
+            self.scan.add_processes(arrivals.take(is_known, outbox));
             self.switch_timers(time, outbox);
             self.catch_up(outbox);
             self.timers.close_unused(time, now() + WORK_SLICE);
             waits.follow(&mut self.events);
             self.events.extend(waits.visit(stopping).into_iter().map(Event::Sample));
 
-            if stopping || self.is_over() {
+            if stopping || self.is_over() && !arrivals.may_come() {
                 break;
             }
             if !self.scan.is_unfinished() {
@@ -361,6 +370,7 @@ impl Source for Perf {
             outbox.send(std::mem::take(&mut self.events));
             reporting.run_if_due(|| self.report_totals(outbox));
             let deadline = self.next_reading(time - started, time - last_news).min(waits.due());
+            let deadline = deadline.min(time.saturating_add(arrivals.longest_pause()));
             sleep::until(
                 deadline,
                 shared,
@@ -377,7 +387,7 @@ impl Source for Perf {
         outbox.send(std::mem::take(&mut self.events));
         self.metering.survey();
         self.report_totals(outbox);
-        if self.is_over() && process::is_alive(self.root.pid) {
+        if self.is_over() && !self.root.is_one_of_many && process::is_alive(self.root.pid) {
             outbox.notice(access::out_of_reach());
         }
     }

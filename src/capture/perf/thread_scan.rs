@@ -17,7 +17,8 @@ const MOST_SCANS: u32 = 4;
 const BUSY_TIME: u64 = 10 * MILLISECOND;
 
 pub(super) struct ThreadScan {
-    root: i32,
+    /// Processes that the next scan is to take in, with their descendants.
+    joining: Vec<i32>,
     scans_left: u32,
     /// The next scan must not wait for the timers that are being opened.
     urgent: bool,
@@ -29,7 +30,7 @@ pub(super) struct ThreadScan {
 impl ThreadScan {
     pub fn new(root: Root) -> Self {
         Self {
-            root: root.pid,
+            joining: Vec::new(),
             scans_left: 0,
             urgent: !root.launched,
             routine: RecurringJob::new(SECOND, 0.01),
@@ -40,6 +41,11 @@ impl ThreadScan {
     /// Has the next call of `is_due` say yes.
     pub fn request(&mut self) {
         self.urgent = true;
+    }
+
+    pub fn add_processes(&mut self, pids: Vec<i32>) {
+        self.urgent |= !pids.is_empty();
+        self.joining.extend(pids);
     }
 
     pub fn is_urgent(&self) -> bool {
@@ -71,9 +77,9 @@ impl ThreadScan {
         wants_timer: impl Fn(Task) -> bool,
         events: &mut Vec<Event>,
     ) -> Vec<Task> {
-        let Self { root, untimed, routine, .. } = self;
+        let Self { joining, untimed, routine, .. } = self;
         let gone = routine.run(|| {
-            let gone = announce(*root, timers, events);
+            let gone = announce(std::mem::take(joining), timers, events);
             queue_busiest(untimed, timers, wants_timer);
             gone
         });
@@ -87,9 +93,8 @@ impl ThreadScan {
     }
 }
 
-fn announce(root: i32, timers: &mut Timers, events: &mut Vec<Event>) -> Vec<Task> {
-    let roots = timers.processes();
-    let mut tasks = process::tree(if roots.is_empty() { [root].into() } else { roots });
+fn announce(joining: Vec<i32>, timers: &mut Timers, events: &mut Vec<Event>) -> Vec<Task> {
+    let mut tasks = process::tree(timers.processes().into_iter().chain(joining));
     tasks.retain(|&task| !Stat::is_exited_main(task));
     for &task in &tasks {
         if !timers.knows(task)

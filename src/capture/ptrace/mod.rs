@@ -14,7 +14,7 @@ use std::time::Duration;
 use self::roster::Roster;
 use self::stop::{Progress, Seized, Stopped};
 use self::stop_cost::StopCost;
-use super::{Cause, Event, Outbox, Root, Shared, Source, Waits, blocked, sleep};
+use super::{Arrivals, Cause, Event, Outbox, Root, Shared, Source, Waits, blocked, sleep};
 use crate::budget::Limits;
 use crate::os::clock::{MICROSECOND, MILLISECOND, RecurringJob, SECOND, now};
 use crate::os::process::{self, Schedule, Stat, Task, access};
@@ -223,12 +223,21 @@ impl Ptrace {
 }
 
 impl Source for Ptrace {
-    fn run(&mut self, shared: &Shared, waits: &mut Waits, outbox: &mut Outbox) {
+    fn run(
+        &mut self,
+        shared: &Shared,
+        arrivals: &mut Arrivals,
+        waits: &mut Waits,
+        outbox: &mut Outbox,
+    ) {
         let mut scanning = RecurringJob::new(10 * MILLISECOND, 0.01);
         let mut due = now();
         while !shared.is_stopping() {
-            scanning.run_if_due(|| self.roster.scan(self.root, &mut self.events));
-            if self.is_over() {
+            scanning.run_if_due(|| {
+                let joining = arrivals.take(|pid| self.roster.processes.contains_key(&pid), outbox);
+                self.roster.scan(self.root, joining, &mut self.events);
+            });
+            if self.is_over() && !arrivals.may_come() {
                 break;
             }
             self.poll_late(0);
@@ -255,7 +264,7 @@ impl Source for Ptrace {
         }
         // The kernel lets go of whatever is still seized when this thread ends.
         self.poll_late(now() + SECOND);
-        self.roster.scan(self.root, &mut self.events);
+        self.roster.scan(self.root, Vec::new(), &mut self.events);
         self.send(true, waits, outbox);
     }
 }

@@ -47,30 +47,34 @@ pub(super) struct Roster {
 }
 
 impl Roster {
-    /// Finds the threads that have come and gone.
-    pub fn scan(&mut self, root: Root, events: &mut Vec<Event>) {
-        // What is there at an attach has a past that does not count.
-        let has_past = !self.has_scanned && !root.launched;
-        let first = (!self.has_scanned).then_some(root.pid);
+    /// Finds the threads that have come and gone, and takes in the `joining` processes.
+    pub fn scan(&mut self, root: Root, joining: Vec<i32>, events: &mut Vec<Event>) {
+        // What is there at an attach, or joins later, has a past that does not count.
+        let with_past = FxHashSet::from_iter(process::tree(joining).into_iter().map(|it| it.pid));
+        let first = (!self.has_scanned && root.launched).then_some(root.pid);
         self.has_scanned = true;
-        let mut tasks = process::tree(self.processes.keys().copied().chain(first));
+        let mut tasks = process::tree(
+            self.processes.keys().copied().chain(first).chain(with_past.iter().copied()),
+        );
         tasks.retain(|&task| !Stat::is_exited_main(task));
         for &task in &tasks {
             if !self.threads.contains_key(&task) {
-                self.add(task, has_past, events);
+                self.add(task, with_past.contains(&task.pid), events);
             }
         }
-        let mut total = 0;
+        let (mut total, mut past) = (0, 0);
         for (&pid, process) in &mut self.processes {
             let used = process_cpu_time(pid).unwrap_or(0);
             self.seen_used += used.saturating_sub(process.used);
             process.used = process.used.max(used);
-            total += used + Stat::read(Task::main(pid)).map_or(0, |stat| stat.reaped);
+            let with_reaped = used + Stat::read(Task::main(pid)).map_or(0, |stat| stat.reaped);
+            total += with_reaped;
+            past += if with_past.contains(&pid) { with_reaped } else { 0 };
         }
         if total > self.totals.1 {
             self.last_use = now();
         }
-        self.totals = (if has_past { total } else { self.totals.0 }, self.totals.1.max(total));
+        self.totals = (self.totals.0 + past, (self.totals.1 + past).max(total));
         let pids: BTreeSet<i32> = tasks.iter().map(|task| task.pid).collect();
         for (_, mut process) in self.processes.extract_if(.., |pid, _| !pids.contains(pid)) {
             process.code.replace(Vec::new(), events);

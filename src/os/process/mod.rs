@@ -1,18 +1,21 @@
 //! What `/proc` tells of a process: whether it can be sampled, its threads, children and code.
 
 pub mod access;
+mod cgroup;
 mod maps;
+mod targets;
 mod thread;
 mod tree;
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use object::elf::{ELFCLASS64, ELFMAG};
 use rustc_hash::FxHashSet;
 
 pub use maps::{Mapping, mapping_path, mappings};
+pub use targets::Targets;
 pub use thread::{Schedule, Stat, Task, thread_name};
 pub use tree::{is_alive, live_thread, threads, tree};
 
@@ -34,9 +37,17 @@ pub enum Error {
     Itself(i32),
     Architecture(i32),
     NotPermitted(Notice),
+    NoSuchCgroup { path: PathBuf, cause: io::Error },
+    OutsideNamespace,
+    FollowsPid(i32),
 }
 
 impl Error {
+    /// Whether the process runs user code, which then goes unsampled.
+    fn hides_work(&self) -> bool {
+        matches!(self, Self::NotPermitted(_) | Self::Architecture(_) | Self::OutsideNamespace)
+    }
+
     /// The cause and the fix.
     pub fn notice(&self) -> Notice {
         match self {
@@ -65,6 +76,18 @@ impl Error {
             Self::Architecture(pid) => Notice::new(
                 format!("process {pid} runs a program of another architecture, such as 32-bit"),
                 format!("build it for {}", arch::NAME),
+            ),
+            Self::NoSuchCgroup { path, cause } => Notice::new(
+                format!("{} is no readable cgroup: {cause}", path.display()),
+                "give the path that /proc/PID/cgroup shows for one of its processes",
+            ),
+            Self::OutsideNamespace => Notice::new(
+                "the cgroup has processes outside sampcov's PID namespace, which it cannot sample",
+                "run sampcov in the host's (Docker: `--pid host`; Kubernetes: `hostPID: true`)",
+            ),
+            Self::FollowsPid(pid) => Notice::new(
+                format!("--follow cannot follow pid {pid}, since a restart changes that"),
+                format!("give its name, {:?}, or its --cgroup", name(*pid)),
             ),
             Self::NotPermitted(Notice { problem, remedy }) => {
                 Notice::new(format!("not permitted: {problem}"), remedy)
@@ -95,12 +118,27 @@ pub fn find(target: &str) -> Result<i32, Error> {
 
 /// Like `find`, but for a process of any kind.
 pub fn identify(target: &str) -> Result<i32, Error> {
-    if !target.is_empty() && target.bytes().all(|byte| byte.is_ascii_digit()) {
+    if is_pid(target) {
         let group = target.parse().ok().and_then(|id| status_field(id, "Tgid")?.parse().ok());
         return group.ok_or_else(|| Error::NoSuchPid(target.into()));
     }
-    let mut candidates: Vec<i32> =
-        tree::all().filter(|&pid| pid != own_pid() && is_named(pid, target)).collect();
+    let candidates = masters_named(target, |_| true);
+    match candidates[..] {
+        [] => Err(Error::NoSuchName(target.into())),
+        [pid] => Ok(pid),
+        _ => Err(Error::Ambiguous { name: target.into(), candidates }),
+    }
+}
+
+fn is_pid(target: &str) -> bool {
+    !target.is_empty() && target.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The processes of that name, among those that are `eligible`, whose parent has another name.
+fn masters_named(name: &str, eligible: impl Fn(i32) -> bool) -> Vec<i32> {
+    let mut candidates: Vec<i32> = tree::all()
+        .filter(|&pid| pid != own_pid() && eligible(pid) && is_named(pid, name))
+        .collect();
     if candidates.iter().any(|&pid| is_alive(pid)) {
         candidates.retain(|&pid| is_alive(pid));
     }
@@ -108,11 +146,7 @@ pub fn identify(target: &str) -> Result<i32, Error> {
     let named = FxHashSet::from_iter(candidates.iter().copied());
     let is_worker = |pid| Stat::read(Task::main(pid)).is_none_or(|it| named.contains(&it.parent));
     candidates.retain(|&pid| !is_worker(pid));
-    match candidates[..] {
-        [] => Err(Error::NoSuchName(target.into())),
-        [pid] => Ok(pid),
-        _ => Err(Error::Ambiguous { name: target.into(), candidates }),
-    }
+    candidates
 }
 
 /// Matches the kernel's name for the process, or the path or file name that it was started by.

@@ -1,6 +1,6 @@
 //! A gzipped pprof profile, already symbolised, for `go tool pprof`, Pyroscope and Parca.
 
-mod proto;
+pub mod proto;
 
 use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
@@ -11,7 +11,8 @@ use indexmap::IndexSet;
 use prost::Message;
 use rustc_hash::FxBuildHasher;
 
-use super::Report;
+use super::{Options, Report};
+use crate::analysis::Analysis;
 use crate::analysis::findings::Vitals;
 use crate::analysis::profile::UNPLACED;
 use crate::binary::{Location, ModuleId};
@@ -28,9 +29,20 @@ struct Builder<'a> {
     functions: IndexSet<(i64, i64, u32), FxBuildHasher>,
 }
 
-pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    compress(&build(report), out)
+}
+
+pub fn profile(analysis: &Analysis, options: &Options) -> proto::Profile {
+    build(&Report::new(analysis, options))
+}
+
+fn build(report: &Report) -> proto::Profile {
     let strings = IndexSet::from_iter([String::new()]);
-    let profile = Builder { report, strings, functions: IndexSet::default() }.build();
+    Builder { report, strings, functions: IndexSet::default() }.build()
+}
+
+pub fn compress(profile: &proto::Profile, out: &mut impl Write) -> io::Result<()> {
     let mut gzip = GzEncoder::new(out, Compression::new(3));
     gzip.write_all(&profile.encode_to_vec())?;
     gzip.try_finish()

@@ -35,7 +35,7 @@ pub struct ValueType {
     pub unit: i64,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Sample {
     /// Innermost first.
     #[prost(uint64, repeated, tag = "1")]
@@ -46,7 +46,7 @@ pub struct Sample {
     pub labels: Vec<Label>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Copy, Message)]
 pub struct Label {
     #[prost(int64, tag = "1")]
     pub key: i64,
@@ -54,7 +54,7 @@ pub struct Label {
     pub text: i64,
 }
 
-#[derive(Message)]
+#[derive(Clone, Copy, Message)]
 pub struct Mapping {
     #[prost(uint64, tag = "1")]
     pub id: u64,
@@ -89,7 +89,7 @@ pub struct Location {
     pub lines: Vec<Line>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Copy, Message)]
 pub struct Line {
     #[prost(uint64, tag = "1")]
     pub function: u64,
@@ -97,7 +97,7 @@ pub struct Line {
     pub line: i64,
 }
 
-#[derive(Message)]
+#[derive(Clone, Copy, Message)]
 pub struct Function {
     #[prost(uint64, tag = "1")]
     pub id: u64,

@@ -1,6 +1,5 @@
 //! Downloads debug files by build id, into the cache that gdb, perf and elfutils also use.
 
-mod proxy;
 mod transport;
 
 use std::io::{Read, Write};
@@ -13,6 +12,7 @@ use std::{env, fs, io};
 use tempfile::NamedTempFile;
 
 use super::DebugFile;
+use crate::os::http::variable;
 use crate::text::notice::Notice;
 use transport::{Answer, Transport};
 
@@ -160,10 +160,6 @@ impl Debuginfod {
         let host = server.url.rsplit('@').next().unwrap_or_default();
         Notice::new(format!("no debug info came from the server {host}: {error}"), remedy)
     }
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|text| !text.trim().is_empty())
 }
 
 fn path_in(variable: &str) -> Option<PathBuf> {

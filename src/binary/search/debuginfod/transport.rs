@@ -4,18 +4,14 @@ use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
+use ureq::Body;
 use ureq::http::{Response, StatusCode, Uri};
-use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Body, Proxy, ProxyProtocol};
 
-use super::{proxy, variable};
-use crate::os::regular;
+use crate::os::{http, regular};
 
-const CONNECT_TIME: Duration = Duration::from_secs(5);
 const MOST_REDIRECTS: usize = 10;
 
 #[derive(Debug)]
@@ -45,24 +41,9 @@ pub fn normal_url(url: &str) -> String {
 impl Transport {
     /// `headers` has a line such as `Name: value` for each header that servers are to be sent.
     pub fn new(silence: Duration, time: Duration, headers: &str) -> Self {
-        #[allow(deprecated, reason = "its successor takes minutes to build")]
-        let provider = rustls::crypto::ring::default_provider();
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(provider));
-        let config = ureq::Agent::config_builder()
-            .tls_config(tls.build())
-            .user_agent(concat!("sampcov/", env!("CARGO_PKG_VERSION")))
-            .http_status_as_error(false)
-            // Each redirect may need another proxy, so `open` follows them itself.
-            .max_redirects(0)
-            .timeout_resolve(Some(CONNECT_TIME.min(silence)))
-            .timeout_connect(Some(CONNECT_TIME.min(silence)))
-            .timeout_per_read(Some(silence))
-            .timeout_global(Some(time));
         let headers = headers.lines().filter_map(|line| line.split_once(':'));
         let headers = headers.map(|(name, value)| (name.trim().into(), value.trim().into()));
-        Self { agent: config.build().into(), headers: headers.collect() }
+        Self { agent: http::agent(silence, time), headers: headers.collect() }
     }
 
     /// Fails, with the cause, if the server cannot be reached.
@@ -73,6 +54,7 @@ impl Transport {
         let parse = |url: &str| url.parse::<Uri>().map_err(|error| format!("bad URL: {error}"));
         let first = parse(url)?;
         let mut url = first.clone();
+        // Each redirect may need another proxy, so the agent does not follow them.
         for _ in 0..=MOST_REDIRECTS {
             // The headers may hold a token, which is for this server alone.
             let is_same = (url.scheme(), url.authority()) == (first.scheme(), first.authority());
@@ -93,11 +75,7 @@ impl Transport {
     }
 
     fn get(&self, url: &Uri, headers: &[(String, String)]) -> Result<Response<Body>, String> {
-        let proxy = proxy::choose(url, variable).map(|proxy| match Proxy::new(&proxy) {
-            Ok(it) if matches!(it.protocol(), ProxyProtocol::Http | ProxyProtocol::Https) => Ok(it),
-            _ => Err("the proxy that the environment names for it is no HTTP or HTTPS proxy"),
-        });
-        let mut request = self.agent.get(url).config().proxy(proxy.transpose()?).build();
+        let mut request = self.agent.get(url).config().proxy(http::proxy_for(url)?).build();
         for (name, value) in headers {
             request = request.header(name, value);
         }
