@@ -108,7 +108,7 @@ fn the_doctor_names_the_compiler_flags_that_a_program_lacks() {
     let plain = advice(&[]);
     assert!(plain.contains("has lines") && plain.contains("4 debug registers"), "{plain}");
     let bare = advice(&["-g0", "-fno-asynchronous-unwind-tables"]);
-    assert!(bare.contains("with -g") && bare.contains("-fasynchronous-unwind-tables"), "{bare}");
+    assert!(bare.contains("C++: -g") && bare.contains("-fasynchronous-unwind-tables"), "{bare}");
 }
 
 #[test]
