@@ -28,6 +28,8 @@ use crate::tui;
 
 /// Just off 1,000, so as not to keep step with a program's own timers.
 const DEFAULT_FREQUENCY: u32 = 999;
+/// Under `--exact` samples serve only the profile, and these take about 0.5% of a thread.
+const EXACT_FREQUENCY: u32 = 199;
 
 /// What is shown while the recording is made.
 #[derive(Clone, Copy, PartialEq)]
@@ -139,8 +141,13 @@ impl Plan {
             args::Clock::Cpu => Clock::Cpu,
             args::Clock::Wall => Clock::Wall,
         };
-        let frequency = sampling.frequency.unwrap_or(DEFAULT_FREQUENCY);
         let debug = DebugSearch::from_env(paths.search.debug_dir);
+        if args.exact {
+            // The kernel's part of the profile would mostly show the traps.
+            capture::perf::leave_kernel_out();
+        }
+        let usual = if args.exact { EXACT_FREQUENCY } else { DEFAULT_FREQUENCY };
+        let frequency = sampling.frequency.unwrap_or(usual);
         let settings = Settings {
             capture: capture::Settings { backend, clock, frequency },
             fixed_frequency: sampling.frequency.is_some(),

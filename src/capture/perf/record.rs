@@ -1,6 +1,6 @@
 //! Asks the kernel for samples, and reads the records that it writes.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use perf_event::data::{self, SampleRegsAbi};
 use perf_event::events::Software;
@@ -51,11 +51,17 @@ fn task(pid: u32, tid: u32) -> Task {
     Task { pid: pid as i32, tid: tid as i32 }
 }
 
-/// Whether the kernel lets sampcov sample the time that threads spend in it.
+static SAMPLES_KERNEL: OnceLock<bool> = OnceLock::new();
+
+/// Whether the time that threads spend in the kernel is sampled, as it is wherever that is allowed.
 pub fn samples_kernel() -> bool {
-    static IS_ALLOWED: LazyLock<bool> =
-        LazyLock::new(|| Builder::new(Software::TASK_CLOCK).include_kernel().build().is_ok());
-    *IS_ALLOWED
+    *SAMPLES_KERNEL
+        .get_or_init(|| Builder::new(Software::TASK_CLOCK).include_kernel().build().is_ok())
+}
+
+/// Call it before the first timer is opened.
+pub fn leave_kernel_out() {
+    SAMPLES_KERNEL.get_or_init(|| false);
 }
 
 /// The layout that all events which share the timers' rings must have.
