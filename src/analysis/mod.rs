@@ -3,7 +3,9 @@
 pub mod coverage;
 pub mod diff;
 pub mod findings;
+pub mod per_test;
 pub mod profile;
+pub mod unused;
 
 use std::sync::Arc;
 

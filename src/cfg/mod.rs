@@ -35,6 +35,8 @@ pub struct Table {
     /// Source paths, sorted, each once.
     pub files: Vec<String>,
     pub origins: Origins,
+    /// By `FunctionId`. It is empty in a recording of format 1.
+    pub referrers: Vec<Referrer>,
     pub flows: FlowCache,
     /// Its bytes in a recording file, kept since a long run saves it again and again.
     pub packed: OnceLock<Box<[u8]>>,
@@ -83,6 +85,20 @@ pub enum Exit {
     Return,
     /// A jump through a pointer, to a function or to a block with a `Side` entrance.
     Indirect,
+}
+
+/// What may lead to a function, besides its module's own code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Referrer {
+    None,
+    /// Only the dynamic symbol table.
+    Export,
+    /// A pointer in data, as in a table of handlers or of virtual functions.
+    Data,
+    /// The kernel, which starts the program here.
+    EntryPoint,
+    /// The loader, which calls it when the module is loaded.
+    Constructor,
 }
 
 /// A function as it was compiled, with its cold parts and whatever was inlined into it.
@@ -160,6 +176,15 @@ impl Table {
     pub fn edges(&self, block: BlockId) -> impl Iterator<Item = (EdgeId, Option<BlockId>)> + '_ {
         let ids = self.successors.range(block.index()).map(|edge| EdgeId(edge as u32));
         ids.zip(self.successors.get(block.index()).iter().copied())
+    }
+
+    /// Where it was not recorded, any function whose address is known is taken to be in data.
+    pub fn referrer(&self, function: FunctionId) -> Referrer {
+        match self.referrers.get(function.index()) {
+            Some(&referrer) => referrer,
+            None if self[self[function].entry()].entrance == Entrance::Pointer => Referrer::Data,
+            None => Referrer::None,
+        }
     }
 
     pub fn target(&self, edge: EdgeId) -> Option<BlockId> {

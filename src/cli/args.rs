@@ -23,7 +23,7 @@ Examples:
   sampcov run -- ./server --port 8080        the same from the first instruction
   sampcov report FILE.sampcov -o cov.html    turn a recording into a page
 
-Exit status: 0 done, 1 failed, 2 bad usage, 3 below --fail-under. `run` exits as its command does."
+Exit status: 0 done, 1 failed, 2 bad usage, 3 a --fail option. `run` exits as its command does."
 )]
 pub enum Command {
     /// Record a running process: a dashboard on a terminal, else a summary at the end
@@ -122,8 +122,18 @@ pub struct Run {
     /// Show no dashboard, as is the default
     #[arg(long, overrides_with = "tui")]
     pub no_tui: bool,
+    /// Like --exact, and each process is a test; its command line is stored as its name
+    #[arg(long, conflicts_with = "rotate")]
+    pub per_test: bool,
     #[command(flatten)]
     pub record: Record,
+}
+
+#[derive(Debug, Args)]
+pub struct TestArgs {
+    /// Only what the tests with such a command line ran, after `run --per-test`; repeatable
+    #[arg(long = "test", value_name = "GLOB", help_heading = "Scope of coverage")]
+    pub globs: Vec<String>,
 }
 
 #[derive(Debug, Args)]
@@ -158,6 +168,9 @@ pub struct Record {
     /// Keep a probe on a place, and report its first hit; repeatable
     #[arg(long, value_name = "FILE:LINE|FUNCTION", conflicts_with = "no_probes")]
     pub watch: Vec<String>,
+    /// Exit with status 3 if a watched place was not hit
+    #[arg(long, requires = "watch")]
+    pub fail_unhit: bool,
     #[command(flatten)]
     pub sampling: Sampling,
     #[command(flatten)]
@@ -267,8 +280,13 @@ pub struct Report {
     /// Exit with status 3 if less than this share of the lines in scope is proven to have run, or of another criterion, as in mcdc=100; repeatable
     #[arg(long, value_name = "[CRITERION=]PERCENT", value_parser = values::threshold)]
     pub fail_under: Vec<values::Threshold>,
+    /// Exit with status 3 if a place that was watched was not hit
+    #[arg(long)]
+    pub fail_unhit: bool,
     #[command(flatten)]
     pub scope: ScopeArgs,
+    #[command(flatten)]
+    pub tests: TestArgs,
     #[command(flatten)]
     pub paths: ReportPaths,
 }
@@ -279,6 +297,8 @@ pub struct View {
     pub file: PathBuf,
     #[command(flatten)]
     pub scope: ScopeArgs,
+    #[command(flatten)]
+    pub tests: TestArgs,
     #[command(flatten)]
     pub paths: Paths,
 }
@@ -304,6 +324,8 @@ pub struct Diff {
     pub format: DiffFormat,
     #[command(flatten)]
     pub scope: ScopeArgs,
+    #[command(flatten)]
+    pub tests: TestArgs,
     #[command(flatten)]
     pub paths: Paths,
 }

@@ -30,6 +30,7 @@ pub fn diff(args: args::Diff) -> Result<(), Error> {
     for recording in [&mut old, &mut new] {
         saved::apply(recording, &scope, &search);
     }
+    args.tests.narrow(&mut [&mut old, &mut new])?;
     if is_given {
         scope.check(&old.modules).or_else(|_| scope.check(&new.modules))?;
     }

@@ -28,6 +28,10 @@ pub enum Error {
     Mutate(#[from] mutate::Error),
     #[error("the mutation score is {score}, and --fail-under asks for at least {wanted}%")]
     ScoreUnder { score: mutate::Score, wanted: f64 },
+    #[error("no hit on {}", .0.join(" or "))]
+    Unhit(Vec<String>),
+    #[error("--fail-unhit is about watches, and the recording has none; record with --watch")]
+    NoWatches,
     #[error("cannot use the patch in {name}: {source}")]
     Patch { name: String, source: scope::patch::Error },
     #[error("cannot write {path}: {source}; name another path, or make this one writable")]
@@ -52,6 +56,10 @@ pub enum Error {
         "--fail-under is about lines, and the code in scope has none; build it {WITH_DEBUG_INFO}"
     )]
     NoLines,
+    #[error("--test is about tests, and none were recorded; use `sampcov run --per-test`")]
+    NoTests,
+    #[error("--test matches no test; they are named by command line, such as `{example}`")]
+    NoSuchTest { example: String },
     #[error(
         "{covered} of {total} {units} in scope ({:.2}%) are proven to have run, which is under \
          {wanted}%",
@@ -74,7 +82,7 @@ impl Error {
     /// `run` leaves the low statuses to its command, as `env` and `timeout` do.
     pub fn status(&self, is_run: bool) -> u8 {
         match self {
-            Self::Under { .. } | Self::ScoreUnder { .. } => 3,
+            Self::Unhit(_) | Self::Under { .. } | Self::ScoreUnder { .. } => 3,
             Self::Session(session::Error::Capture(capture::Error::Execute { cause, .. })) => {
                 if cause.kind() == ErrorKind::NotFound {
                     127

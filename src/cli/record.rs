@@ -22,6 +22,7 @@ use sampcov::trap::Criteria;
 use super::args::{self, Attach, Record, Run};
 use super::error::last_of;
 use super::exports::Exports;
+use super::saved::require_hits;
 use super::signals::{self, Forwarder};
 use super::{Error, console, progress};
 use crate::tui;
@@ -46,6 +47,7 @@ struct Job {
     scope: Scope,
     exports: Exports,
     pusher: Option<Arc<Pusher>>,
+    fail_unhit: bool,
 }
 
 pub fn attach(args: Attach) -> Result<(), Error> {
@@ -75,12 +77,14 @@ pub fn attach(args: Attach) -> Result<(), Error> {
     }
 }
 
-pub fn run(args: Run) -> Result<ExitCode, Error> {
+pub fn run(mut args: Run) -> Result<ExitCode, Error> {
     if args.tui && !console::has_screen() {
         return Err(Error::NoTerminal);
     }
     let name = Path::new(&args.command[0]).file_name().unwrap_or_default().to_string_lossy();
-    let plan = Plan::check(args.record, &name)?;
+    args.record.exact |= args.per_test;
+    let mut plan = Plan::check(args.record, &name)?;
+    plan.settings.per_test = args.per_test;
     let launch = Launch::prepare(&args.command)?;
     let (child, pid) = (launch.child(), launch.pid());
     let forwarder = Forwarder::start(pid)?;
@@ -109,6 +113,7 @@ struct Plan {
     outputs: Outputs,
     scope: Scope,
     exports: Exports,
+    fail_unhit: bool,
 }
 
 impl Plan {
@@ -160,6 +165,7 @@ impl Plan {
                 sources: sources.clone(),
                 debug: debug.clone(),
             },
+            per_test: false,
             budget: sampling.budget,
             watches: args.watch,
             rotate: args.rotate,
@@ -168,13 +174,19 @@ impl Plan {
             needs_all_coverage,
             debug,
         };
-        Ok(Self { settings, outputs, scope, exports })
+        Ok(Self { settings, outputs, scope, exports, fail_unhit: args.fail_unhit })
     }
 
     fn start(self, target: Target) -> Result<Job, Error> {
-        let Self { settings, outputs, scope, exports } = self;
+        let Self { settings, outputs, scope, exports, fail_unhit } = self;
         let pusher = outputs.pusher.clone();
-        Ok(Job { session: Session::start(target, settings, outputs)?, scope, exports, pusher })
+        Ok(Job {
+            session: Session::start(target, settings, outputs)?,
+            scope,
+            exports,
+            pusher,
+            fail_unhit,
+        })
     }
 }
 
@@ -191,7 +203,7 @@ fn asked(list: &[args::Criteria]) -> Asked {
 impl Job {
     /// Shows the recording until it ends, and then writes all that can be written.
     fn complete(self, show: Show, quit: Arc<AtomicBool>, to_stdout: bool) -> Result<(), Error> {
-        let Self { session, scope, exports, pusher } = self;
+        let Self { session, scope, exports, pusher, fail_unhit } = self;
         let link = session.link();
         let shown = if show == Show::Dashboard {
             let sources = exports.options.sources.clone();
@@ -218,11 +230,12 @@ impl Job {
         for file in files.iter().filter(|file| file.is_file()) {
             console::say(format_args!("saved the recording in {}", file.display()));
         }
+        let hits = if fail_unhit { require_hits(&analysis.recording) } else { Ok(()) };
         // Freeing a large analysis piece by piece would only delay the exit.
         std::mem::forget(analysis);
         let saved = save_error.map_or(Ok(()), |error| Err(error.into()));
         let pushed = pusher.map_or(Ok(()), |pusher| finish_pushing(&pusher));
-        last_of([shown.map_err(Error::Dashboard), exported, summarised, pushed, saved])
+        last_of([hits, shown.map_err(Error::Dashboard), exported, summarised, pushed, saved])
     }
 }
 

@@ -1,5 +1,6 @@
 //! The commands that read recordings: `report`, `view` and `merge`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,10 +12,11 @@ use sampcov::scope::Error::PatchDisagrees;
 use sampcov::scope::Scope;
 use sampcov::session;
 use sampcov::source::Sources;
+use sampcov::text::clean;
 use sampcov::text::figures::counted;
 use sampcov::text::notice::Notice;
 
-use super::args::{Merge, Report, View};
+use super::args::{Merge, Report, TestArgs, View};
 use super::error::last_of;
 use super::exports::Exports;
 use super::values::{Export, Threshold};
@@ -31,19 +33,21 @@ pub fn report(args: Report) -> Result<(), Error> {
     let exports = Exports::check(exports, Some(&args.file), &args.paths)?;
     let search = DebugSearch::from_env(args.paths.search.debug_dir);
     let sources = exports.options.sources.clone();
-    let (recording, scope) = open(&args.file, args.scope.choice()?, &search, sources)?;
+    let (recording, scope) = open(&args.file, args.scope.choice()?, &args.tests, &search, sources)?;
     let analysis = progress::during("analysing", || Analysis::new(recording, &scope));
     let written = exports.write(&analysis);
     let verdict = (!args.fail_under.is_empty()).then(|| gate(&analysis, &scope, &args.fail_under));
+    let hits = if args.fail_unhit { require_hits(&analysis.recording) } else { Ok(()) };
     // Freeing a large analysis piece by piece would only delay the exit.
     std::mem::forget(analysis);
-    written.and(verdict.unwrap_or(Ok(())))
+    written.and_then(|()| last_of([hits, verdict.unwrap_or(Ok(()))]))
 }
 
 pub fn view(args: View) -> Result<(), Error> {
     let search = DebugSearch::from_env(args.paths.debug_dir);
     let sources = Sources::new(args.paths.source_map);
-    let (recording, scope) = open(&args.file, args.scope.choice()?, &search, sources.clone())?;
+    let (recording, scope) =
+        open(&args.file, args.scope.choice()?, &args.tests, &search, sources.clone())?;
     if !console::has_screen() {
         return Err(Error::NoTerminal);
     }
@@ -72,6 +76,7 @@ pub fn merge(args: Merge) -> Result<(), Error> {
 fn open(
     path: &Path,
     given: Choice,
+    tests: &TestArgs,
     search: &DebugSearch,
     sources: Sources,
 ) -> Result<(Arc<Recording>, Scope), Error> {
@@ -79,6 +84,7 @@ fn open(
     let is_given = given != Choice::default();
     let scope = Scope::new(&scope::replace(&recording.scope, given))?.with_sources(sources);
     apply(&mut recording, &scope, search);
+    tests.narrow(&mut [&mut recording])?;
     if is_given {
         scope.check(&recording.modules)?;
     }
@@ -102,6 +108,20 @@ fn gate(analysis: &Analysis, scope: &Scope, thresholds: &[Threshold]) -> Result<
     }
     let objections = review.objections.into_iter().map(|it| Err(PatchDisagrees(it).into()));
     last_of(objections.chain(thresholds.iter().map(|&it| require(&analysis.coverage, it))))
+}
+
+/// After a merge, a hit in any run counts.
+pub fn require_hits(recording: &Recording) -> Result<(), Error> {
+    let mut is_hit = BTreeMap::<&str, bool>::new();
+    for watch in recording.runs.iter().flat_map(|run| &run.watches) {
+        *is_hit.entry(&watch.place).or_default() |= watch.hit.is_some();
+    }
+    if is_hit.is_empty() {
+        return Err(Error::NoWatches);
+    }
+    let unhit = is_hit.into_iter().filter(|&(_, is_hit)| !is_hit);
+    let unhit = Vec::from_iter(unhit.map(|(place, _)| clean(place).into_owned()));
+    if unhit.is_empty() { Ok(()) } else { Err(Error::Unhit(unhit)) }
 }
 
 fn require(coverage: &Coverage, Threshold { criterion, wanted }: Threshold) -> Result<(), Error> {

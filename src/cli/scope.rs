@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use sampcov::recording::Choice;
-use sampcov::scope::patch;
+use sampcov::recording::{Choice, Recording};
+use sampcov::scope::{Patterns, patch};
+use sampcov::text::clean;
 
 use super::Error;
-use super::args::ScopeArgs;
+use super::args::{ScopeArgs, TestArgs};
 
 impl ScopeArgs {
     pub fn choice(self) -> Result<Choice, Error> {
@@ -17,6 +18,25 @@ impl ScopeArgs {
         let (patch, fingerprints) = patch.map(|it| (it.changed, it.fingerprints)).unzip();
         let fingerprints = fingerprints.unwrap_or_default();
         Ok(Choice { modules, include, exclude, functions, patch, fingerprints })
+    }
+}
+
+impl TestArgs {
+    /// Narrows those of the recordings that have tests. Some test must match.
+    pub fn narrow(&self, recordings: &mut [&mut Recording]) -> Result<(), Error> {
+        if self.globs.is_empty() {
+            return Ok(());
+        }
+        let patterns = Patterns::tests(&self.globs)?;
+        let names = Vec::from_iter(recordings.iter().flat_map(|recording| recording.test_names()));
+        let example = names.first().ok_or(Error::NoTests)?;
+        if !names.iter().any(|name| patterns.matches(name)) {
+            return Err(Error::NoSuchTest { example: clean(example).into() });
+        }
+        for recording in recordings.iter_mut().filter(|it| !it.test_names().is_empty()) {
+            recording.keep_tests(|name| patterns.matches(name));
+        }
+        Ok(())
     }
 }
 

@@ -9,6 +9,7 @@ mod health;
 mod merge;
 mod module;
 mod output;
+mod per_test;
 mod places;
 mod quiet;
 mod retention;
@@ -28,6 +29,7 @@ pub use health::{Health, Percentiles};
 pub use merge::Merged;
 pub use module::{Fact, KERNEL, Module};
 pub use output::Output;
+pub use per_test::{Test, Tests};
 pub use places::Places;
 pub use retention::Keep;
 pub use run::{

@@ -73,6 +73,10 @@ impl Places {
         places
     }
 
+    pub(super) fn retain(&mut self, is_wanted: impl Fn(ElfAddress) -> bool) {
+        self.chains.retain(|&address, _| is_wanted(address));
+    }
+
     fn copy(&mut self, from: &Self, address: ElfAddress) {
         self.insert(address, &Vec::from_iter(from.get(address)));
     }

@@ -7,6 +7,7 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use super::Tests;
 use super::walks::{self, Walks};
 use crate::arch::address::ElfAddress;
 use crate::cfg::{BlockId, EdgeId, Exit, Table};
@@ -18,6 +19,8 @@ pub struct Traps {
     pub armed: Option<Arc<Armed>>,
     /// What `--criteria` has found.
     pub walks: Arc<Walks>,
+    /// With `--per-test`, the same facts by test.
+    pub tests: Tests,
 }
 
 /// Proves only what came before it, since the process may crash at its next instruction.
@@ -56,6 +59,9 @@ impl Traps {
     pub(super) fn merge(&mut self, other: Self, have_one_table: bool) {
         Arc::make_mut(&mut self.facts).extend(other.facts.iter());
         walks::merge(Arc::make_mut(&mut self.walks), &other.walks);
+        for (name, test) in other.tests {
+            self.tests.entry(name).or_default().merge(test);
+        }
         let both = self.armed.take().zip(other.armed).filter(|_| have_one_table);
         self.armed = both.map(|(one, other)| {
             Arc::new(Armed {

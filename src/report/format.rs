@@ -18,6 +18,7 @@ pub enum Format {
     Folded,
     Flamegraph,
     Pprof,
+    Unused,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -25,7 +26,7 @@ pub enum Format {
 pub struct UnknownFormat(String);
 
 impl Format {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Text,
         Self::Json,
         Self::Lcov,
@@ -37,6 +38,7 @@ impl Format {
         Self::Folded,
         Self::Flamegraph,
         Self::Pprof,
+        Self::Unused,
     ];
 
     pub fn name(self) -> &'static str {
@@ -68,6 +70,7 @@ impl Format {
             Self::Folded => ("folded", &[".folded", ".collapsed"]),
             Self::Flamegraph => ("flamegraph", &[".svg"]),
             Self::Pprof => ("pprof", &[".pprof", ".pb.gz", ".pprof.gz"]),
+            Self::Unused => ("unused", &[]),
         }
     }
 }

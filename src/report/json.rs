@@ -5,9 +5,10 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Report, summary};
+use super::{Report, summary, unused};
 use crate::analysis::coverage::{FileCoverage, FunctionCoverage, ModuleCoverage};
 use crate::analysis::findings::{Vitals, caveats, findings};
+use crate::analysis::per_test::TestLines;
 use crate::analysis::profile::{Grouping, Hotspot, ThreadTime};
 use crate::binary::ModuleId;
 use crate::coverage::inference::Status;
@@ -26,6 +27,22 @@ struct Document<'a> {
     block_hotspots: Vec<Heat<'a>>,
     files: Vec<File>,
     functions: Vec<Function<'a>>,
+    unused: Vec<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tests: Vec<Test<'a>>,
+}
+
+#[derive(Serialize)]
+struct Test<'a> {
+    name: &'a str,
+    status: Option<u8>,
+    files: Vec<TestedFile>,
+}
+
+#[derive(Serialize)]
+struct TestedFile {
+    path: String,
+    lines: Vec<u32>,
 }
 
 #[derive(Serialize)]
@@ -88,6 +105,8 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         block_hotspots: hotspots(report, Grouping::Block).collect(),
         files: coverage.files.iter().map(|one| file(report, one)).collect(),
         functions: coverage.functions.iter().map(|one| function(report, one)).collect(),
+        unused: unused::json(report),
+        tests: report.tests.tests.iter().map(|one| test(report, one)).collect(),
     };
     serde_json::to_writer(&mut *out, &document)?;
     writeln!(out)
@@ -236,6 +255,14 @@ fn file(report: &Report, file: &FileCoverage) -> File {
         not_run_lines: lines(&[Status::NotRun]),
         sampled_not_seen_lines: file.unproven_time.keys().copied().collect(),
     }
+}
+
+fn test<'a>(report: &Report, test: &'a TestLines) -> Test<'a> {
+    let files = test.lines.chunk_by(|a, b| a.0 == b.0).map(|lines| TestedFile {
+        path: report.paths.show(&report.coverage.files[lines[0].0].path),
+        lines: lines.iter().map(|&(_, number)| number).collect(),
+    });
+    Test { name: &test.name, status: test.status, files: files.collect() }
 }
 
 fn function<'a>(report: &Report<'a>, function: &'a FunctionCoverage) -> Function<'a> {

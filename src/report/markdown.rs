@@ -33,6 +33,8 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         sentences.iter().try_for_each(|sentence| writeln!(out, "  - {}", escape(sentence)))?;
     }
     footer.iter().try_for_each(|footer| writeln!(out, "\n{footer}"))?;
+    table(&summary::tests(report, 50), out)?;
+    table(&summary::tests_by_line(report, 100), out)?;
     for (index, (run, watch)) in summary::watches(report).enumerate() {
         if index == 0 {
             writeln!(out, "\n### Watches\n")?;

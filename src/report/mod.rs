@@ -17,6 +17,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod text;
+mod unused;
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -26,6 +27,7 @@ pub use format::{Format, UnknownFormat};
 pub use markdown::escape as escape_markdown;
 pub use paths::Paths;
 
+use crate::analysis::per_test::TestCoverage;
 use crate::analysis::profile::Spot;
 use crate::analysis::{Analysis, Coverage, Profile};
 use crate::binary::Location;
@@ -45,6 +47,7 @@ struct Report<'a> {
     recording: &'a Recording,
     coverage: &'a Coverage,
     profile: &'a Profile,
+    tests: TestCoverage,
     paths: Paths<'a>,
 }
 
@@ -55,7 +58,14 @@ pub fn write(
     options: &Options,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let report = Report::new(analysis, options);
+    let shows_tests =
+        matches!(format, Format::Text | Format::Markdown | Format::Json | Format::Html);
+    let tests = if shows_tests {
+        TestCoverage::new(&analysis.recording, &analysis.coverage)
+    } else {
+        TestCoverage::default()
+    };
+    let report = Report { tests, ..Report::new(analysis, options) };
     let out = &mut BufWriter::with_capacity(1 << 16, out);
     match format {
         Format::Text => text::write(&report, out),
@@ -69,6 +79,7 @@ pub fn write(
         Format::Folded => folded::write(&report, out),
         Format::Flamegraph => flamegraph::write(&report, out),
         Format::Pprof => pprof::write(&report, out),
+        Format::Unused => unused::write(&report, out),
     }?;
     out.flush()
 }
@@ -77,7 +88,7 @@ impl<'a> Report<'a> {
     fn new(analysis: &'a Analysis, options: &'a Options) -> Self {
         let Analysis { recording, coverage, profile } = analysis;
         let paths = Paths::new(&options.sources, options.relative_to.as_deref());
-        Self { recording, coverage, profile, paths }
+        Self { recording, coverage, profile, tests: TestCoverage::default(), paths }
     }
 
     fn module_path(&self, spot: &Spot) -> Option<&'a str> {

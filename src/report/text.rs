@@ -25,6 +25,8 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     table(&summary::threads(report, 5), out)?;
     coverage(report, out)?;
     gaps(report, out)?;
+    table(&summary::tests(report, 10), out)?;
+    table(&summary::tests_by_line(report, 40), out)?;
     watches(report, out)?;
     writeln!(out, "\nHealth")?;
     paragraph("  ", &summary::health(recording), out)?;
@@ -95,7 +97,7 @@ fn table(grid: &Grid, out: &mut impl Write) -> io::Result<()> {
 }
 
 /// Wraps at spaces, and lines up what follows the first line with the end of `lead`.
-fn paragraph(lead: &str, text: &str, out: &mut impl Write) -> io::Result<()> {
+pub fn paragraph(lead: &str, text: &str, out: &mut impl Write) -> io::Result<()> {
     let indent = " ".repeat(lead.len());
     let options = textwrap::Options::new(WIDTH).initial_indent(lead).subsequent_indent(&indent);
     // Paths and options stay whole, so that they can be copied.

@@ -24,7 +24,7 @@ use crate::recording::{Choice, Module};
 use crate::source::Sources;
 use origin::Origin;
 use patch::{Placement, Review};
-use patterns::Patterns;
+pub use patterns::Patterns;
 use select::{Context, Reach};
 use system::Role;
 

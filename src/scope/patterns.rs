@@ -29,6 +29,13 @@ impl Patterns {
         Self::new("--function", &globs)
     }
 
+    /// A pattern matches whole words of a command line, and a program by its file name too.
+    pub fn tests(patterns: &[String]) -> Result<Self, Error> {
+        let forms = patterns.iter().flat_map(|pattern| forms(pattern));
+        let starts = forms.flat_map(|form| [format!("*[/ ]{form}"), form]);
+        Self::new("--test", &Vec::from_iter(starts.flat_map(|form| [format!("{form} *"), form])))
+    }
+
     fn new(option: &'static str, globs: &[String]) -> Result<Self, Error> {
         let globs: Result<Vec<Glob>, _> = globs.iter().map(|glob| Glob::new(glob)).collect();
         globs.and_then(GlobSet::new).map(Self).map_err(|source| Error::Glob { option, source })

@@ -47,6 +47,8 @@ pub struct Settings {
     pub exact: bool,
     /// The criteria to trace, if a command gets traps.
     pub criteria: crate::trap::Criteria,
+    /// With `exact`, keep apart what each process of a command runs, and its command line.
+    pub per_test: bool,
     /// The share of a thread's time that timer samples and probes together may take.
     pub budget: Option<f64>,
     pub watches: Vec<String>,

@@ -61,8 +61,10 @@ impl Stages {
         let loader = Loader::start(scope.clone(), settings.debug.clone())?;
         let history = History::start(scope.clone())?;
         let (pid, launched) = (target.pid(), matches!(target, Target::Launch(_)));
-        let name = target.name();
-        let exact = settings.exact.then(|| Exact::start(&mut target, settings.criteria.clone()));
+        let (name, id) = (target.name(), fastrand::u128(..));
+        let per_test = settings.per_test.then_some(id);
+        let exact =
+            settings.exact.then(|| Exact::start(&mut target, settings.criteria.clone(), per_test));
         let exact = exact.transpose().map_err(Error::Exact)?;
         let mut capture = Capture::start(
             target,
@@ -72,7 +74,7 @@ impl Stages {
         )?;
         let start = capture.started();
         let run = Run {
-            id: fastrand::u128(..),
+            id,
             started: SystemTime::now(),
             pid,
             name,
@@ -213,7 +215,7 @@ impl Stages {
             }
             Loaded::Place { watch, found } => {
                 self.probing.add_spots(watch, module, found, &mut self.intake);
-                self.probing.choose_threads(&mut self.intake);
+                self.aim(false);
             }
             Loaded::Names(_) | Loaded::Lines(_) => {}
         }
@@ -234,9 +236,8 @@ impl Stages {
     /// Lets a held command go on once its code is analysed and its probes are in place. Only
     /// watches are worth waiting for a large module.
     fn start_command_if_ready(&mut self) {
-        let has_watches = !self.intake.recorder().run().watches.is_empty();
         let is_analysed =
-            !self.loader.is_analysing() || !has_watches && self.loader.has_only_long_jobs();
+            !self.loader.is_analysing() || !self.has_watches() && self.loader.has_only_long_jobs();
         if self.command_start.is_mapped(self.intake.spaces()) && is_analysed {
             self.probing.choose_threads(&mut self.intake);
             self.probing.step(&mut self.intake);
@@ -285,6 +286,14 @@ impl Stages {
             self.probing.retarget(&mut self.intake);
         }
         self.probing.choose_threads(&mut self.intake);
+        let awaits_watches = self.has_watches() && self.loader.is_analysing();
+        if let Some(exact) = self.exact.as_mut().filter(|_| !awaits_watches) {
+            exact.answer(self.intake.spaces());
+        }
+    }
+
+    fn has_watches(&self) -> bool {
+        !self.intake.recorder().run().watches.is_empty()
     }
 
     /// Does the recurring jobs that are due. Returns whether the recording has something new.

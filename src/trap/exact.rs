@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use crossbeam_channel::Receiver;
 
 use super::ledger::Ledger;
+use super::per_test::PerTest;
 use super::tracer::{self, Tracer};
 use super::uprobe::{self, Uprobes};
 use super::walks::{Criteria, WalkLedger};
@@ -25,6 +26,7 @@ pub struct Exact {
     reports: Receiver<Vec<Report>>,
     ledger: Ledger,
     walks: WalkLedger,
+    per_test: Option<PerTest>,
     root: i32,
     started: SystemTime,
     /// Modules that a process has mapped, and whose traps have yet to be decided.
@@ -42,11 +44,19 @@ enum Provider {
 }
 
 impl Exact {
-    /// A command gets the tracer, and any other process uprobes.
-    pub fn start(target: &mut Target, criteria: Criteria) -> Result<Self, Notice> {
+    /// A command gets the tracer, and any other process uprobes. Given the id of the run, it also
+    /// records what each test runs.
+    pub fn start(
+        target: &mut Target,
+        criteria: Criteria,
+        per_test: Option<u128>,
+    ) -> Result<Self, Notice> {
         let (provider, reports) = match target {
             Target::Launch(launch) => {
-                let tracer = Tracer::start(launch.pid(), tracer::Options::default())?;
+                let tracer = Tracer::start(
+                    launch.pid(),
+                    tracer::Options { per_process: per_test.is_some() },
+                )?;
                 launch.is_traced = true;
                 let reports = tracer.reports().clone();
                 (Provider::Tracer { tracer, questions: Vec::new() }, reports)
@@ -60,6 +70,7 @@ impl Exact {
             reports,
             ledger: Ledger::default(),
             walks: WalkLedger::new(criteria),
+            per_test: per_test.map(PerTest::new),
             root: target.pid(),
             started: SystemTime::now(),
             undecided: BTreeSet::new(),
@@ -92,6 +103,9 @@ impl Exact {
 
     pub fn take(&mut self, report: Report, modules: &mut [Module]) {
         self.is_released |= matches!(report, Report::Released);
+        if let Some(per_test) = &mut self.per_test {
+            per_test.take(&report, modules);
+        }
         match report {
             Report::Walked { module, function, finding } => {
                 self.walks.add(module, function, finding)
@@ -132,8 +146,7 @@ impl Exact {
         self.has_news |= !self.decided.contains(&module) && self.undecided.insert(module);
     }
 
-    /// Arms the modules in scope whose tables have come, and lets the processes go on that waited
-    /// for them. Call it whenever a module or a table is added. It takes from `applied` the modules
+    /// Arms the modules in scope whose tables have come. Call it whenever a module or a table is added. It takes from `applied` the modules
     /// whose tables would only hold up the others.
     pub fn decide(
         &mut self,
@@ -191,6 +204,10 @@ impl Exact {
             self.undecided.remove(&index);
             self.decided.insert(index);
         }
+    }
+
+    /// Lets the processes go on that waited for a module which has been decided.
+    pub fn answer(&mut self, spaces: &Spaces) {
         if let Provider::Tracer { tracer, questions } = &mut self.provider {
             for (question, mapping, module) in
                 questions.extract_if(.., |it| self.decided.contains(&it.2))

@@ -7,6 +7,7 @@
 mod exact;
 mod ledger;
 mod memory;
+mod per_test;
 mod plan;
 mod progress;
 mod report;

@@ -63,3 +63,16 @@ fn a_held_command_goes_on_if_sampcov_is_stopped_or_killed() {
         wait_until("the command has run to its end", || !process::is_alive(held.unwrap()));
     }
 }
+
+#[test]
+fn a_watch_that_was_not_hit_can_fail_a_script() {
+    let program = Build::new("instant.c").finish();
+    let sandbox = Sandbox::new();
+    for (watch, status) in [("--watch=own", 0), ("--watch=spare", 3)] {
+        let path = program.path.to_str().unwrap();
+        let run = sandbox.sampcov(&["run", "-o", "out.sampcov", watch, "--fail-unhit", "--", path]);
+        assert_eq!(run.status.code(), Some(status), "{}", run.stderr);
+        let report = sandbox.sampcov(&["report", "out.sampcov", "--fail-unhit"]);
+        assert_eq!(report.status.code(), Some(status), "{}", report.stderr);
+    }
+}

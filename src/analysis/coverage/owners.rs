@@ -1,5 +1,6 @@
 //! Which source function a module's blocks and lines belong to.
 
+use super::ModuleCoverage;
 use crate::cfg::{BlockId, FunctionId, Line, LineId, SourceFunctionId, Table};
 
 /// A function of the source, as one module knows it.
@@ -8,6 +9,18 @@ pub enum Owner {
     Declared(SourceFunctionId),
     /// A compiled function of which the debug info says nothing, so it stands for itself.
     Undeclared(FunctionId),
+}
+
+impl ModuleCoverage {
+    /// What a compiled function is a copy of, as an index into `Coverage::functions`.
+    pub fn function_of(&self, compiled: FunctionId) -> Option<usize> {
+        self.owners.get(&Owner::of_compiled(&self.table, compiled)).copied()
+    }
+
+    /// Likewise the function whose text holds the block's last instruction, such as its call.
+    pub fn function_ending(&self, block: BlockId) -> Option<usize> {
+        self.owners.get(&Owner::of_line(&self.table, block, self.table[block].line?)).copied()
+    }
 }
 
 impl Owner {

@@ -13,6 +13,7 @@ use super::returns::never_returns;
 use crate::arch::address::ElfAddress;
 use crate::arch::{self, Target};
 use crate::binary::Binary;
+use crate::cfg::Referrer;
 
 #[derive(Default)]
 pub struct Links {
@@ -27,6 +28,9 @@ pub struct Links {
     /// The entries of functions that are patched in memory, and so may not run when called.
     pub redirected: FxHashSet<ElfAddress>,
     exported: FxHashSet<ElfAddress>,
+    entry_point: Option<ElfAddress>,
+    /// The sections that list constructors.
+    constructors: Vec<Range<ElfAddress>>,
     stubs: Vec<Range<ElfAddress>>,
     read_only: Vec<Range<ElfAddress>>,
     slots: FxHashMap<ElfAddress, Destination>,
@@ -48,7 +52,7 @@ const UNKNOWN: Destination = Destination::Outside { returns: true, likely: None 
 impl Links {
     pub fn read(binary: &Binary) -> Self {
         let elf = binary.elf();
-        let mut links = Self::default();
+        let mut links = Self { entry_point: Some(ElfAddress(elf.entry())), ..Self::default() };
         let fixed = elf.kind() == ObjectKind::Executable;
         let (mut got, mut data) = (Vec::new(), Vec::new());
         for section in elf.sections() {
@@ -56,6 +60,9 @@ impl Links {
             let start = ElfAddress(section.address());
             let range = start..start + section.size().min(binary.bytes_at(start).len() as u64);
             let name = section.name().unwrap_or_default();
+            if name == ".init_array" || name == ".preinit_array" {
+                links.constructors.push(range.clone());
+            }
             if !sh_flags.contains(SHF_ALLOC) || section.file_range().is_none() {
                 continue;
             } else if sh_flags.contains(SHF_EXECINSTR) {
@@ -158,6 +165,22 @@ impl Links {
     /// Whether data or another module may hold this address.
     pub fn is_pointed_at(&self, address: ElfAddress) -> bool {
         self.exported.contains(&address) || !self.pointers_into(address..address + 1).is_empty()
+    }
+
+    pub fn referrer(&self, function: ElfAddress) -> Referrer {
+        let pointers = self.pointers_into(function..function + 1);
+        let is_constructor = |(_, at): &(_, _)| self.constructors.iter().any(|it| it.contains(at));
+        if self.entry_point == Some(function) {
+            Referrer::EntryPoint
+        } else if !pointers.iter().all(is_constructor) {
+            Referrer::Data
+        } else if !pointers.is_empty() {
+            Referrer::Constructor
+        } else if self.exported.contains(&function) {
+            Referrer::Export
+        } else {
+            Referrer::None
+        }
     }
 
     /// As (target, location).

@@ -60,6 +60,8 @@ fn graph(debug: &DebugInfo) -> Table {
         }
     };
     table.functions = program.units.par_iter().zip(cutter.into_unsure()).map(function).collect();
+    table.referrers =
+        (0..program.units.len()).map(|unit| program.links.referrer(program.entry(unit))).collect();
     adopt_orphans(&mut table, &has_pointer_jump);
     table
 }

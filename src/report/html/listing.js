@@ -18,6 +18,7 @@ class Listing {
     this.mostHeat = data.heat[0]?.[1];
     this.decisions = Map.groupBy(data.decisions, ([line]) => line);
     this.unprovenTime = new Map(data.unproven_time);
+    this.tests = new Map(data.tests);
     this.unseen = data.lines.filter((_, at) => isUncovered(data.statuses[at]));
     // A stretch of lines that were not seen ends at covered code, and at the next function.
     const starts = new Set(this.functions.map((own) => own.line));
@@ -37,13 +38,14 @@ class Listing {
   /** @param {number} line */
   row(line) {
     const evidence = EVIDENCE[this.status.get(line)];
+    const tests = this.tests.get(line);
     const heat = this.heat.get(line);
     const warmth = heat?.own && `--warmth:${Math.round(10 + 42 * Math.sqrt(heat.own / this.mostHeat))}%`;
     return html("div.line", { class: evidence?.name, "data-line": line },
       html("span.own", { style: warmth || null }, heat?.own > 0 && percent(heat.own)),
       html("span.total", {}, heat && percent(heat.total)),
       html("a.number", { href: sourceLink(this.path, line), tabindex: -1 }, String(line)),
-      html("span.mark", { title: evidence && `${evidence.label}: ${evidence.meaning}` }, evidence?.glyph),
+      html("span.mark", { title: evidence && `${evidence.label}: ${tests ? `by ${tests}` : evidence.meaning}` }, evidence?.glyph),
       html("code", {}, this.code(line)),
       this.branches(line),
       this.remark(line));

@@ -11,6 +11,9 @@ use crate::report::Report;
 use crate::source::{Listing, Token};
 use crate::text::clean;
 
+/// The most tests that are named for one line.
+const MOST_TESTS: usize = 5;
+
 #[derive(Default, Serialize)]
 pub struct Annotated {
     warning: Option<String>,
@@ -25,6 +28,8 @@ pub struct Annotated {
     decisions: Vec<(u32, String, Option<String>)>,
     /// The lines that have time and yet are not seen, each with the reason.
     unproven_time: Vec<(u32, &'static str)>,
+    /// With `--per-test`, a line and the tests that cover it, in words.
+    tests: Vec<(u32, String)>,
     /// A line, with its own and its total share of time.
     heat: Vec<(u32, f32, f32)>,
 }
@@ -37,6 +42,11 @@ pub fn annotate(report: &Report, file: &Shown) -> Annotated {
     }
     if let Some(coverage) = report.coverage.file(file.path) {
         annotated.add_coverage(coverage);
+    }
+    if let Ok(index) = report.coverage.files.binary_search_by_key(&file.path, |it| &it.path) {
+        let lines = report.tests.by_line.range((index, 0)..(index + 1, 0));
+        let describe = |tests| clean(&report.tests.describe(tests, MOST_TESTS)).into_owned();
+        annotated.tests.extend(lines.map(|(&(_, line), tests)| (line, describe(tests))));
     }
     annotated.heat.extend(file.heat.iter().filter_map(|hotspot| {
         let [own, total] = [hotspot.own, hotspot.total].map(|time| report.profile.share(time));

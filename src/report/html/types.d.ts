@@ -63,6 +63,7 @@ interface Annotated {
   lines: number[];
   statuses: string;
   decisions: [line: number, outcomes: string, missing: string | null][];
+  tests: [line: number, names: string][];
   unproven_time: [line: number, cause: string][];
   heat: [line: number, own: number, total: number][];
 }

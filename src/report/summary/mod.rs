@@ -1,6 +1,7 @@
 //! The sentences and tables that the text, Markdown and HTML reports share.
 
 mod gaps;
+mod per_test;
 mod tables;
 mod watch;
 
@@ -8,6 +9,7 @@ use std::collections::BTreeSet;
 use std::time::UNIX_EPOCH;
 
 pub use gaps::gaps;
+pub use per_test::{tests, tests_by_line};
 pub use tables::{Grid, Room, coverage, files, functions, lines, modules, threads};
 pub use watch::{describe, stack, watches};
 

@@ -32,7 +32,7 @@ pub struct Grid {
 
 impl Grid {
     /// A heading that starts with `>` is that of figures. At most `limit` of the rows are kept.
-    fn new(
+    pub(super) fn new(
         title: impl Into<String>,
         headings: &[&'static str],
         mut rows: impl ExactSizeIterator<Item = Vec<String>>,

@@ -4,7 +4,9 @@ mod attach;
 mod criteria;
 mod generated;
 mod interruptions;
+mod per_test;
 mod run;
+mod unused;
 
 use serde_json::Value;
 

@@ -7,6 +7,8 @@ mod columns;
 mod graph;
 pub(super) mod modules;
 mod origins;
+mod per_test;
+mod referrers;
 pub(super) mod runs;
 pub(super) mod section;
 pub(super) mod target;
@@ -36,6 +38,7 @@ const RECORDING_SECTIONS: &[Codec<Recording>] = &[
     Codec::for_each::<trials::Trials>(),
     Codec::for_each::<traps::Traps>(),
     Codec::for_each::<walks::Walks>(),
+    Codec::for_each::<per_test::Tests>(),
     Codec::of::<runs::Runs>(),
     Codec::for_each::<runs::Samples>(),
     Codec::for_each::<runs::Health>(),
@@ -47,7 +50,8 @@ const RECORDING_SECTIONS: &[Codec<Recording>] = &[
     Codec::for_each::<timeline::Watches>(),
 ];
 
-const TABLE_SECTIONS: &[Codec<Table>] = &[Codec::of::<Graph>(), Codec::of::<origins::Origins>()];
+const TABLE_SECTIONS: &[Codec<Table>] =
+    &[Codec::of::<Graph>(), Codec::of::<origins::Origins>(), Codec::of::<referrers::Referrers>()];
 
 /// There is one section of this name for each module, in order. It holds the sections of the
 /// module's table, if any, so that a table is packed once and unpacked once however many files

@@ -17,7 +17,7 @@ pub struct Traps {
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-enum Fact {
+pub enum Fact {
     Trapped(u64),
     Branched { from: u64, to: u64 },
     Interrupted(u64),
@@ -35,6 +35,28 @@ struct Armed {
 /// The start of the year 9000.
 const LATEST: u64 = 221_845_392_000_000_000;
 
+impl From<TrapFact> for Fact {
+    fn from(fact: TrapFact) -> Self {
+        match fact {
+            TrapFact::Trapped(address) => Self::Trapped(address.0),
+            TrapFact::Branched { from, to } => Self::Branched { from: from.0, to: to.0 },
+            TrapFact::Interrupted(address) => Self::Interrupted(address.0),
+        }
+    }
+}
+
+impl From<Fact> for TrapFact {
+    fn from(fact: Fact) -> Self {
+        match fact {
+            Fact::Trapped(address) => Self::Trapped(ElfAddress(address)),
+            Fact::Branched { from, to } => {
+                Self::Branched { from: ElfAddress(from), to: ElfAddress(to) }
+            }
+            Fact::Interrupted(address) => Self::Interrupted(ElfAddress(address)),
+        }
+    }
+}
+
 impl Section for Traps {
     type Owner = live::Module;
     const NAME: &str = "traps";
@@ -45,11 +67,7 @@ impl Section for Traps {
     }
 
     fn save(module: &live::Module) -> Self {
-        let facts = module.traps.facts.iter().map(|fact| match *fact {
-            TrapFact::Trapped(address) => Fact::Trapped(address.0),
-            TrapFact::Branched { from, to } => Fact::Branched { from: from.0, to: to.0 },
-            TrapFact::Interrupted(address) => Fact::Interrupted(address.0),
-        });
+        let facts = module.traps.facts.iter().map(|&fact| fact.into());
         let flags = |set: &FixedBitSet| (0..set.len()).map(|index| set[index]).collect();
         let armed = module.traps.armed.as_deref().map(|armed| Armed {
             since: armed.since.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64,
@@ -60,14 +78,7 @@ impl Section for Traps {
     }
 
     fn load(self, module: &mut live::Module) -> Result<(), Malformed> {
-        let facts = self.facts.into_iter().map(|fact| match fact {
-            Fact::Trapped(address) => TrapFact::Trapped(ElfAddress(address)),
-            Fact::Branched { from, to } => {
-                TrapFact::Branched { from: ElfAddress(from), to: ElfAddress(to) }
-            }
-            Fact::Interrupted(address) => TrapFact::Interrupted(ElfAddress(address)),
-        });
-        module.traps.facts = Arc::new(facts.collect());
+        module.traps.facts = Arc::new(self.facts.into_iter().map(Into::into).collect());
         let Some(Armed { since, blocks, edges }) = self.armed else { return Ok(()) };
         require(since < LATEST, "its traps have no real date")?;
         let set = |flags: Vec<bool>| {
