@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::FxHashMap;
 use sampcov::analysis::Profile;
-use sampcov::analysis::profile::{Filter, Grouping, Hotspot, RunThread, Spot};
+use sampcov::analysis::profile::{Filter, Focus, Grouping, Hotspot, RunThread, Spot};
 
 use super::picture::Picture;
 
@@ -28,7 +28,10 @@ impl Lens {
         let samples = picture.sampling().filter(|_| recent).map(|live| &live.recent);
         let narrowed = samples.is_some() || thread.is_some();
         let profile = match narrowed {
-            true => Profile::filtered(&picture.recording, Filter { samples, thread }).into(),
+            true => {
+                Profile::filtered(&picture.recording, Filter { samples, thread, focus: Focus::ALL })
+                    .into()
+            }
             false => picture.profile.clone(),
         };
         Self { profile, narrowed, version: MADE.fetch_add(1, Ordering::Relaxed) }

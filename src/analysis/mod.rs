@@ -12,6 +12,8 @@ use std::sync::Arc;
 pub use coverage::Coverage;
 pub use profile::Profile;
 
+use profile::{Filter, Focus};
+
 use crate::recording::Recording;
 use crate::scope::Scope;
 
@@ -23,8 +25,16 @@ pub struct Analysis {
 
 impl Analysis {
     pub fn new(recording: Arc<Recording>, scope: &Scope) -> Self {
-        let (coverage, profile) =
-            rayon::join(|| Coverage::new(&recording, scope), || Profile::new(&recording));
+        Self::focused(recording, scope, Focus::default())
+    }
+
+    /// `focus` narrows the profile. Coverage is always of the whole recording.
+    pub fn focused(recording: Arc<Recording>, scope: &Scope, focus: Focus) -> Self {
+        let filter = Filter { focus, ..Filter::default() };
+        let (coverage, profile) = rayon::join(
+            || Coverage::new(&recording, scope),
+            || Profile::filtered(&recording, filter),
+        );
         Self { recording, coverage, profile }
     }
 }

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, ValueEnum, ValueHint, value_parser};
+use sampcov::analysis::profile::Moment;
 use sampcov::push::Label;
 use sampcov::recording::Keep;
 use sampcov::report::Format;
 
+use super::focus::{FocusArgs, moment};
 use super::values::{self, Export};
 
 /// Profile a running Linux program and find which of its code runs, without changing it
@@ -284,6 +286,8 @@ pub struct Report {
     #[arg(long)]
     pub fail_unhit: bool,
     #[command(flatten)]
+    pub focus: FocusArgs,
+    #[command(flatten)]
     pub scope: ScopeArgs,
     #[command(flatten)]
     pub tests: TestArgs,
@@ -317,11 +321,19 @@ pub struct Merge {
 pub struct Diff {
     /// The recording to compare with
     pub old: PathBuf,
-    /// The recording to compare; its scope applies to both
-    pub new: PathBuf,
+    /// The recording to compare; its scope applies to both [default: OLD, for two periods of it]
+    pub new: Option<PathBuf>,
+    /// Where the old period starts [default: as --from; of one recording, all other time is old]
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    pub old_from: Option<Moment>,
+    /// Where the old period ends
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    pub old_to: Option<Moment>,
     /// What to write
     #[arg(short, long, value_enum, default_value_t)]
     pub format: DiffFormat,
+    #[command(flatten)]
+    pub focus: FocusArgs,
     #[command(flatten)]
     pub scope: ScopeArgs,
     #[command(flatten)]
@@ -335,4 +347,5 @@ pub enum DiffFormat {
     #[default]
     Text,
     Json,
+    Flamegraph,
 }

@@ -1,10 +1,12 @@
 //! The `diff` command, and its text.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::Arc;
 
 use sampcov::analysis::Analysis;
 use sampcov::analysis::diff::{Changes, Diff, FileChange, FunctionChange, Pair};
+use sampcov::analysis::profile::Focus;
 use sampcov::binary::DebugSearch;
 use sampcov::recording::{Choice, Counts, Criterion, Recording, Totals};
 use sampcov::scope::Scope;
@@ -13,6 +15,7 @@ use sampcov::text::figures::counted;
 use sampcov::text::{clean, shorten};
 
 use super::args::{self, DiffFormat};
+use super::focus::FocusArgs;
 use super::{Error, console, progress, saved, scope};
 
 /// The most columns that a function's name takes.
@@ -21,9 +24,20 @@ const NAME_WIDTH: usize = 100;
 pub fn diff(args: args::Diff) -> Result<(), Error> {
     let given = args.scope.choice()?;
     let is_given = given != Choice::default();
-    let open = || rayon::join(|| Recording::open(&args.old), || Recording::open(&args.new));
+    let old_period = FocusArgs { from: args.old_from, to: args.old_to, ..args.focus };
+    if args.new.is_none() && !args.focus.has_period() {
+        return Err(Error::NothingToCompare);
+    }
+    let new_path = args.new.as_ref().unwrap_or(&args.old);
+    let open = || rayon::join(|| Recording::open(&args.old), || Recording::open(new_path));
     let (old, new) = progress::during("opening", open);
     let (mut old, mut new) = (old?, new?);
+    let old_focus = if old_period.has_period() {
+        old_period.resolve(&old, &args.old)?
+    } else {
+        Focus { outside: args.new.is_none(), ..args.focus.resolve(&old, &args.old)? }
+    };
+    let focus = Pair { old: old_focus, new: args.focus.resolve(&new, new_path)? };
     let sources = Sources::new(args.paths.source_map);
     let scope = Scope::new(&scope::replace(&new.scope, given))?.with_sources(sources);
     let search = DebugSearch::from_env(args.paths.debug_dir);
@@ -34,13 +48,30 @@ pub fn diff(args: args::Diff) -> Result<(), Error> {
     if is_given {
         scope.check(&old.modules).or_else(|_| scope.check(&new.modules))?;
     }
-    let diff = progress::during("comparing", || {
-        let analyse = |recording| Analysis::new(Arc::new(recording), &scope);
-        let (old, new) = rayon::join(|| analyse(old), || analyse(new));
-        Diff::new(&old, &new)
+    let (old, new) = progress::during("comparing", || {
+        let analyse = |recording, focus| Analysis::focused(Arc::new(recording), &scope, focus);
+        rayon::join(|| analyse(old, focus.old), || analyse(new, focus.new))
     });
+    for (side, Analysis { profile, recording, .. }) in [("old", &old), ("new", &new)] {
+        profile
+            .omissions(recording)
+            .iter()
+            .for_each(|it| console::say(format_args!("{side}: {it}")));
+    }
+    let diff = Diff::new(&old, &new);
     console::to_stdout(|out| match args.format {
+        DiffFormat::Text if args.new.is_none() => write_hotspots(&diff, out),
         DiffFormat::Text => write(&diff, out),
+        DiffFormat::Flamegraph => {
+            let label = |path: &Path, focus: Focus| match focus.period {
+                Some(period) if focus.outside => format!("all but {period}"),
+                Some(period) => period.to_string(),
+                None => path.file_name().unwrap_or_default().display().to_string(),
+            };
+            let title = format!("{} → {}", label(&args.old, focus.old), label(new_path, focus.new));
+            let profiles = Pair { old: &old.profile, new: &new.profile };
+            sampcov::report::write_differential_flamegraph(&title, profiles, out)
+        }
         DiffFormat::Json => {
             serde_json::to_writer_pretty(&mut *out, &diff)?;
             writeln!(out)
@@ -48,7 +79,7 @@ pub fn diff(args: args::Diff) -> Result<(), Error> {
     })
 }
 
-fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
+fn write_hotspots(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     let hotspots = diff.hotspots.iter().map(|moved| {
         let [old, new, noise] =
             [moved.share.old, moved.share.new, moved.noise].map(|it| it * 100.0);
@@ -57,7 +88,11 @@ fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
             format!("{old:5.1}% -> {new:5.1}%  {:+5.1} ±{noise:<4.1} {name}  {file}", new - old);
         line.trim_end().to_owned()
     });
-    list(out, "Hotspots whose self time moved by more than sampling noise", hotspots)?;
+    list(out, "Hotspots whose self time moved by more than sampling noise", hotspots)
+}
+
+fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
+    write_hotspots(diff, out)?;
     let Pair { old, new } = diff.totals;
     writeln!(out, "\n{:<12}{:>20}{:>20}{:>9}", "Covered", "old", "new", "change")?;
     for &criterion in Criterion::ALL {

@@ -36,6 +36,14 @@ pub enum Error {
     Patch { name: String, source: scope::patch::Error },
     #[error("cannot write {path}: {source}; name another path, or make this one writable")]
     Write { path: PathBuf, source: io::Error },
+    #[error("cannot narrow {path} to a period: {source}")]
+    Period { path: PathBuf, source: sampcov::analysis::profile::PeriodError },
+    #[error("{path} has no thread {tid}; `sampcov report --show-idle -f json` lists its threads")]
+    NoSuchThread { path: PathBuf, tid: i32 },
+    #[error(
+        "there is nothing to compare; give a second recording, or a period with --from and --to"
+    )]
+    NothingToCompare,
     #[error("cannot write to stdout: {0}")]
     Stdout(io::Error),
     #[error("{0} is the recording, which a report must not overwrite; name another file")]

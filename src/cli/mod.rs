@@ -5,6 +5,7 @@ mod console;
 mod diff;
 mod error;
 mod exports;
+mod focus;
 mod manual;
 mod memory;
 mod mutate;

@@ -34,7 +34,8 @@ pub fn report(args: Report) -> Result<(), Error> {
     let search = DebugSearch::from_env(args.paths.search.debug_dir);
     let sources = exports.options.sources.clone();
     let (recording, scope) = open(&args.file, args.scope.choice()?, &args.tests, &search, sources)?;
-    let analysis = progress::during("analysing", || Analysis::new(recording, &scope));
+    let focus = args.focus.resolve(&recording, &args.file)?;
+    let analysis = progress::during("analysing", || Analysis::focused(recording, &scope, focus));
     let written = exports.write(&analysis);
     let verdict = (!args.fail_under.is_empty()).then(|| gate(&analysis, &scope, &args.fail_under));
     let hits = if args.fail_unhit { require_hits(&analysis.recording) } else { Ok(()) };

@@ -46,6 +46,8 @@ pub struct Recorder {
     addresses: FxHashSet<(ModuleIndex, ElfAddress)>,
     unnamed: Vec<(ModuleIndex, ElfAddress)>,
     recent: VecDeque<(u64, SampleKey, u64)>,
+    /// Up to when unplaced time is on the timeline, and how much of it.
+    unplaced: (Duration, Duration),
     /// In microseconds.
     intervals: Histogram<u64>,
     delays: Histogram<u64>,
@@ -66,6 +68,7 @@ impl Recorder {
             addresses: FxHashSet::default(),
             unnamed: Vec::new(),
             recent: VecDeque::new(),
+            unplaced: Default::default(),
             intervals: histogram(),
             delays: histogram(),
             frames: Vec::new(),
@@ -181,9 +184,20 @@ impl Recorder {
                 .shared_entry(run.threads[key.thread.0 as usize].name.clone(), &mut run.threads);
         }
         *run.samples.entry(key).or_default() += Weight { samples: 1, nanos };
+        let elapsed = Duration::from_nanos(sample.time.min(self.end).saturating_sub(self.start));
+        run.timeline.add(elapsed, key, Weight { samples: 1, nanos });
         run.health.truncated_stacks += u64::from(!unwound.is_whole);
         while self.recent.pop_front_if(|(time, ..)| *time + RECENT_NANOS < sample.time).is_some() {}
         self.recent.push_back((sample.time, key, nanos));
+    }
+
+    /// Puts on the timeline what the run's `total` of unplaced time has grown by.
+    pub fn note_unplaced(&mut self, now: u64, total: Duration) {
+        let ((since, known), until) = (self.unplaced, self.elapsed(now.min(self.end)));
+        if until > since {
+            self.run_mut().timeline.add_unplaced(since, until, total.saturating_sub(known));
+            self.unplaced = (until, total.max(known));
+        }
     }
 
     /// Keeps the first hit of each watch.
@@ -322,6 +336,7 @@ impl Recorder {
             frames.reverse();
             (hit.stack, hit.elapsed) = (intern(stacks, &frames, MOST_STACKS).0, Duration::ZERO);
         }
+        (run.timeline, self.unplaced) = Default::default();
         self.start = now;
         self.recent.clear();
         self.intervals.clear();

@@ -58,8 +58,8 @@ impl Score {
         let (rate, weight) = (f64::from(self.detected()) / tried, Z * Z / size);
         let middle = (rate + weight / 2.0) / (1.0 + weight);
         let margin = (weight * rate * (1.0 - rate) + weight * weight / 4.0).sqrt() / (1.0 + weight);
-        // Mutants come whole, which matters when few are left.
-        let margin = margin + 0.5 / pending;
+        // Mutants come whole, which matters when few have been run or few are left.
+        let margin = margin + 0.5 / tried.min(pending);
         self.share_if(middle - margin)..=self.share_if(middle + margin)
     }
 
@@ -126,7 +126,7 @@ mod tests {
     fn the_interval_holds_the_final_score_19_times_in_20_and_narrows() {
         let mut random = fastrand::Rng::with_seed(17);
         let mut are_killed = Vec::from_iter((0..400).map(|index| index < 300));
-        for (tried, widest) in [(20, 0.35), (100, 0.15), (380, 0.02)] {
+        for (tried, widest) in [(20, 0.36), (100, 0.15), (380, 0.02)] {
             let mut hits = 0;
             for _ in 0..1000 {
                 random.shuffle(&mut are_killed);
@@ -138,7 +138,7 @@ mod tests {
                 assert!(width < widest, "{width} after {tried}");
                 hits += u32::from(score.interval().contains(&0.6));
             }
-            assert!((935..=985).contains(&hits), "{hits} after {tried}");
+            assert!((950..=995).contains(&hits), "{hits} after {tried}");
         }
     }
 }

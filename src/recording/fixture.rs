@@ -116,6 +116,35 @@ impl Fixture {
         self
     }
 
+    /// Like `samples`, of a thread that is blocked, under the wall clock.
+    pub fn waits(self, thread: &str, stack: &[(&str, u32)], samples: u64) -> Self {
+        let before = self.recording.runs[0].samples.clone();
+        let mut fixture = self.samples(thread, stack, samples);
+        let run = &mut fixture.recording.runs[0];
+        run.clock = Clock::Wall;
+        let added = run.samples.extract_if(|key, _| !before.contains_key(key)).next();
+        run.samples.extend(added.map(|(key, weight)| (SampleKey { waiting: true, ..key }, weight)));
+        fixture
+    }
+
+    /// One busy thread for 20 s, in `serve`, but mostly in `compact` from 12 s to 13 s.
+    pub fn spike() -> Self {
+        let mut fixture = Self::new("/srv/store")
+            .function("serve", "/src/store.c", &[Code::Do(1)])
+            .function("compact", "/src/store.c", &[Code::Do(5)])
+            .samples("store", &[("serve", 1)], 19_200)
+            .samples("store", &[("serve", 1), ("compact", 5)], 800);
+        let run = &mut fixture.recording.runs[0];
+        run.duration = Duration::from_secs(20);
+        for millisecond in 0..20_000 {
+            let stack = StackId((millisecond / 1000 == 12 && millisecond % 5 != 0).into());
+            let key = SampleKey { stack, thread: ThreadId(0), waiting: false };
+            let weight = Weight { samples: 1, nanos: 1_000_000 };
+            run.timeline.add(Duration::from_millis(millisecond), key, weight);
+        }
+        fixture
+    }
+
     pub fn build(mut self) -> Recording {
         for index in 0..self.recording.modules.len() {
             let table = self.table(ModuleIndex(index as u32));

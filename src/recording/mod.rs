@@ -15,6 +15,7 @@ mod quiet;
 mod retention;
 mod run;
 mod stacks;
+mod timeline;
 mod traps;
 mod trial;
 pub mod walks;
@@ -37,6 +38,7 @@ pub use run::{
     Watch, WatchHit, Weight,
 };
 pub use stacks::{Frame, FrameId, ModuleIndex, StackId, Stacks};
+pub use timeline::{Slice, Timeline};
 pub use traps::{Armed, TrapFact, Traps};
 pub use trial::{BranchCondition, Features, Goal, Origin, Shape, Trial};
 

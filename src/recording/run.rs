@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::{Health, ModuleIndex, StackId, Totals};
+use super::{Health, ModuleIndex, StackId, Timeline, Totals};
 use crate::cfg::BlockId;
 
 #[derive(Clone, Debug)]
@@ -28,6 +28,8 @@ pub struct Run {
     /// By `ThreadId`.
     pub threads: Vec<Thread>,
     pub samples: Samples,
+    /// The same samples by when they were taken. Empty in a recording of format 1.
+    pub timeline: Timeline,
     pub health: Health,
     /// Coverage within the run's own scope over time, oldest first.
     pub history: Vec<Progress>,
@@ -52,6 +54,7 @@ impl Default for Run {
             frequency: 0,
             threads: Vec::new(),
             samples: Samples::default(),
+            timeline: Timeline::default(),
             health: Health::default(),
             history: Vec::new(),
             discoveries: Vec::new(),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Report, summary, unused};
 use crate::analysis::coverage::{FileCoverage, FunctionCoverage, ModuleCoverage};
-use crate::analysis::findings::{Vitals, caveats, findings};
+use crate::analysis::findings::{Vitals, findings};
 use crate::analysis::per_test::TestLines;
 use crate::analysis::profile::{Grouping, Hotspot, ThreadTime};
 use crate::binary::ModuleId;
@@ -127,7 +127,7 @@ fn overview(report: &Report) -> Value {
         "scope": coverage.scope,
         "headline": if coverage.by_lines { "lines" } else { "blocks" },
         "outlook": coverage.outlook.to_string(),
-        "caveats": caveats(recording),
+        "caveats": report.caveats(),
         "modules": Value::from_iter(coverage.modules.iter().map(|one| module(report, one))),
         "threads": Value::from_iter(profile.threads().iter().map(|one| thread(report, one))),
         "watches": Value::from_iter(watches),

@@ -4,14 +4,14 @@ use std::io::{self, Write};
 
 use super::Report;
 use super::summary::{self, Grid, Room};
-use crate::analysis::findings::{caveats, findings};
+use crate::analysis::findings::findings;
 use crate::text::clean;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let recording = report.recording;
     writeln!(out, "## sampcov: {}\n", escape(&summary::title(recording)))?;
     writeln!(out, "{}", summary::subtitle(recording))?;
-    for caveat in caveats(recording) {
+    for caveat in report.caveats() {
         writeln!(out, "\n> {caveat}")?;
     }
     table(&summary::coverage(report), out)?;

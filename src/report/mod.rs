@@ -23,6 +23,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use flamegraph::differential::write as write_differential_flamegraph;
 pub use format::{Format, UnknownFormat};
 pub use markdown::escape as escape_markdown;
 pub use paths::Paths;
@@ -85,6 +86,12 @@ pub fn write(
 }
 
 impl<'a> Report<'a> {
+    /// What the profile leaves out, and how to read the recording.
+    fn caveats(&self) -> Vec<String> {
+        let caveats = crate::analysis::findings::caveats(self.recording);
+        [self.profile.omissions(self.recording), caveats].concat()
+    }
+
     fn new(analysis: &'a Analysis, options: &'a Options) -> Self {
         let Analysis { recording, coverage, profile } = analysis;
         let paths = Paths::new(&options.sources, options.relative_to.as_deref());

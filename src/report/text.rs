@@ -7,20 +7,24 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Report;
 use super::summary::{self, Grid, Room};
-use crate::analysis::findings::{caveats, findings};
-use crate::text::clean;
+use crate::analysis::findings::findings;
+use crate::analysis::profile::{Activity, Spike};
+use crate::text::{clean, shorten};
 
 /// Sentences are wrapped to this many columns.
 const WIDTH: usize = 80;
+/// A spike is looked for among this many stretches of the recording.
+const SPIKE_BINS: usize = 120;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let recording = report.recording;
     writeln!(out, "{}: {}", summary::title(recording), summary::subtitle(recording))?;
-    for caveat in caveats(recording) {
+    for caveat in report.caveats() {
         writeln!(out)?;
         paragraph("", &caveat, out)?;
     }
     table(&summary::functions(report, 15), out)?;
+    spike(report, out)?;
     table(&summary::lines(report, 10), out)?;
     table(&summary::threads(report, 5), out)?;
     coverage(report, out)?;
@@ -35,6 +39,17 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         paragraph("    fix: ", &finding.remedy, out)?;
     }
     Ok(())
+}
+
+fn spike(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let activity = Activity::new(report.recording, report.profile, SPIKE_BINS);
+    let Some(activity) = activity else { return Ok(()) };
+    let Some(Spike { bins, function }) = activity.spike.clone() else { return Ok(()) };
+    let name = shorten(&report.profile.functions()[function as usize].name, WIDTH / 2);
+    let period = activity.period_of(bins);
+    let advice = "`sampcov report` with --from and --to shows it alone";
+    writeln!(out)?;
+    paragraph("  ", &format!("The largest spike is from {period}, led by {name}. {advice}."), out)
 }
 
 fn coverage(report: &Report, out: &mut impl Write) -> io::Result<()> {

@@ -51,6 +51,7 @@ impl History {
         let run = &recording.runs[0];
         let run = Run {
             samples: Default::default(),
+            timeline: Default::default(),
             threads: Vec::new(),
             name: String::new(),
             health: run.health.clone(),

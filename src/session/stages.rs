@@ -317,6 +317,8 @@ impl Stages {
         self.probing.choose_threads(&mut self.intake);
         if self.rates.is_due(now) {
             self.rates.update(now, self.counters());
+            let unplaced = (self.counters() - self.period_began).unplaced;
+            self.intake.recorder_mut().note_unplaced(now, unplaced);
         }
 
         self.history.receive(self.intake.recorder_mut().run_mut());
@@ -460,6 +462,7 @@ impl Stages {
         let in_period = self.counters() - self.period_began;
         let recorder = self.intake.recorder_mut();
         recorder.update(clock::now());
+        recorder.note_unplaced(clock::now(), in_period.unplaced);
         in_period.store(&mut recorder.run_mut().health);
         recorder.run_mut().health.probed = self.probing.totals().probed;
     }

@@ -28,14 +28,10 @@ pub(super) fn moved(sides: Pair<Side>) -> Vec<Moved> {
     let mut shares = BTreeMap::<_, Pair<f64>>::new();
     own_shares(sides.old.analysis).for_each(|(key, own)| shares.entry(key).or_default().old += own);
     own_shares(sides.new.analysis).for_each(|(key, own)| shares.entry(key).or_default().new += own);
-    // Each function is one more chance of a false alarm. This bounds the normal tail for all.
-    let deviations = (2.0 * (shares.len() as f64 / FALSE_ALARM).ln()).sqrt();
+    let count = shares.len();
     let distance = |share: Pair<f64>| (share.new - share.old).abs();
     let judge = |((function, file), share): ((&str, &str), Pair<f64>)| {
-        let mean =
-            (share.old * samples.old + share.new * samples.new) / (samples.old + samples.new);
-        let variance = mean * (1.0 - mean) * (1.0 / samples.old + 1.0 / samples.new);
-        let noise = deviations * variance.sqrt();
+        let noise = noise(share, samples, count);
         // Without samples on one side, the noise is infinite or no number, and nothing exceeds it.
         (distance(share) > noise && distance(share) >= LEAST_MOVE).then(|| Moved {
             function: function.into(),
@@ -58,4 +54,12 @@ fn own_shares(analysis: &Analysis) -> impl Iterator<Item = ((&str, &str), f64)> 
         let file = file.or(spot.module.map(|module| recording[module].name()));
         ((&*spot.name, file.unwrap_or_default()), profile.share(hotspot.own))
     })
+}
+
+/// The largest move of a share that sampling could explain, when `count` shares are compared.
+pub(super) fn noise(share: Pair<f64>, samples: Pair<f64>, count: usize) -> f64 {
+    // Each share is one more chance of a false alarm. This bounds the normal tail for all.
+    let deviations = (2.0 * (count as f64 / FALSE_ALARM).ln()).sqrt();
+    let mean = (share.old * samples.old + share.new * samples.new) / (samples.old + samples.new);
+    deviations * (mean * (1.0 - mean) * (1.0 / samples.old + 1.0 / samples.new)).sqrt()
 }

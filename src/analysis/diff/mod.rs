@@ -5,6 +5,7 @@ mod hotspots;
 mod support;
 #[cfg(test)]
 mod tests;
+mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,6 +13,7 @@ use serde::Serialize;
 
 pub use hotspots::Moved;
 use support::Support;
+pub use tree::{PairedCall, paired_calls};
 
 use super::Analysis;
 use super::coverage::FileCoverage;

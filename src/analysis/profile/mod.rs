@@ -3,25 +3,32 @@
 //! Shares are by time, since samples may stand for different lengths of it. Each grouping and
 //! tree is worked out when first asked for.
 
+mod activity;
+mod filter;
 mod graph;
 mod hotspots;
+mod period;
 mod sites;
 mod stacks;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod time_tests;
 mod tree;
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+pub use activity::{Activity, Spike};
+pub use filter::{Filter, Focus};
 pub use graph::CallEdge;
 pub use hotspots::{Grouping, Hotspot, Neighbours};
+pub use period::{Moment, Period, PeriodError};
 pub use tree::{Call, CallTree};
 
 use crate::arch::address::ElfAddress;
-use crate::recording::{ModuleIndex, Recording, SampleKey, Samples, ThreadId, Weight};
+use crate::recording::{ModuleIndex, Recording, SampleKey, ThreadId, Weight};
 use hotspots::Groups;
 use sites::Sites;
 use stacks::Node;
@@ -31,6 +38,9 @@ pub const UNPLACED: &str = "[kernel and unsampled]";
 
 #[derive(Debug)]
 pub struct Profile {
+    focus: Focus,
+    /// How many threads are left out for only idling.
+    hidden_threads: usize,
     total: Weight,
     threads: Vec<ThreadTime>,
     nodes: Vec<Node>,
@@ -67,59 +77,52 @@ pub struct ThreadTime {
     pub waiting: Weight,
 }
 
-/// Which samples a profile is of. The default is all of them.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Filter<'a> {
-    /// Samples of the last run, such as the latest ones, to use in place of the recording's.
-    pub samples: Option<&'a Samples>,
-    pub thread: Option<RunThread>,
-}
-
 impl Profile {
+    /// Of all samples, those of idle threads too.
     pub fn new(recording: &Recording) -> Self {
-        Self::filtered(recording, Filter::default())
+        Self::filtered(recording, Filter { focus: Focus::ALL, ..Filter::default() })
     }
 
-    /// Unplaced time belongs to no thread or moment, so only the whole profile has its row.
     pub fn filtered(recording: &Recording, filter: Filter) -> Self {
-        let runs = recording.runs.iter();
-        let sets: Vec<(usize, &Samples)> = match filter.samples {
-            Some(samples) => vec![(runs.len().saturating_sub(1), samples)],
-            None => runs.clone().map(|run| &run.samples).enumerate().collect(),
-        };
         let mut own = vec![Weight::default(); recording.stacks.nodes().len()];
         let mut threads = FxHashMap::default();
         let mut total = Weight::default();
-        for (run, samples) in sets {
-            for (&SampleKey { stack, thread, waiting }, &weight) in samples {
-                let id = RunThread { run, thread };
-                if filter.thread.is_some_and(|wanted| wanted != id) {
-                    continue;
-                }
-                own[stack.0 as usize] += weight;
-                total += weight;
-                let none = Weight::default();
-                let time =
-                    threads.entry(id).or_insert(ThreadTime { id, total: none, waiting: none });
-                time.total += weight;
-                time.waiting += if waiting { weight } else { none };
-            }
-        }
+        filter.visit(recording, |run, SampleKey { stack, thread, waiting }, weight| {
+            own[stack.0 as usize] += weight;
+            total += weight;
+            let (id, none) = (RunThread { run, thread }, Weight::default());
+            let time = threads.entry(id).or_insert(ThreadTime { id, total: none, waiting: none });
+            time.total += weight;
+            time.waiting += if waiting { weight } else { none };
+        });
         let mut threads: Vec<_> = threads.into_values().collect();
         threads.sort_unstable_by_key(|time| (std::cmp::Reverse(time.total.nanos), time.id));
 
         let mut nodes = stacks::in_preorder(&recording.stacks, &own);
         let mut sites = Sites::new(recording, &nodes);
-        let unplaced =
-            runs.map(|run| run.health.unplaced).fold(Duration::ZERO, Duration::saturating_add);
-        if filter.samples.is_none() && filter.thread.is_none() && !unplaced.is_zero() {
+        let unplaced = filter.unplaced(recording);
+        if !unplaced.is_zero() {
             let own =
                 Weight { samples: 0, nanos: unplaced.as_nanos().try_into().unwrap_or(u64::MAX) };
             let (frame, end) = (sites.add_remark(UNPLACED), nodes.len() as u32 + 1);
             nodes.push(Node { caller: None, frame, end, own, total: own });
             total += own;
         }
-        Self { total, threads, nodes, sites, groups: Default::default(), tree: OnceLock::new() }
+        Self {
+            focus: filter.focus,
+            hidden_threads: filter.hidden_threads(recording).len(),
+            total,
+            threads,
+            nodes,
+            sites,
+            groups: Default::default(),
+            tree: OnceLock::new(),
+        }
+    }
+
+    /// The filter that gives its samples, unless it is of the latest ones or of a `RunThread`.
+    pub fn filter(&self) -> Filter<'static> {
+        Filter { focus: self.focus, ..Filter::default() }
     }
 
     /// All samples, and all time, unplaced time included.

@@ -1,3 +1,6 @@
+use std::time::Duration;
+
+use crate::recording::Samples;
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
@@ -83,7 +86,7 @@ fn unplaced_time_takes_its_share_of_the_whole_profile_only() {
     assert_eq!((profile.share(top[0].own), profile.share(top[1].own)), (0.5, 0.5));
 
     let thread = Some(profile.threads()[1].id);
-    let one = Profile::filtered(&recording, Filter { thread, samples: None });
+    let one = Profile::filtered(&recording, Filter { thread, ..Filter::default() });
     assert_eq!(rows(one.hotspots(Grouping::Function)), [("app+0x15", 10, 10), ("main", 0, 10)]);
 }
 

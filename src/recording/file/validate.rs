@@ -60,6 +60,11 @@ fn run(recording: &Recording, run: &Run) -> Result<(), Malformed> {
     let has_stack = |stack: StackId| (stack.0 as usize) < recording.stacks.nodes().len();
     let samples = run.samples.keys().all(|key| has_thread(key.thread) && has_stack(key.stack));
     require(samples, "a sample has a missing thread or stack")?;
+    let slices = run.timeline.slices().all(|(_, slice)| {
+        slice.samples.is_sorted_by(|a, b| a.0 < b.0)
+            && slice.samples.iter().all(|(key, _)| run.samples.contains_key(key))
+    });
+    require(slices, "its timeline has samples that its run lacks, or is out of order")?;
     let watches = run.watches.iter().all(|watch| {
         watch.watched.iter().all(|&(thread, _)| has_thread(thread))
             && watch.hit.is_none_or(|hit| has_thread(hit.thread) && has_stack(hit.stack))
@@ -103,6 +108,11 @@ fn magnitude(run: &Run) -> u128 {
         health.probes,
         health.probe_hits,
     ];
-    let weights = run.samples.values().map(|weight| weight.samples.max(weight.nanos));
+    let slices = || run.timeline.slices().map(|(_, slice)| slice);
+    let counts = counts
+        .into_iter()
+        .chain(slices().map(|slice| slice.unplaced.as_nanos().try_into().unwrap_or(u64::MAX)));
+    let timed = slices().flat_map(|slice| &slice.samples).map(|(_, weight)| weight);
+    let weights = run.samples.values().chain(timed).map(|weight| weight.samples.max(weight.nanos));
     weights.chain(counts).map(u128::from).chain(times.iter().map(Duration::as_nanos)).sum()
 }

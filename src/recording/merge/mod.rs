@@ -154,6 +154,7 @@ fn renumber(run: &mut Run, modules: &[ModuleIndex], stacks: &[StackId]) {
     run.samples.extend(
         samples.map(|(key, weight)| (SampleKey { stack: stack(key.stack), ..key }, weight)),
     );
+    run.timeline.renumber(stack);
     for hit in run.watches.iter_mut().filter_map(|watch| watch.hit.as_mut()) {
         hit.stack = stack(hit.stack);
     }

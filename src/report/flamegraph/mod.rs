@@ -1,5 +1,7 @@
 //! A flame graph in SVG, with the root at the top. It fills any width, and zooms by script.
 
+pub mod differential;
+
 use std::hash::BuildHasher;
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -19,43 +21,71 @@ const HEADER: u32 = 52;
 /// Browsers get slow beyond this many frames, so the narrowest ones are left out.
 const FRAME_LIMIT: usize = 10_000;
 
+/// A box of the graph. `left` and `width` are shares of the whole width.
+struct Frame<'a> {
+    name: &'a str,
+    function: Option<u32>,
+    depth: u32,
+    left: f64,
+    width: f64,
+    /// What follows the name in the tooltip.
+    figures: String,
+    colour: String,
+}
+
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    let frames = layout(report);
-    let [title, subtitle] =
-        [summary::title, summary::subtitle].map(|of| markup(&of(report.recording)));
+    let omissions = report.profile.omissions(report.recording).join(" ");
+    let subtitle =
+        if omissions.is_empty() { summary::subtitle(report.recording) } else { omissions };
+    write_document(&summary::title(report.recording), &subtitle, &layout(report), out)
+}
+
+fn write_document(
+    title: &str,
+    subtitle: &str,
+    frames: &[Frame],
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let [title, subtitle] = [title, subtitle].map(markup);
     let hint = "Click or arrows and Enter to zoom, Esc to reset, / to search";
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     write!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="100%" "#)?;
-    writeln!(out, r#"height="{}">"#, HEADER + height(&frames))?;
+    writeln!(out, r#"height="{}">"#, HEADER + height(frames))?;
     writeln!(out, "<title>{title}</title>\n<style>{STYLE}</style>")?;
     writeln!(out, r##"<rect width="100%" height="100%" fill="#fff"/>"##)?;
     writeln!(out, r#"<text class="flame-title" x="8" y="20">{title}: {subtitle}</text>"#)?;
     writeln!(out, r#"<text class="flame-status" x="8" y="40">{hint}</text>"#)?;
-    graph(report, &frames, HEADER, out)?;
+    graph(frames, HEADER, out)?;
     writeln!(out, "<script><![CDATA[\n{SCRIPT}\n{}]]></script>\n</svg>", include_str!("alone.js"))
 }
 
 /// The graph alone, for a page that has `STYLE` and `SCRIPT`.
 pub fn write_inline(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    graph(report, &layout(report), 0, out)
+    graph(&layout(report), 0, out)
 }
 
-/// Each call that is drawn with the share of time to its left, parents before their children.
-fn layout<'a>(report: &Report<'a>) -> Vec<(&'a Call, f64)> {
+/// The calls that are drawn, parents before their children.
+fn layout<'a>(report: &Report<'a>) -> Vec<Frame<'a>> {
     let tree = report.profile.call_tree();
     let calls = tree.calls();
-    let mut widths: Vec<_> = calls.iter().map(|call| call.total.nanos).collect();
-    let too_narrow = match widths.len().checked_sub(FRAME_LIMIT + 1) {
-        Some(excess) => *widths.select_nth_unstable(excess).1,
-        None => 0,
-    };
+    let width = |call: &Call| report.profile.share(call.total);
+    let too_narrow = narrowest_drawn(calls.iter().map(width).collect());
     let mut frames = Vec::new();
     let mut pending = vec![(0, 0.0)];
     while let Some((index, mut left)) = pending.pop() {
-        if calls[index].total.nanos <= too_narrow {
+        let call = &calls[index];
+        if width(call) <= too_narrow {
             continue;
         }
-        frames.push((&calls[index], left));
+        frames.push(Frame {
+            name: report.profile.name(call),
+            function: call.function,
+            depth: call.depth,
+            left,
+            width: width(call),
+            figures: format!("{}, {}", percent(width(call)), counted(call.total.samples, "sample")),
+            colour: colour(report, call),
+        });
         let first = pending.len();
         for child in tree.children(index) {
             pending.push((child, left));
@@ -66,32 +96,33 @@ fn layout<'a>(report: &Report<'a>) -> Vec<(&'a Call, f64)> {
     frames
 }
 
-fn height(frames: &[(&Call, f64)]) -> u32 {
-    ROW * frames.iter().map(|(call, _)| call.depth + 1).max().unwrap_or(2)
+/// Only frames that are wider than this are drawn.
+fn narrowest_drawn(mut widths: Vec<f64>) -> f64 {
+    match widths.len().checked_sub(FRAME_LIMIT + 1) {
+        Some(excess) => *widths.select_nth_unstable_by(excess, f64::total_cmp).1,
+        None => 0.0,
+    }
 }
 
-fn graph(
-    report: &Report,
-    frames: &[(&Call, f64)],
-    top: u32,
-    out: &mut impl Write,
-) -> io::Result<()> {
+fn height(frames: &[Frame]) -> u32 {
+    ROW * frames.iter().map(|frame| frame.depth + 1).max().unwrap_or(2)
+}
+
+fn graph(frames: &[Frame], top: u32, out: &mut impl Write) -> io::Result<()> {
     write!(out, r#"<svg class="flame" y="{top}" width="100%" height="{}" "#, height(frames))?;
     writeln!(out, r#"tabindex="0" role="application" aria-label="Flame graph">"#)?;
     if frames.is_empty() {
         writeln!(out, r#"<text class="flame-empty" x="8" y="24">There are no samples.</text>"#)?;
     }
-    for &(call, left) in frames {
-        let (name, share) = (report.profile.name(call), report.profile.share(call.total));
-        let (x, y, width) = (100.0 * left, call.depth * ROW, 100.0 * share);
+    for Frame { name, function, depth, left, width, figures, colour } in frames {
+        let (x, y, width) = (100.0 * left, depth * ROW, 100.0 * width);
         // An inner `svg` clips its label, so no text need be measured.
         write!(out, r#"<svg x="{x:.5}%" y="{y}" width="{width:.5}%" height="{}""#, ROW - 1)?;
-        if let Some(function) = call.function {
+        if let Some(function) = function {
             write!(out, r#" data-function="{function}""#)?;
         }
-        let (share, samples) = (percent(share), counted(call.total.samples, "sample"));
-        write!(out, "><title>{}</title>", markup(&format!("{name} ({share}, {samples})")))?;
-        write!(out, r#"<rect width="100%" height="100%" fill="{}"/>"#, colour(report, call))?;
+        write!(out, "><title>{}</title>", markup(&format!("{name} ({figures})")))?;
+        write!(out, r#"<rect width="100%" height="100%" fill="{colour}"/>"#)?;
         writeln!(out, r#"<text x="4" y="13">{}</text></svg>"#, markup(&shorten(name, 60)))?;
     }
     writeln!(out, "</svg>")

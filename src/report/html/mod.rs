@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Report, flamegraph, json, markup, summary};
-use crate::analysis::findings::{caveats, findings};
+use crate::analysis::findings::findings;
 use crate::analysis::profile::{Grouping, Hotspot};
 use crate::recording::ModuleIndex;
 use crate::text::shorten;
@@ -117,7 +117,7 @@ fn overview(report: &Report, files: &[Shown]) -> Value {
         "subtitle": summary::subtitle(recording),
         "runs": recording.runs.len(),
         "run": longest.map(json::run),
-        "caveats": caveats(recording),
+        "caveats": report.caveats(),
         "totals": coverage.totals,
         "scope": coverage.scope,
         "outlook": summary::no_coverage(report).map_or(coverage.outlook.to_string(), String::from),

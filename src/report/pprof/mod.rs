@@ -16,7 +16,7 @@ use crate::analysis::Analysis;
 use crate::analysis::findings::Vitals;
 use crate::analysis::profile::UNPLACED;
 use crate::binary::{Location, ModuleId};
-use crate::recording::{Clock, Frame, ModuleIndex, Run};
+use crate::recording::{Clock, Frame, ModuleIndex, Run, Samples};
 use crate::text::clean;
 
 /// A recording keeps no runtime addresses, so each module gets a range of this size to itself.
@@ -60,10 +60,17 @@ impl Builder<'_> {
         let frames = recording.stacks.frames().chain([&unplaced]);
         let locations: Vec<_> =
             frames.zip(1..).map(|(frame, id)| self.location(id, frame)).collect();
-        let mut samples: Vec<_> = runs.iter().flat_map(|run| self.samples(run)).collect();
-        samples.extend((!vitals.unplaced.is_zero()).then(|| proto::Sample {
+        let mut samples: Vec<_> = Vec::new();
+        let filter = self.report.profile.filter();
+        let mut by_run = vec![Samples::default(); runs.len()];
+        filter.visit(recording, |run, key, weight| *by_run[run].entry(key).or_default() += weight);
+        runs.iter()
+            .zip(&by_run)
+            .for_each(|(run, chosen)| samples.extend(self.samples(run, chosen)));
+        let unplaced = filter.unplaced(recording);
+        samples.extend((!unplaced.is_zero()).then(|| proto::Sample {
             locations: vec![locations.len() as u64],
-            values: vec![0, nanos(vitals.unplaced)],
+            values: vec![0, nanos(unplaced)],
             labels: Vec::new(),
         }));
         // Readers take the first mapping for the program.
@@ -84,15 +91,17 @@ impl Builder<'_> {
             functions: functions.collect(),
             strings: self.strings.into_iter().collect(),
             time_nanos: started.min().map_or(0, nanos),
-            duration_nanos: nanos(vitals.duration),
+            duration_nanos: nanos(
+                filter.focus.period.map_or(vitals.duration, |it| it.to - it.from),
+            ),
             period_type: Some(time),
             period: runs.first().map_or(0, |run| 1_000_000_000 / i64::from(run.frequency.max(1))),
         }
     }
 
-    fn samples(&mut self, run: &Run) -> Vec<proto::Sample> {
+    fn samples(&mut self, run: &Run, chosen: &Samples) -> Vec<proto::Sample> {
         let stacks = &self.report.recording.stacks;
-        let mut samples: Vec<_> = run.samples.iter().collect();
+        let mut samples: Vec<_> = chosen.iter().collect();
         samples.sort_unstable_by_key(|&(key, _)| key);
         let samples = samples.into_iter().map(|(key, weight)| {
             let thread = &run.threads[key.thread.0 as usize];

@@ -11,6 +11,7 @@ mod per_test;
 mod referrers;
 pub(super) mod runs;
 pub(super) mod section;
+mod slices;
 pub(super) mod target;
 pub(super) mod timeline;
 mod traps;
@@ -41,6 +42,7 @@ const RECORDING_SECTIONS: &[Codec<Recording>] = &[
     Codec::for_each::<per_test::Tests>(),
     Codec::of::<runs::Runs>(),
     Codec::for_each::<runs::Samples>(),
+    Codec::for_each::<slices::Slices>(),
     Codec::for_each::<runs::Health>(),
     Codec::for_each::<runs::DroppedEvidence>(),
     Codec::for_each::<trials::Reach>(),
