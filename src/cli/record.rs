@@ -51,6 +51,7 @@ struct Job {
 }
 
 pub fn attach(args: Attach) -> Result<(), Error> {
+    process::access::check_proc().map_err(process::Error::NotPermitted)?;
     if !args.record.criteria.is_empty() {
         return Err(Error::CriteriaNeedTracing);
     }

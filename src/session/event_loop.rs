@@ -14,9 +14,9 @@ use crate::capture::Event;
 use crate::os::clock::{self, MILLISECOND};
 use crate::recording::Recording;
 
-/// The time between rounds of housekeeping: while all is new, and later.
-const FIRST_TICK: u64 = 20 * MILLISECOND;
-const TICK: u64 = 100 * MILLISECOND;
+/// The pause after each housekeeping: while all is new, and later.
+const FIRST_PAUSE: u64 = 20 * MILLISECOND;
+const PAUSE: u64 = 100 * MILLISECOND;
 /// By then the mappings that exist at the attach have all been reported.
 const FIRST_MAPPINGS: u64 = 300 * MILLISECOND;
 
@@ -60,17 +60,17 @@ impl EventLoop {
         publish: &Sender<Snapshot>,
     ) -> Result<(), Error> {
         let duration = self.settings.duration.map_or(u64::MAX, clock::nanos);
-        let (end, mut next_tick) =
-            (self.started.saturating_add(duration), self.started + FIRST_TICK);
+        let (end, mut next_housekeeping) =
+            (self.started.saturating_add(duration), self.started + FIRST_PAUSE);
         let (events, results) = self.stages.inputs();
         let (mut commands, mut trap_reports) = (commands.clone(), self.stages.trap_reports());
         loop {
             let now = clock::now();
             if now >= end {
                 return Ok(());
-            } else if now >= next_tick {
-                self.tick(now)?;
-                next_tick = now + ((now - self.started) / 10).clamp(FIRST_TICK, TICK);
+            } else if now >= next_housekeeping {
+                self.do_housekeeping(now)?;
+                next_housekeeping = now + ((now - self.started) / 10).clamp(FIRST_PAUSE, PAUSE);
             }
             let probes_due = self.stages.move_probes(now);
             select! {
@@ -97,7 +97,7 @@ impl EventLoop {
                     Ok(command) => self.obey(command, publish),
                     Err(_) => commands = never(),
                 },
-                default(clock::until(probes_due.min(next_tick).min(end))) => {}
+                default(clock::until(probes_due.min(next_housekeeping).min(end))) => {}
             }
         }
     }
@@ -122,8 +122,8 @@ impl EventLoop {
         }
     }
 
-    fn tick(&mut self, now: u64) -> Result<(), Error> {
-        if self.stages.tick(now) {
+    fn do_housekeeping(&mut self, now: u64) -> Result<(), Error> {
+        if self.stages.do_housekeeping(now) {
             self.checkpoints.note_change();
         }
         self.stages.add_notices(self.checkpoints.saver.receive(false));
@@ -152,9 +152,9 @@ impl EventLoop {
             stages.loader().has_only_long_jobs()
                 && !(waits_for_all && stages.loader().is_analysing())
         };
-        let (results, mut save_at) = (self.stages.inputs().1, clock::now() + TICK);
+        let (results, mut save_at) = (self.stages.inputs().1, clock::now() + PAUSE);
         while !is_done(&self.stages) {
-            if let Ok((module, loaded)) = results.recv_timeout(Duration::from_nanos(TICK)) {
+            if let Ok((module, loaded)) = results.recv_timeout(Duration::from_nanos(PAUSE)) {
                 self.stages.take_loaded(module, loaded);
             }
             if clock::now() > save_at {

@@ -49,7 +49,7 @@ pub struct Stages {
 /// When each recurring job was last done.
 struct LastDone {
     start: u64,
-    tick: u64,
+    housekeeping: u64,
     naming: u64,
     retraction: u64,
     release: u64,
@@ -94,7 +94,13 @@ impl Stages {
             settling: (!settings.fixed_frequency).then(Settling::default),
             rates: Rates::starting_at(start),
             period_began: Counters::default(),
-            last: LastDone { start, tick: start, naming: start, retraction: start, release: start },
+            last: LastDone {
+                start,
+                housekeeping: start,
+                naming: start,
+                retraction: start,
+                release: start,
+            },
             capture,
             exact,
             loader,
@@ -297,8 +303,9 @@ impl Stages {
     }
 
     /// Does the recurring jobs that are due. Returns whether the recording has something new.
-    pub fn tick(&mut self, now: u64) -> bool {
-        let has_new_facts = self.intake.release_facts(std::mem::replace(&mut self.last.tick, now));
+    pub fn do_housekeeping(&mut self, now: u64) -> bool {
+        let has_new_facts =
+            self.intake.release_facts(std::mem::replace(&mut self.last.housekeeping, now));
         if now > self.last.retraction + RETRACTION && self.intake.take_retraction() {
             self.last.retraction = now;
             self.aim(true);
