@@ -109,7 +109,7 @@ impl Symbols {
     }
 
     /// The last symbol that starts at or before the address.
-    pub(super) fn before(&self, address: ElfAddress) -> Option<&Symbol> {
+    pub fn before(&self, address: ElfAddress) -> Option<&Symbol> {
         self.up_to(address).last()
     }
 

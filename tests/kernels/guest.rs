@@ -90,7 +90,11 @@ fn pack_initramfs(sandbox: &Sandbox, targets: &[&str]) {
         fs::create_dir_all(copy.parent().unwrap()).unwrap();
         copy
     };
-    let copy = |file: &Path, to: &Path| _ = fs::copy(file, inside(to)).unwrap();
+    let copy = |file: &Path, to: &Path| {
+        fs::copy(file, inside(to)).unwrap();
+        let modified = fs::metadata(file).unwrap().modified().unwrap();
+        File::open(inside(to)).unwrap().set_modified(modified).unwrap();
+    };
 
     let this_test = env::current_exe().unwrap();
     let mut programs = vec![this_test.clone(), SAMPCOV.into()];

@@ -85,7 +85,8 @@ fn calls(binary: &Binary, number: i64) -> Vec<SystemCallSite> {
     let function_start = |address| {
         let frames = binary.function_ranges();
         let frame = frames[..frames.partition_point(|frame| frame.start <= address)].last();
-        let symbol = || binary.symbols().at(address).map(|symbol| &symbol.range);
+        // In a stripped library without unwind tables, decoding has to start at an earlier function.
+        let symbol = || binary.symbols().before(address).map(|symbol| &symbol.range);
         Some(frame.filter(|frame| address < frame.end).or_else(symbol)?.start)
     };
     let sites = binary.code_segments().map(|(code, _)| code.start).flat_map(|start| {

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -51,7 +52,7 @@ impl Build {
         let header = Path::new(TARGETS).join("target.h");
         (&self, [&self.source, &header].map(|path| fs::read(path).unwrap())).hash(&mut hasher);
         // sampcov distrusts a source that is newer than its binary.
-        fs::metadata(&self.source).unwrap().modified().unwrap().hash(&mut hasher);
+        fs::metadata(&self.source).unwrap().mtime().hash(&mut hasher);
         let directory = format!("{}/targets/{:016x}", env!("CARGO_TARGET_TMPDIR"), hasher.finish());
         let directory = PathBuf::from(directory);
         fs::create_dir_all(&directory).unwrap();
