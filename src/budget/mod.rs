@@ -21,7 +21,7 @@ pub const DEFAULT_SHARE: f64 = 0.05;
 const WAKE_UP: f64 = MILLISECOND as f64;
 /// Only a part of that is spent, since after a sleep caches are colder than `COLD_CACHES` allows
 /// for: the first part after a short sleep, falling to the second at `LONG_SLEEP`.
-const WAKE_UP_MARGINS: (f64, f64) = (0.8, 0.6);
+const WAKE_UP_MARGINS: (f64, f64) = (0.8, 0.5);
 const LONG_SLEEP: f64 = 10.0 * MILLISECOND as f64;
 /// Where there are probes, the timer takes no more than this part of the allowance.
 const TIMER_PART: f64 = 0.7;

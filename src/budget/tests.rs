@@ -38,8 +38,8 @@ fn a_small_budget_or_a_slow_machine_slows_the_timer() {
 #[test]
 fn time_asleep_earns_nothing_beyond_the_wake_ups() {
     let per_request = |times| spent(&budget(0.05), &waking(times, 300.0)) / times;
-    assert!((per_request(50.0) - 30_000.0).abs() < 1.0);
-    assert!((per_request(1.0) - 30_000.0).abs() < 1.0);
+    assert!((per_request(50.0) - 25_000.0).abs() < 1.0);
+    assert!((per_request(1.0) - 25_000.0).abs() < 1.0);
     // Under load it sleeps only briefly, and may lose 5% of its 300 µs.
     assert!((per_request(1000.0) - 15_000.0).abs() < 1.0);
 }

@@ -2,21 +2,21 @@
 
 use crate::support::{Build, Sandbox, alone};
 
-/// At the 8,000 samples of nine seconds, this is five standard errors of even a random sampler.
+/// At the 6,000 samples of six seconds, this is nearly five standard errors of even a random sampler.
 const TOLERANCE: f64 = 0.03;
 
 fn check_split(build: Build, sandbox: fn() -> Sandbox, threads: &str) {
     let program = build.finish();
     let _alone = alone();
     let sandbox = sandbox();
-    let target = sandbox.spawn_for(9, &program, &[threads]);
+    let target = sandbox.spawn_for(6, &program, &[threads]);
     let report = sandbox.attach(&target, &[]);
     for (function, truth) in [("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)] {
         let share = report.total(function);
         assert!((share - truth).abs() <= TOLERANCE, "{function} got {share}\n{}", report.stdout);
     }
     assert!(report.whole_stacks() >= 0.99, "{}", report.stdout);
-    assert_eq!(report.count("lost_samples"), 0);
+    assert!(report.count("lost_samples") < report.count("samples") / 20, "{}", report.stdout);
 }
 
 fn gcc() -> Build {

@@ -11,7 +11,7 @@ use crate::text::figures::percent;
 use crate::text::notice::{FOR_FEWER_SAMPLES, Notice};
 
 /// A thread that ends younger than this is short-lived, and counts as part of its parent.
-const YOUTH: u64 = 50 * MILLISECOND;
+const YOUTH: u64 = 30 * MILLISECOND;
 /// Each survey meters up to this many threads that were sampled, and as many others in turn.
 const SURVEYED: usize = 48;
 /// About how often a part-time timer opens, and the least time that it then stays open.
@@ -33,9 +33,8 @@ pub(super) struct Metering {
     cursor: Task,
     /// The threads whose timers run part of the time, and where each is in its cycle.
     part_time: BTreeMap<Task, Window>,
-    /// How many CPUs the target has kept busy lately; and its CPU time when that was last worked out.
+    /// How many CPUs the target has kept busy lately.
     load: f64,
-    used: Option<(u64, u64)>,
     /// The nanoseconds that timers have taken from the target so far.
     cost: f64,
     notices: BTreeSet<Notice>,
@@ -72,7 +71,7 @@ impl Metering {
             cursor: Task::main(0),
             part_time,
             load: 0.0,
-            used: None,
+
             cost: 0.0,
             notices,
         }
@@ -81,13 +80,6 @@ impl Metering {
     pub fn plan(&self, task: Task) -> TimerPlan {
         let own = self.meters.get(&task).and_then(|meter| meter.plan);
         own.unwrap_or_else(|| self.budget.timer(&Usage::BUSY))
-    }
-
-    /// Takes the CPU time that the whole target has used so far.
-    pub fn note_used(&mut self, used: u64) {
-        if let Some((then, before)) = self.used.replace((now(), used)) {
-            self.load = used.saturating_sub(before) as f64 / (now() - then).max(1) as f64;
-        }
     }
 
     pub fn cost(&self) -> u64 {
@@ -114,12 +106,14 @@ impl Metering {
         let plan = self.meters.get(&parent).and_then(|parent| parent.plan);
         let plan = plan.filter(|plan| !plan.is_part_time());
         let (birth, read) = (Some((parent, time)), Some((time, Schedule::default())));
-        self.meters.insert(child, Meter { birth, read, plan, ..Meter::new() });
+        let former = self.meters.insert(child, Meter { birth, read, plan, ..Meter::new() });
+        self.load -= former.map_or(0.0, |meter| meter.duty());
     }
 
     pub fn exited(&mut self, task: Task, time: u64) {
         self.part_time.remove(&task);
         let Some(meter) = self.meters.remove(&task) else { return };
+        self.load -= meter.duty();
         if let Some((parent, born)) = meter.birth
             && let Some(parent) = self.meters.get_mut(&parent)
         {
@@ -209,7 +203,9 @@ impl Metering {
         let process = Task { tid: 0, ..task }..=Task { tid: i32::MAX, ..task };
         let has_siblings = self.meters.range(process).nth(1).is_some();
         let meter = self.meters.get_mut(&task)?;
-        let (start, stretch) = meter.read(task)?;
+        let (duty_before, reading) = (meter.duty(), meter.read(task));
+        self.load += meter.duty() - duty_before;
+        let (start, stretch) = reading?;
         self.cost += stretch.switches * budget.costs.switch_at(current.period as f64)
             + stretch.forks * budget.costs.fork;
 
@@ -247,6 +243,10 @@ impl Meter {
             lifetimes: 0,
             family_time: None,
         }
+    }
+
+    fn duty(&self) -> f64 {
+        if self.usage.elapsed > 0.0 { self.usage.duty() } else { 0.0 }
     }
 
     /// Adds what the thread has done since the last reading to its usage. Returns that, and the

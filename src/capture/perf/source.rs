@@ -28,7 +28,9 @@ const BATCH: u64 = 16;
 const WORK_SLICE: u64 = MILLISECOND;
 /// Threads are first metered after this long, and then at this interval.
 const FIRST_SURVEY: u64 = 10 * MILLISECOND;
-const SURVEY_PAUSE: u64 = 100 * MILLISECOND;
+const SURVEY_PAUSE: u64 = 35 * MILLISECOND;
+/// The least time between confirmations of the mappings, and between reports of the totals.
+const REPORT_PAUSE: u64 = 100 * MILLISECOND;
 
 pub(in crate::capture) struct Perf {
     root: Root,
@@ -291,7 +293,7 @@ impl Perf {
         let root = clock::process_cpu_time(self.root.pid);
         let root = root.filter(|_| !self.root.is_one_of_many).unwrap_or(0);
         let used = self.timers.used().max(root.saturating_sub(self.used_before));
-        self.metering.note_used(used);
+
         outbox.account(used);
         outbox.report_cost(self.metering.cost());
         self.metering.notices().for_each(|notice| outbox.notice(notice.clone()));
@@ -328,9 +330,9 @@ impl Source for Perf {
         let mut root_exit = sleep::exit_signal(self.root.pid);
         let mut was_held = shared.is_held();
         let mut watchdog_trips = watchdog::Trips::default();
-        let mut surveying = RecurringJob::new(SURVEY_PAUSE, 0.005);
-        let mut confirming = RecurringJob::new(SURVEY_PAUSE, 0.005);
-        let mut reporting = RecurringJob::new(SURVEY_PAUSE, 0.001);
+        let mut surveying = RecurringJob::new(SURVEY_PAUSE, 0.004);
+        let mut confirming = RecurringJob::new(REPORT_PAUSE, 0.005);
+        let mut reporting = RecurringJob::new(REPORT_PAUSE, 0.001);
         loop {
             let (time, stopping) = (now(), shared.is_stopping());
             self.metering.budget.period = shared.period();
