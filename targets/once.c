@@ -122,10 +122,11 @@ APART static void signals(void) {
     sigset_t all, before, during;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
+    raise(SIGTRAP);
     while_blocked();
+    CHECK(traps == 2);
     sigprocmask(SIG_SETMASK, &before, &during);
     CHECK(sigismember(&during, SIGTRAP));
-    raise(SIGTRAP);
     CHECK(traps == 3 && signal(SIGTRAP, SIG_IGN) == on_trap);
     raise(SIGTRAP);
 

@@ -33,13 +33,13 @@ pub enum Sequel {
 impl Visit<'_> {
     /// Deals with the trap that the thread has just run, if it is one of sampcov's.
     ///
-    /// A trap's signal merges with a SIGTRAP that was sent at the same time. Without `is_fault`,
+    /// A trap's signal merges with a SIGTRAP that was sent at the same time. Without `may_be_trap`,
     /// only a position in the middle of an instruction shows that a trap was hit.
-    pub fn take_trap(&mut self, is_fault: bool) -> Option<Sequel> {
+    pub fn take_trap(&mut self, may_be_trap: bool) -> Option<Sequel> {
         let address = arch::trap_before(self.registers.ip());
         let index = self.process.load_at(address)?;
         let load = &self.process.loads[index];
-        let site = load.site_at(address).filter(|&site| is_fault || is_long(load, site));
+        let site = load.site_at(address).filter(|&site| may_be_trap || is_long(load, site));
         let hook = load.hook_at(address);
         if site.is_none() && hook.is_none() {
             return None;

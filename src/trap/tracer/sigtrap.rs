@@ -56,7 +56,7 @@ impl Action {
 
     /// Asks the kernel for the handler, if the process set one before its actions were followed.
     pub fn catch_up(&mut self, caller: &Caller) -> Option<()> {
-        if is_listed(caller.tracee, "SigCgt") {
+        if has_handler(caller.tracee) {
             let scratch = caller.tracee.registers().ok()?.scratch(ACTION_BYTES);
             caller.set_action(RuntimeAddress(0), scratch)?;
             *self = Self::read(caller.memory, scratch)?;
@@ -67,7 +67,7 @@ impl Action {
     /// Installs the handler again if a trap has removed it.
     pub fn repair(&self, caller: &Caller) -> Option<()> {
         if let Self::Handle(action) = self
-            && !is_listed(caller.tracee, "SigCgt")
+            && !has_handler(caller.tracee)
         {
             let scratch = caller.tracee.registers().ok()?.scratch(ACTION_BYTES);
             caller.memory.write(scratch, action).ok()?;
@@ -101,6 +101,10 @@ pub fn block_again(tracee: Tracee) -> nix::Result<()> {
         tracee.block(blocked.with(SIGTRAP))?;
     }
     Ok(())
+}
+
+pub fn has_handler(tracee: Tracee) -> bool {
+    is_listed(tracee, "SigCgt")
 }
 
 /// Whether SIGTRAP is queued for the thread and about to be delivered.

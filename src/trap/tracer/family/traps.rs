@@ -14,7 +14,9 @@ impl Family {
     pub(super) fn trapped(&mut self, tracee: Tracee) -> Option<()> {
         let origin = tracee.signal_info().ok()?.si_code;
         let is_fault = origin == libc::SI_KERNEL;
-        let mut sequel = self.visit(tracee, |visit| visit.take_trap(is_fault))?;
+        // A trap takes on the origin of a SIGTRAP that was blocked and pending, and removes its handler.
+        let may_be_trap = is_fault || !sigtrap::has_handler(tracee);
+        let mut sequel = self.visit(tracee, |visit| visit.take_trap(may_be_trap))?;
         if sequel.is_none() && is_fault {
             // A fork can copy a library whose traps were planted after the parent's last stop.
             let process = self.processes.get_mut(self.owners.get(&tracee)?)?;
