@@ -10,7 +10,9 @@ mod settling;
 mod tests;
 mod usage;
 
-pub use costs::{COLD_CACHES, ProbeCosts, TYPICAL_PROBES, TYPICAL_TIMER, TimerCosts};
+pub use costs::{
+    COLD_CACHES, COLD_CACHES_OF_SAMPLE, ProbeCosts, TYPICAL_PROBES, TYPICAL_TIMER, TimerCosts,
+};
 pub use settling::Settling;
 pub use usage::Usage;
 
@@ -24,7 +26,7 @@ const WAKE_UP: f64 = MILLISECOND as f64;
 const WAKE_UP_MARGINS: (f64, f64) = (0.8, 0.5);
 const LONG_SLEEP: f64 = 10.0 * MILLISECOND as f64;
 /// Where there are probes, the timer takes no more than this part of the allowance.
-const TIMER_PART: f64 = 0.7;
+const TIMER_PART: f64 = 0.8;
 /// The timer slows down by no more than this factor. Past that, it runs only part of the time.
 const MOST_SLOWING: f64 = 16.0;
 /// The steps in which it slows down.

@@ -31,7 +31,7 @@ fn a_small_budget_or_a_slow_machine_slows_the_timer() {
     emulated.costs.sample *= 5.0;
     for budget in [budget(0.01), emulated] {
         let plan = budget.timer(&Usage::BUSY);
-        assert!((2_850_000..3_430_000).contains(&plan.period) && !plan.is_part_time(), "{plan:?}");
+        assert!((2_500_000..3_000_000).contains(&plan.period) && !plan.is_part_time(), "{plan:?}");
     }
 }
 

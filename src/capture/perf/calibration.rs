@@ -7,7 +7,7 @@ use nix::unistd::gettid;
 use perf_event::{Builder, Counter};
 
 use super::timer::Tuning;
-use crate::budget::{COLD_CACHES, TimerCosts};
+use crate::budget::{COLD_CACHES, COLD_CACHES_OF_SAMPLE, TimerCosts};
 use crate::os::clock::{self, MICROSECOND, MILLISECOND, SECOND, now};
 use crate::os::process::{self, Task};
 use crate::os::stopwatch;
@@ -29,7 +29,7 @@ pub(super) fn measure(cpus: &BTreeSet<usize>) -> io::Result<TimerCosts> {
         let fast_switch = with_timer(SAMPLE_PERIOD, cpus, dearest)?;
         let extra = |with: f64, without: f64| COLD_CACHES * (with - without).max(0.0);
         Ok(TimerCosts {
-            sample: COLD_CACHES * sample()?,
+            sample: COLD_CACHES_OF_SAMPLE * sample()?,
             switch: extra(slow_switch, plain_switch),
             // That time is spent in the hardware or the hypervisor, where caches play no part.
             reprogram: (fast_switch - slow_switch).max(0.0),

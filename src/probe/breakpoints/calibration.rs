@@ -22,7 +22,7 @@ const NOISE: f64 = 0.15;
 const WORST_LOOP: f64 = 2.0;
 /// Each change to a running thread's events interrupts it. A timer's sample is an interrupt too,
 /// with this many times the work.
-const SAMPLE_TO_INTERRUPT: f64 = 3.0;
+const SAMPLE_TO_INTERRUPT: f64 = 4.0;
 
 /// Fails with `ErrorKind::TimedOut` if breakpoints open but do not fire.
 pub fn measure_costs(timer: &TimerCosts) -> io::Result<ProbeCosts> {

@@ -5,7 +5,7 @@
 
 /// The whole budget is spent while a new block or branch outcome costs a busy thread less than
 /// this many nanoseconds.
-pub const DISCOVERY_PRICE_NANOS: f64 = 250_000.0;
+pub const DISCOVERY_PRICE_NANOS: f64 = 120_000.0;
 /// Discoveries are remembered for about this many nanoseconds of cost.
 pub const DISCOVERY_MEMORY_NANOS: f64 = 4e6;
 /// Whatever is found, the whole budget is spent for this many seconds of a workload, since rare
