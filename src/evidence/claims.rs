@@ -1,5 +1,7 @@
 //! What a sample or a hit seems to show of the code that ran.
 
+use rustc_hash::FxHashMap;
+
 use super::{Progress, Sighting};
 use crate::arch::address::{ElfAddress, RuntimeAddress};
 use crate::arch::{self, Lookahead};
@@ -35,7 +37,10 @@ impl ClaimReader {
         claims.extend(self.of_registers(sample, spaces, modules));
         claims.retain(|claim| !modules[claim.module.index()].facts.contains(&claim.fact));
         // Writing over a library changes the code of the processes that have it mapped.
-        claims.retain(|claim| spaces.module(claim.module).binary.is_intact());
+        let mut intact = FxHashMap::default();
+        claims.retain(|&Claim { module, .. }| {
+            *intact.entry(module).or_insert_with(|| spaces.module(module).binary.is_intact())
+        });
         claims
     }
 

@@ -323,8 +323,9 @@ impl Stages {
         }
         self.probing.choose_threads(&mut self.intake);
         if self.rates.is_due(now) {
-            self.rates.update(now, self.counters());
-            let unplaced = (self.counters() - self.period_began).unplaced;
+            let counters = self.counters();
+            self.rates.update(now, counters);
+            let unplaced = (counters - self.period_began).unplaced;
             self.intake.recorder_mut().note_unplaced(now, unplaced);
         }
 

@@ -156,8 +156,10 @@ impl Exact {
         modules: &[Module],
     ) {
         self.has_news = false;
+        let systems = Systems::of(modules);
         for (applied, index) in applied.iter_mut().zip((0..).map(ModuleIndex)) {
-            applied.wanted = applied.wanted && self.is_worth_waiting_for(index, modules, scope);
+            applied.wanted = applied.wanted
+                && self.is_worth_waiting_for(index, &modules[index.index()], &systems, scope);
         }
         for index in self.undecided.clone() {
             let (module, Applied { wanted, selection, .. }) =
@@ -219,8 +221,13 @@ impl Exact {
 
     /// By default, system programs are in scope for as long as no other code has been seen. Of
     /// those only the target itself gets traps, so that a build or a script is not held up.
-    fn is_worth_waiting_for(&self, index: ModuleIndex, modules: &[Module], scope: &Scope) -> bool {
-        let (module, systems) = (&modules[index.index()], Systems::of(modules));
+    fn is_worth_waiting_for(
+        &self,
+        index: ModuleIndex,
+        module: &Module,
+        systems: &Systems,
+        scope: &Scope,
+    ) -> bool {
         let is_fallback = scope.choice().modules.is_empty() && systems.owns(module);
         !is_fallback || self.in_root.contains(&index) && !systems.is_tool(module)
     }

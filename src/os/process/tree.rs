@@ -32,12 +32,15 @@ pub fn is_alive(pid: i32) -> bool {
 
 /// The threads of these processes and of their descendants, leaving out sampcov and its own.
 pub fn tree(roots: impl IntoIterator<Item = i32>) -> Vec<Task> {
+    let mut pending: Vec<i32> = roots.into_iter().collect();
+    if pending.is_empty() {
+        return Vec::new();
+    }
     // Without CONFIG_PROC_CHILDREN, only the children know their parents.
     let parents: Option<Vec<(i32, i32)>> = (!Path::new("/proc/thread-self/children").exists())
         .then(|| {
             all().filter_map(|pid| Some((pid, Stat::read(Task::main(pid))?.parent))).collect()
         });
-    let mut pending: Vec<i32> = roots.into_iter().collect();
     let mut seen = FxHashSet::from_iter([own_pid()]);
     let mut tasks = Vec::new();
     while let Some(pid) = pending.pop() {
