@@ -76,8 +76,7 @@ fn add_lines(coverage: &Coverage, module: &ModuleCoverage, test: &Test, lines: &
     let blocks = proof.covered().iter().filter(|block| selection.blocks[block.index()]);
     let statements = blocks.flat_map(|block| table.statements.get(block.index()));
     lines.extend(statements.filter(|id| selection.lines[id.index()]).filter_map(|&id| {
-        let path = &table[table[id].file];
-        let file = coverage.files.binary_search_by_key(&path, |file| &file.path).ok()?;
+        let file = coverage.file_index(&table[table[id].file])?;
         Some((file, table[id].number))
     }));
 }

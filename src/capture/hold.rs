@@ -18,17 +18,16 @@ use std::time::Duration;
 use std::{env, fs, mem, panic, ptr, thread};
 
 use nix::errno::Errno;
-use nix::sys::prctl;
 use nix::sys::ptrace::{self, Options};
-use nix::sys::signal::{SigEvent, SigSet, SigevNotify, Signal, kill};
+use nix::sys::signal::{SigEvent, SigevNotify, Signal, kill};
 use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::time::ClockId;
-use nix::unistd::{ForkResult, Pid, fork, getpid, getppid, setsid};
+use nix::unistd::{ForkResult, Pid, fork, getpid};
 
 use crate::arch::address::RuntimeAddress;
 use crate::os::process;
-use crate::os::watchdog::Trips;
+use crate::os::watchdog::{Trips, leave_job};
 
 /// How often the helper looks whether sampcov has been stopped.
 const GLANCE: Duration = Duration::from_millis(20);
@@ -120,7 +119,7 @@ fn is_plain_program(path: &Path) -> bool {
     let mut magic = [0; 4];
     is_plain_file
         && fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
-        && magic == *b"\x7fELF"
+        && magic == object::elf::ELFMAG
         && !has_capabilities(path)
 }
 
@@ -134,14 +133,7 @@ fn has_capabilities(path: &Path) -> bool {
 
 /// The helper's whole life.
 fn hold(sampcov: Pid, command: Pid, limit: Duration, mut news: UnixStream) -> io::Result<()> {
-    SigSet::all().thread_block()?;
-    prctl::set_pdeathsig(Signal::SIGKILL)?;
-    if getppid() != sampcov {
-        return Ok(());
-    }
-    // These keep it from being stopped along with sampcov, by job or by name.
-    setsid()?;
-    prctl::set_name(c"launch-hold")?;
+    leave_job(sampcov, c"launch-hold")?;
     let kill_me = SigevNotify::SigevSignal { signal: Signal::SIGKILL, si_value: 0 };
     let mut timer = Timer::new(ClockId::CLOCK_MONOTONIC, SigEvent::new(kill_me))?;
     timer.set(Expiration::OneShot(limit.into()), TimerSetTimeFlags::empty())?;

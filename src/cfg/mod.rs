@@ -166,6 +166,11 @@ impl Table {
         (0..self.blocks.len() as u32).map(BlockId)
     }
 
+    pub fn file_id(&self, path: &str) -> Option<FileId> {
+        let index = self.files.binary_search_by(|file| file.as_str().cmp(path)).ok()?;
+        Some(FileId(index as u32))
+    }
+
     /// The block that holds the address.
     pub fn block_at(&self, address: ElfAddress) -> Option<BlockId> {
         let index = self.blocks.partition_point(|block| block.start <= address).checked_sub(1)?;

@@ -17,8 +17,8 @@ use crate::cfg::BlockId;
 use crate::os::clock;
 use crate::os::process::Task;
 use crate::recording::{
-    Discovery, Frame, FrameId, Health, Module, ModuleIndex, Percentiles, Recording, Run, SampleKey,
-    Samples, StackId, Stacks, ThreadId, WatchHit, Weight,
+    Discovery, Frame, FrameId, Health, Module, ModuleIndex, Percentiles, Recording, Run, STACK_CUT,
+    SampleKey, Samples, StackId, Stacks, ThreadId, WatchHit, Weight,
 };
 use crate::space::{KernelNames, Spaces};
 use crate::text::notice::Notice;
@@ -30,7 +30,6 @@ const MOST_STACKS: usize = 200_000;
 /// Past this many pairs of stack and thread, threads of one name share their samples.
 const MOST_KEYS: usize = 400_000;
 const RECENT_NANOS: u64 = 5_000_000_000;
-const CUT: &str = "[stack cut]";
 const MOST_DISCOVERIES: usize = 32;
 
 pub struct Recorder {
@@ -247,7 +246,7 @@ impl Recorder {
         self.frames.clear();
         self.frames.extend(
             (!is_whole || steps.is_empty() && kernel_frames.is_empty())
-                .then(|| stacks.add_frame(Frame::Named(CUT.into()))),
+                .then(|| stacks.add_frame(Frame::Named(STACK_CUT.into()))),
         );
         for step in steps.iter().rev() {
             let back = u64::from(step.kind == Kind::Returning);

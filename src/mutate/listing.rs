@@ -194,8 +194,7 @@ impl Lister<'_> {
     fn positions(&self, ranges: impl Iterator<Item = Range<ElfAddress>>) -> Positions {
         let found = ranges.flat_map(|range| self.locator.columns(range));
         let mut positions = Vec::from_iter(found.map(|(range, path, line, column)| {
-            let file = self.table.files.binary_search(&path).ok();
-            (range, file.map(|file| (FileId(file as u32), line, column)))
+            (range, self.table.file_id(&path).map(|file| (file, line, column)))
         }));
         positions.sort_by_key(|(range, _)| range.start);
         positions

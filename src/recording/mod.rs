@@ -37,7 +37,7 @@ pub use run::{
     Backend, Clock, Discovery, Progress, Run, SampleKey, Samples, Thread, ThreadId, ThreadState,
     Watch, WatchHit, Weight,
 };
-pub use stacks::{Frame, FrameId, ModuleIndex, StackId, Stacks};
+pub use stacks::{Frame, FrameId, ModuleIndex, STACK_CUT, StackId, Stacks, UNKNOWN_CODE};
 pub use timeline::{Slice, Timeline};
 pub use traps::{Armed, TrapFact, Traps};
 pub use trial::{BranchCondition, Features, Goal, Origin, Shape, Trial};

@@ -11,8 +11,7 @@ const QUIET_SHARE: f64 = 0.01;
 impl Recording {
     /// What traps have shown goes with the tables, so a period with traps is never quiet.
     pub(super) fn is_quiet(&self) -> bool {
-        let has_traps = |it: &Module| it.traps.armed.is_some() || !it.traps.facts.is_empty();
-        !self.modules.iter().any(has_traps)
+        !self.modules.iter().any(|module| module.traps.has_evidence())
             && self.runs.iter().all(|run| {
                 let running = run.samples.iter().filter(|(key, _)| !key.waiting);
                 let nanos = running.map(|(_, weight)| weight.nanos).sum();

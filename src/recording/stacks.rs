@@ -25,6 +25,10 @@ pub enum Frame {
     Named(Arc<str>),
 }
 
+/// The names of the frames that stand for callers that are missing, and for code without a name.
+pub const STACK_CUT: &str = "[stack cut]";
+pub const UNKNOWN_CODE: &str = "[unknown]";
+
 /// Only ever grows, so ids stay valid from one snapshot of a recording to the next.
 #[derive(Clone, Debug, Default)]
 pub struct Stacks {

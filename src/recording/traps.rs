@@ -55,6 +55,10 @@ impl Armed {
 }
 
 impl Traps {
+    pub(super) fn has_evidence(&self) -> bool {
+        self.armed.is_some() || !self.facts.is_empty()
+    }
+
     /// Pools the traps of two recordings. Code stays armed only if it was in both.
     pub(super) fn merge(&mut self, other: Self, have_one_table: bool) {
         Arc::make_mut(&mut self.facts).extend(other.facts.iter());

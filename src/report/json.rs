@@ -268,7 +268,7 @@ fn test<'a>(report: &Report, test: &'a TestLines) -> Test<'a> {
 fn function<'a>(report: &Report<'a>, function: &'a FunctionCoverage) -> Function<'a> {
     let (file, line) = function.place.unzip();
     Function {
-        name: report.coverage.name(function),
+        name: &function.name,
         module: &report.recording[function.module].path,
         file: file.map(|file| report.paths.show(&report.coverage.files[file].path)),
         line,

@@ -34,7 +34,7 @@ pub fn functions(
         let first = lines.get(lines.partition_point(|line| line.number < start));
         let Some(&line) = first.or(lines.last()) else { continue };
         // Instances of a generic, and copies that an optimiser made, share one name.
-        let mut name = spell(clean(coverage.name(function)).trim());
+        let mut name = spell(clean(&function.name).trim());
         while name.is_empty() || !names.insert(name.clone()) {
             name += &format!(" #{}", functions.len() + 1);
         }

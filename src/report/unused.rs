@@ -70,7 +70,7 @@ fn write_group(report: &Report, group: &Group, out: &mut impl Write) -> io::Resu
     let row = |total: &str, indent: &str, index: usize| {
         let (function, size) =
             (&report.coverage.functions[index], unused::size(report.coverage, index));
-        let name = shorten(report.coverage.name(function), NAME_WIDTH);
+        let name = shorten(&function.name, NAME_WIDTH);
         let place = match place(report, index) {
             Some((file, line)) => format!("{file}:{line}"),
             None => report.recording[function.module].name().into(),
@@ -91,7 +91,7 @@ fn place(report: &Report, function: usize) -> Option<(String, u32)> {
 /// `function` and `below` are indexes into the document's `functions`.
 pub fn json(report: &Report) -> Vec<Value> {
     let describe = |Group { reason, top, below, size, is_exported }| {
-        let name = report.coverage.name(&report.coverage.functions[top]);
+        let name = &report.coverage.functions[top].name;
         json!({
             "name": name,
             "reason": reason,

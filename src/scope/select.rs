@@ -5,7 +5,7 @@ use fixedbitset::FixedBitSet;
 use super::Scope;
 use super::origin::{self, Origin};
 use super::patch::Placement;
-use crate::cfg::{BlockId, FileId, Line, LineId, Table};
+use crate::cfg::{BlockId, Line, LineId, Table};
 use crate::recording::Module;
 
 /// The parts of a table that are in scope, by their ids.
@@ -143,11 +143,10 @@ impl Scope {
         let mut lines = FixedBitSet::with_capacity(table.lines.len());
         for (path, numbers) in self.choice.patch.iter().flatten() {
             let placed = placement.files.get(path).filter(|it| self.names_file(&it.build_path));
-            let Some(Ok(index)) = placed.map(|it| table.files.binary_search(&it.build_path)) else {
+            let Some(file) = placed.and_then(|it| table.file_id(&it.build_path)) else {
                 continue;
             };
-            files.insert(index);
-            let file = FileId(index as u32);
+            files.insert(file.index());
             let find = |&number| table.lines.binary_search(&Line { file, number }).ok();
             lines.extend(numbers.iter().filter_map(find));
         }

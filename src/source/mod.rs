@@ -173,9 +173,9 @@ fn read_regular(path: PathBuf) -> Result<(Vec<u8>, u64), Error> {
 /// The last line of the file that has code in the module, or 0.
 fn last_line(module: &Module, path: &str) -> u32 {
     let Some(table) = &module.table else { return 0 };
-    let Ok(file) = table.files.binary_search_by(|other| other.as_str().cmp(path)) else { return 0 };
-    let through = &table.lines[..table.lines.partition_point(|line| line.file.index() <= file)];
-    through.last().filter(|line| line.file.index() == file).map_or(0, |line| line.number)
+    let Some(file) = table.file_id(path) else { return 0 };
+    let through = &table.lines[..table.lines.partition_point(|line| line.file <= file)];
+    through.last().filter(|line| line.file == file).map_or(0, |line| line.number)
 }
 
 #[cfg(test)]

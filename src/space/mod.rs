@@ -30,7 +30,7 @@ use crate::arch::address::{ElfAddress, FileOffset, RuntimeAddress};
 use crate::binary::Binary;
 use crate::capture::Event;
 use crate::os::process::{Mapping, Task};
-use crate::recording::ModuleIndex;
+use crate::recording::{ModuleIndex, UNKNOWN_CODE};
 use crate::text::notice::Notice;
 
 /// How many exited processes are remembered, since a probe's hit can arrive after the exit.
@@ -201,7 +201,7 @@ impl Spaces {
     pub fn name_outside(&mut self, pid: i32, address: RuntimeAddress) -> Arc<str> {
         let jit = self.processes.get_mut(&pid).map(|process| &mut process.jit);
         let name = jit.and_then(|jit| jit.name(pid, address, &mut self.pool.notices));
-        name.unwrap_or_else(|| "[unknown]".into())
+        name.unwrap_or_else(|| UNKNOWN_CODE.into())
     }
 
     pub fn notices(&self) -> Vec<Notice> {

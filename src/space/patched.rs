@@ -27,9 +27,8 @@ pub fn find(pid: i32, mapping: &Mapping, binary: &Binary) -> Vec<Range<RuntimeAd
     }
     if !patches.is_empty() {
         // The file may have been unmapped meanwhile, and its addresses put to another use.
-        let origin = |mapping: &Mapping| (mapping.inode, mapping.range.start - mapping.offset.0);
         let mut current = process::mappings(pid);
-        current.retain(|current| origin(current) == origin(mapping));
+        current.retain(|current| current.origin() == mapping.origin());
         patches.retain(|patch| current.iter().any(|it| it.range.contains(&patch.start)));
     }
     patches

@@ -32,6 +32,10 @@ impl Memory {
         self.0.read_exact_at(&mut bytes, address.0).map(|()| bytes)
     }
 
+    pub fn word(&self, address: RuntimeAddress) -> Option<u64> {
+        self.read(address).ok().map(u64::from_ne_bytes)
+    }
+
     pub fn write(&self, address: RuntimeAddress, bytes: &[u8]) -> io::Result<()> {
         self.0.write_all_at(bytes, address.0)
     }

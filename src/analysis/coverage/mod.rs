@@ -61,7 +61,7 @@ pub struct ModuleCoverage {
 /// A function of the source, with all its inlined copies, clones, parts and instances.
 #[derive(Clone, Debug)]
 pub struct FunctionCoverage {
-    name: String,
+    pub name: String,
     /// These two say where one of its copies starts: a compiled one, if it has any.
     pub module: ModuleIndex,
     pub entry: BlockId,
@@ -131,12 +131,8 @@ impl Coverage {
         self.file_index(path).map(|index| &self.files[index])
     }
 
-    fn file_index(&self, path: &str) -> Option<usize> {
+    pub fn file_index(&self, path: &str) -> Option<usize> {
         self.files.binary_search_by_key(&path, |file| &file.path).ok()
-    }
-
-    pub fn name<'a>(&self, function: &'a FunctionCoverage) -> &'a str {
-        &function.name
     }
 
     /// The functions placed in the file, in order of line.

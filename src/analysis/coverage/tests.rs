@@ -27,7 +27,7 @@ fn counts_add_up_by_module_file_and_function() {
     assert_eq!(parts(main.totals.lines), (8, 2, 2));
     let statuses = [3, 5, 6, 9].map(|line| main.status(line));
     assert_eq!(statuses, [Some(Inferred), Some(NotSeen), Some(Observed), None]);
-    let functions = coverage.functions_in(main).map(|f| (coverage.name(f), f.status, f.place));
+    let functions = coverage.functions_in(main).map(|f| (f.name.as_str(), f.status, f.place));
     assert_eq!(
         Vec::from_iter(functions),
         [("main", Observed, Some((2, 3))), ("usage", NotSeen, Some((2, 11)))]

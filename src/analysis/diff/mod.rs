@@ -221,7 +221,7 @@ fn functions(sides: Pair<Side>, supported: bool) -> Seen<Vec<FunctionChange>> {
                 }
                 None => (module.name(), &module.path, None),
             };
-            let entry = all.entry((key, coverage.name(function))).or_insert(Named {
+            let entry = all.entry((key, function.name.as_str())).or_insert(Named {
                 file,
                 line,
                 build: &module.id,

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::recording::{Frame, Module, ModuleIndex, Recording};
+use crate::recording::{Frame, Module, ModuleIndex, Recording, STACK_CUT, UNKNOWN_CODE};
 use crate::scope::{Systems, is_installed_library};
 
-const CUT: &str = "[stack cut]";
-const UNKNOWN: &str = "[unknown]";
 /// A cut stack with this many frames has most likely filled the copy.
 const MANY_FRAMES: usize = 100;
 
@@ -44,7 +42,7 @@ impl Jit {
 }
 
 pub fn is_unknown(frame: &Frame) -> bool {
-    matches!(frame, Frame::Named(name) if &**name == UNKNOWN)
+    matches!(frame, Frame::Named(name) if &**name == UNKNOWN_CODE)
 }
 
 /// The likely cause of time in code without a name, and the remedy.
@@ -88,7 +86,7 @@ pub fn for_cut_stacks(recording: &Recording) -> String {
         let frames = recording.stacks.walk(key.stack).map(|frame| recording.stacks.frame(frame));
         let frames: Vec<&Frame> = frames.collect();
         let end = match frames[..] {
-            [.., _, Frame::Named(root)] if &**root != CUT => continue,
+            [.., _, Frame::Named(root)] if &**root != STACK_CUT => continue,
             [.., Frame::Named(_)] if frames.len() > MANY_FRAMES => End::Deep,
             [.., Frame::Code { module, .. }, Frame::Named(_)] => End::In(*module),
             [.., Frame::Named(_), Frame::Named(_)] => End::GeneratedCode,

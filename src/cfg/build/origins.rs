@@ -7,9 +7,7 @@ use rustc_hash::FxHashMap;
 use super::lines;
 use crate::arch::address::ElfAddress;
 use crate::binary::DebugInfo;
-use crate::cfg::{
-    BlockId, FileId, Inlined, Line, Lists, Origins, SourceFunction, SourceFunctionId, Table,
-};
+use crate::cfg::{BlockId, Inlined, Line, Lists, Origins, SourceFunction, SourceFunctionId, Table};
 
 /// Gives the table its lines and origins, whose DWARF is read side by side.
 pub fn attach_with_lines(table: &mut Table, debug: &DebugInfo) {
@@ -55,8 +53,7 @@ pub fn attach_with_lines(table: &mut Table, debug: &DebugInfo) {
 }
 
 fn declared(table: &Table, (path, number): &(String, u32)) -> Option<Line> {
-    let file = FileId(table.files.binary_search(path).ok()? as u32);
-    Some(Line { file, number: *number })
+    Some(Line { file: table.file_id(path)?, number: *number })
 }
 
 /// For each compiled function, the source function among `pieces` that has its entry.

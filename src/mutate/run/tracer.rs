@@ -181,8 +181,7 @@ impl<'a> Tracer<'a> {
     fn take_trap(&mut self, tracee: Tracee, pid: i32) -> io::Result<bool> {
         let is_instruction = tracee.signal_info().is_ok_and(|it| it.si_code == libc::SI_KERNEL);
         let (true, Ok(registers)) = (is_instruction, tracee.registers()) else { return Ok(false) };
-        let (trap, process) =
-            (registers.ip() - size_of_val(&arch::BREAKPOINT_BYTE) as u64, &self.processes[&pid]);
+        let (trap, process) = (arch::trap_before(registers.ip()), &self.processes[&pid]);
         let load = process.loads.iter().find(|load| load.mapping.range.contains(&trap));
         let Some(Load { mapping, image: Some((image, start)) }) = load else { return Ok(false) };
         let address = *start + (trap - mapping.range.start);

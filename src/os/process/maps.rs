@@ -25,6 +25,11 @@ impl Mapping {
     pub fn all(pid: i32) -> Vec<Self> {
         read(pid, false)
     }
+
+    /// The inode, and where the file's first byte would lie. The parts of a split mapping share it.
+    pub fn origin(&self) -> (u64, RuntimeAddress) {
+        (self.inode, self.range.start - self.offset.0)
+    }
 }
 
 /// The executable memory, in order of address. Empty once the process is gone.

@@ -8,6 +8,7 @@
 
 mod links;
 
+use std::ffi::CStr;
 use std::num::NonZeroUsize;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::OnceLock;
@@ -145,7 +146,7 @@ impl Watchdog {
         // none of the descriptors that it shares. It sends no SIGCHLD, so `wait` passes it by.
         let pid = unsafe { libc::syscall(libc::SYS_clone, libc::CLONE_FILES, 0, 0, 0, 0) };
         if nix::Error::result(pid)? == 0 {
-            _ = leave_job(parent).map(|()| shared.keep_watch());
+            _ = leave_job(parent, c"probe-watchdog").map(|()| shared.keep_watch());
             // SAFETY: ends the child without running the parent's exit handlers.
             unsafe { libc::_exit(1) }
         }
@@ -166,15 +167,15 @@ impl Watchdog {
     }
 }
 
-/// Takes the watchdog out of reach of whatever stops sampcov's job, and has it die with sampcov.
-fn leave_job(parent: Pid) -> nix::Result<()> {
+/// Takes a forked helper out of reach of whatever stops sampcov's job, and has it die with sampcov.
+pub fn leave_job(parent: Pid, name: &CStr) -> nix::Result<()> {
     SigSet::all().thread_block()?;
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     if getppid() != parent {
         return Err(nix::Error::ESRCH);
     }
     // The name keeps it from matching `pkill -STOP sampcov`.
-    prctl::set_name(c"probe-watchdog")?;
+    prctl::set_name(name)?;
     setsid().map(drop)
 }
 

@@ -106,7 +106,7 @@ impl<'a> Builder<'a, '_> {
     fn add_counted(&mut self, counted: &'a FunctionCoverage) {
         let coverage = self.report.coverage;
         let function = self.describe(Identity {
-            name: coverage.name(counted),
+            name: &counted.name,
             module: Some(counted.module),
             source: counted.place.map(|(file, line)| (&*coverage.files[file].path, line)),
         });

@@ -40,10 +40,8 @@ pub fn annotate(report: &Report, file: &Shown) -> Annotated {
     if let Some(listing) = source.listing() {
         annotated.add_text(listing);
     }
-    if let Some(coverage) = report.coverage.file(file.path) {
-        annotated.add_coverage(coverage);
-    }
-    if let Ok(index) = report.coverage.files.binary_search_by_key(&file.path, |it| &it.path) {
+    if let Some(index) = report.coverage.file_index(file.path) {
+        annotated.add_coverage(&report.coverage.files[index]);
         let lines = report.tests.by_line.range((index, 0)..(index + 1, 0));
         let describe = |tests| clean(&report.tests.describe(tests, MOST_TESTS)).into_owned();
         annotated.tests.extend(lines.map(|(&(_, line), tests)| (line, describe(tests))));

@@ -24,7 +24,7 @@ pub fn gaps(report: &Report, limit: usize) -> (Vec<(String, Vec<String>)>, Optio
             listed += sentences.len();
             left_out += gaps.len() - sentences.len();
             if !sentences.is_empty() {
-                functions.push((heading(report, function, &file.path), sentences));
+                functions.push((heading(function, &file.path), sentences));
             }
         }
     }
@@ -34,7 +34,7 @@ pub fn gaps(report: &Report, limit: usize) -> (Vec<(String, Vec<String>)>, Optio
     (functions, footer)
 }
 
-fn heading(report: &Report, function: &FunctionCoverage, path: &str) -> String {
-    let (name, complexity) = (report.coverage.name(function), function.complexity.unwrap_or(1));
+fn heading(function: &FunctionCoverage, path: &str) -> String {
+    let (name, complexity) = (&function.name, function.complexity.unwrap_or(1));
     format!("{name} in {}, cyclomatic complexity {complexity}", file_name(path))
 }

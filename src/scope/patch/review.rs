@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::placement::{Doubt, Placed, Placement, Text};
 use super::{fingerprint, is_source};
-use crate::cfg::{FileId, Line};
+use crate::cfg::Line;
 use crate::recording::Module;
 use crate::scope::origin::{self, Origin};
 use crate::scope::{Scope, list};
@@ -80,10 +80,9 @@ fn mismatch(
     modules: &[&Module],
 ) -> Option<String> {
     let local = file.local_path.display();
-    let mut users = modules.iter().filter_map(|&module| {
-        let id = module.table.as_ref()?.files.binary_search(&file.build_path).ok()?;
-        Some((module, FileId(id as u32)))
-    });
+    let mut users = modules
+        .iter()
+        .filter_map(|&module| Some((module, module.table.as_ref()?.file_id(&file.build_path)?)));
     match file.text {
         Text::Differs { line } => {
             Some(format!("line {line} of {local} is not what the patch makes it"))

@@ -119,7 +119,7 @@ impl Visit<'_> {
     }
 
     fn jump_target(&self, code: &[u8]) -> Option<RuntimeAddress> {
-        let load = |slot| self.process.memory.as_ref()?.read(slot).ok().map(u64::from_ne_bytes);
+        let load = |slot| self.process.memory.as_ref()?.word(slot);
         arch::jump_target(code, &self.registers.general(), load)
     }
 

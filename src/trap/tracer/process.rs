@@ -209,8 +209,7 @@ impl Process {
 /// Whether `now` is a part of what was `loaded`. Some programs move their code to anonymous huge
 /// pages at the same address, traps and all.
 fn is_same_code(loaded: &Mapping, now: &Mapping) -> bool {
-    let origin = |mapping: &Mapping| (mapping.inode, mapping.range.start - mapping.offset.0);
     let is_anonymous = now.inode == 0 || now.path.to_string_lossy().starts_with("/anon_hugepage");
     let overlaps = loaded.range.start < now.range.end && now.range.start < loaded.range.end;
-    overlaps && (origin(loaded) == origin(now) || is_anonymous)
+    overlaps && (loaded.origin() == now.origin() || is_anonymous)
 }

@@ -77,7 +77,7 @@ impl Visit<'_> {
             return None;
         }
         let memory = self.process.memory.as_ref()?;
-        let load = |slot: RuntimeAddress| memory.read(slot).ok().map(u64::from_ne_bytes);
+        let load = |slot: RuntimeAddress| memory.word(slot);
         let done = arch::emulate(code, &self.registers.general(), load)?;
         if let Some((address, bytes)) = &done.store {
             memory.write(*address, bytes).ok()?;

@@ -76,7 +76,7 @@ fn take(state: &mut State, record: &Record) -> Option<Trap> {
     let (mut fact, mut verdict) = (site.fact(), Verdict::Complete);
     if let SiteKind::Jump { code, targets: wanted } = &site.kind {
         let memory = targets.get(&record.cookie.target).and_then(|target| target.memory.as_ref());
-        let load = |slot| memory?.read(slot).ok().map(u64::from_ne_bytes);
+        let load = |slot| memory?.word(slot);
         let landing = arch::jump_target(code, &record.registers, load).zip(record.registers.ip());
         let to = landing.map(|(landing, ip)| site.address + (landing - ip));
         verdict = to.map_or(Verdict::Stays, |to| progress.jumped(index, wanted, to));

@@ -10,7 +10,7 @@ use super::bpf::{self, Uprobe};
 use super::permanent::is_permanent;
 use super::program::Cookie;
 use super::state::{LINK_SITES, Shared, State};
-use crate::os::process::{self, Mapping};
+use crate::os::process;
 use crate::os::watchdog::Link;
 use crate::space;
 use crate::trap::SiteKind;
@@ -140,8 +140,7 @@ fn open(shared: &Shared, number: u32) -> io::Result<Option<std::sync::Arc<File>>
     // The memory is opened first, so the mappings are its own or it is already of no use.
     let memory = Memory::open(tid).ok();
     let mappings = process::mappings(pid);
-    let origin = |it: &Mapping| (it.inode, it.range.start - it.offset.0);
-    let now = mappings.iter().find(|now| origin(now) == origin(&mapping));
+    let now = mappings.iter().find(|now| now.origin() == mapping.origin());
     let file = space::open_mapped(tid, now.unwrap_or(&mapping)).ok_or_else(|| match now {
         Some(_) => io::Error::from_raw_os_error(libc::EACCES),
         None => io::ErrorKind::NotFound.into(),

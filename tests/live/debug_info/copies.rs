@@ -45,7 +45,7 @@ fn file<'a>(coverage: &'a Coverage, program: &Program) -> &'a FileCoverage {
 
 /// Whether each function with this text in its name is covered.
 fn named(coverage: &Coverage, text: &str) -> Vec<bool> {
-    let functions = coverage.functions.iter().filter(|it| coverage.name(it).contains(text));
+    let functions = coverage.functions.iter().filter(|it| it.name.as_str().contains(text));
     functions.map(|function| function.status.is_covered()).collect()
 }
 
@@ -59,7 +59,7 @@ fn starting_at<'a>(
     let lines = program.line(marker)..=program.line(marker) + more;
     let functions = coverage.functions_in(file(coverage, program));
     let there = functions.filter(|it| it.place.is_some_and(|(_, line)| lines.contains(&line)));
-    there.map(|function| coverage.name(function)).collect()
+    there.map(|function| function.name.as_str()).collect()
 }
 
 fn cpp(compiler: &str, level: &str) -> Program {

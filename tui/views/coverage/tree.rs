@@ -88,7 +88,7 @@ impl Tree {
 
     pub fn name<'a>(&'a self, node: &'a Node) -> &'a str {
         match node.kind {
-            Kind::Function(at) => self.coverage.name(&self.coverage.functions[at]),
+            Kind::Function(at) => self.coverage.functions[at].name.as_str(),
             _ => &node.label,
         }
     }
@@ -163,7 +163,7 @@ fn entries(
 
 fn function(coverage: &Coverage, at: usize) -> Branch {
     let function = &coverage.functions[at];
-    let id = FxBuildHasher.hash_one((function.module, function.entry, coverage.name(function)));
+    let id = FxBuildHasher.hash_one((function.module, function.entry, function.name.as_str()));
     let node = node(Kind::Function(at), function.module, "", 0, function.totals);
     Branch(Node { id, ..node }, Vec::new())
 }

@@ -63,7 +63,7 @@ impl Section for Traps {
     const IMPORTANCE: Importance = Importance::Notable;
 
     fn is_needed(module: &live::Module) -> bool {
-        module.traps.armed.is_some() || !module.traps.facts.is_empty()
+        module.traps.has_evidence()
     }
 
     fn save(module: &live::Module) -> Self {
