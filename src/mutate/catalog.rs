@@ -67,6 +67,13 @@ impl Catalog {
         self.images[&key].clone()
     }
 
+    pub fn note_writable(&mut self, path: &Path) {
+        self.notices.insert(Notice::new(
+            format!("{} is not mutated where the tests map it for writing", path.display()),
+            "open it read-only, so that a mutant cannot get into the file",
+        ));
+    }
+
     /// Those of all images so far.
     pub fn mutants(&self) -> BTreeSet<Mutant> {
         self.images.values().flatten().flat_map(|image| image.patches.keys().cloned()).collect()

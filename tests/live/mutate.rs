@@ -115,24 +115,46 @@ fn an_early_end_gives_an_interval() {
     assert!(mutants.count("Pending") > 0 && mutants.count("NoCoverage") == 2);
 }
 
+/// Builds `lib.so`, and `test`, which runs `prelude` and then checks one function of the library.
+fn build_library_and_test(sandbox: &Sandbox, prelude: &str) {
+    let library =
+        "int twice(int n) {\n    return n * 2;\n}\nint less(int n) {\n    return n - 1;\n}\n";
+    let test = format!(
+        "#include <dlfcn.h>\n#include <fcntl.h>\n#include <sys/mman.h>\nint main() {{ {prelude} \
+         int (*less)(int) = dlsym(dlopen(\"./lib.so\", RTLD_NOW), \"less\"); return less(5) != 4; }}"
+    );
+    fs::write(sandbox.path("lib.c"), library).unwrap();
+    fs::write(sandbox.path("test.c"), test).unwrap();
+    let build = "gcc -g -shared -fPIC lib.c -o lib.so && gcc -g test.c -o test -ldl";
+    Outcome::of(sandbox.command("sh").args(["-c", build])).success();
+}
+
+const LIBRARY_PATCH: &str =
+    "--- a/lib.c\n+++ b/lib.c\n@@ -5 +5 @@\n-    return n;\n+    return n - 1;\n";
+
 #[test]
 fn a_patch_of_a_library_is_mutated_for_an_ordinary_user_through_a_shell() {
     let sandbox = Sandbox::unprivileged();
-    let library =
-        "int twice(int n) {\n    return n * 2;\n}\nint less(int n) {\n    return n - 1;\n}\n";
-    let test = "#include <dlfcn.h>\nint main() { int (*less)(int) = \
-                dlsym(dlopen(\"./lib.so\", RTLD_NOW), \"less\"); return less(5) != 4; }";
-    let patch = "--- a/lib.c\n+++ b/lib.c\n@@ -5 +5 @@\n-    return n;\n+    return n - 1;\n";
-    for (name, text) in [("lib.c", library), ("test.c", test), ("change.diff", patch)] {
-        fs::write(sandbox.path(name), text).unwrap();
-    }
-    let build = "gcc -g -shared -fPIC lib.c -o lib.so && gcc -g test.c -o test -ldl";
-    Outcome::of(sandbox.command("sh").args(["-c", build])).success();
+    build_library_and_test(&sandbox, "");
+    fs::write(sandbox.path("change.diff"), LIBRARY_PATCH).unwrap();
     let before = fs::read(sandbox.path("lib.so")).unwrap();
     mutate(&sandbox, &["--patch", "change.diff"], &["sh", "-c", "./test && true"]).success();
     let mutants = Mutants::read(&sandbox);
     assert_eq!((mutants.on(5, "Killed"), mutants.0.len()), (vec!["0", "+", "0", "2"], 4));
     assert_eq!(fs::read(sandbox.path("lib.so")).unwrap(), before);
+}
+
+#[test]
+fn no_mutant_gets_into_a_file_that_the_tests_map_for_writing() {
+    let sandbox = Sandbox::new();
+    let map = "if (mmap(0, 1 << 16, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_SHARED, \
+               open(\"lib.so\", O_RDWR), 0) == MAP_FAILED) return 2;";
+    build_library_and_test(&sandbox, map);
+    let before = fs::read(sandbox.path("lib.so")).unwrap();
+    let outcome = mutate(&sandbox, &[], &["./test"]);
+    assert!(fs::read(sandbox.path("lib.so")).unwrap() == before, "the library has changed");
+    assert!(outcome.success().stdout.contains("lib.so is not mutated where the tests map it"));
+    assert_eq!(Mutants::read(&sandbox).on(5, "Killed").len(), 4);
 }
 
 #[test]

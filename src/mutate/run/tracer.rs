@@ -158,8 +158,13 @@ impl<'a> Tracer<'a> {
             if mapping.inode == 0 || loads.iter().any(|load| load.mapping == mapping) {
                 continue;
             }
-            let image =
-                self.catalog.lock().unwrap_or_else(PoisonError::into_inner).image(&mapping.path);
+            let mut catalog = self.catalog.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut image = catalog.image(&mapping.path);
+            if image.is_some() && process::is_open_for_writing(tracee.0, &mapping) {
+                catalog.note_writable(&mapping.path);
+                image = None;
+            }
+            drop(catalog);
             let start = image.as_ref().and_then(|it| it.binary.address_of(mapping.offset));
             let load = Load { mapping, image: image.zip(start) };
             let changes = load.changes(&self.planting);

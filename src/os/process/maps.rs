@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use super::{live_thread, thread};
@@ -35,6 +36,13 @@ impl Mapping {
 /// The executable memory, in order of address. Empty once the process is gone.
 pub fn mappings(pid: i32) -> Vec<Mapping> {
     read(pid, true)
+}
+
+/// Such a mapping may be shared with the file, which a write to the memory would then change.
+/// `tid` is a live thread of the process.
+pub fn is_open_for_writing(tid: i32, Mapping { range, .. }: &Mapping) -> bool {
+    let link = format!("/proc/{tid}/map_files/{:x}-{:x}", range.start.0, range.end.0);
+    fs::symlink_metadata(link).is_ok_and(|link| link.mode() & libc::S_IWUSR != 0)
 }
 
 fn read(pid: i32, only_code: bool) -> Vec<Mapping> {

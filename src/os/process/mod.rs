@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use object::elf::{ELFCLASS64, ELFMAG};
 use rustc_hash::FxHashSet;
 
-pub use maps::{Mapping, mapping_path, mappings};
+pub use maps::{Mapping, is_open_for_writing, mapping_path, mappings};
 pub use targets::Targets;
 pub use thread::{Schedule, Stat, Task, thread_name};
 pub use tree::{is_alive, live_thread, threads, tree};

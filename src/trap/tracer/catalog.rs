@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::protocol::{Identity, Planting};
 use crate::arch::address::FileOffset;
-use crate::os::process::Mapping;
+use crate::os::process::{Mapping, is_open_for_writing};
 use crate::recording::ModuleIndex;
 use crate::trap::progress::BusyJumps;
 use crate::trap::{Question, Report};
@@ -89,10 +89,4 @@ fn version(pid: i32, tid: i32, mapping: &Mapping) -> Version {
         Ok(file) => Version::ChangedAt(file.ctime(), file.ctime_nsec()),
         Err(_) => Version::InProcess(pid),
     }
-}
-
-/// Such a mapping may be shared with the file, which a trap would then change.
-fn is_open_for_writing(tid: i32, Mapping { range, .. }: &Mapping) -> bool {
-    let link = format!("/proc/{tid}/map_files/{:x}-{:x}", range.start.0, range.end.0);
-    fs::symlink_metadata(link).is_ok_and(|link| link.mode() & libc::S_IWUSR != 0)
 }
