@@ -12,9 +12,10 @@ use clap::{Args, ValueHint};
 use indicatif::{ProgressBar, ProgressStyle};
 use sampcov::binary::DebugSearch;
 use sampcov::mutate::report::{self, Format};
-use sampcov::mutate::{self, Options, Progress};
+use sampcov::mutate::{self, Options, Progress, Results};
 use sampcov::os::destination::Destination;
 use sampcov::report::Paths;
+use sampcov::scope::Error::PatchDisagrees;
 use sampcov::scope::Scope;
 use sampcov::source::Sources;
 use sampcov::text::figures::{grouped, seconds};
@@ -97,14 +98,17 @@ pub fn mutate(args: Mutate) -> Result<(), Error> {
         written.map_err(|source| unwritable(path, source))
     });
     error::last_of(written.chain([summary]))?;
+    args.fail_under.map_or(Ok(()), |wanted| gate(&results, wanted))
+}
+
+/// A patch passes only if all of it can be judged, and enough of its mutants were detected.
+fn gate(results: &Results, wanted: f64) -> Result<(), Error> {
     let score = results.score();
-    match args.fail_under {
-        // The margin keeps a score of exactly what is wanted from being rounded to less.
-        Some(wanted) if score.total() > 0 && score.interval().start() * 100.0 + 1e-9 < wanted => {
-            Err(Error::ScoreUnder { score, wanted })
-        }
-        _ => Ok(()),
-    }
+    // The margin keeps a score of exactly what is wanted from being rounded to less.
+    let is_under = score.total() > 0 && score.interval().start() * 100.0 + 1e-9 < wanted;
+    let objections = results.objections().iter().map(|it| PatchDisagrees(it.clone()).into());
+    let under = is_under.then_some(Error::ScoreUnder { score, wanted });
+    error::last_of(objections.chain(under).map(Err))
 }
 
 /// One line that changes on a terminal, and ever rarer lines in a log.

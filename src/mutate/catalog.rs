@@ -41,6 +41,8 @@ pub struct Catalog {
     /// `None` for a file that is not mutated.
     files: BTreeMap<String, Option<Syntax>>,
     optimised_files: BTreeSet<String>,
+    /// Why each source in scope that could not be read is not mutated.
+    unread: BTreeSet<Notice>,
     notices: BTreeSet<Notice>,
 }
 
@@ -54,6 +56,7 @@ impl Catalog {
             modules: Vec::new(),
             files: BTreeMap::new(),
             optimised_files: BTreeSet::new(),
+            unread: BTreeSet::new(),
             notices: BTreeSet::new(),
         }
     }
@@ -93,11 +96,23 @@ impl Catalog {
                 "build the tests with -O0, or in Cargo's dev profile, to get every kind of mutant",
             )
         });
-        self.notices.iter().cloned().chain(optimised).collect()
+        self.notices.union(&self.unread).cloned().chain(optimised).collect()
+    }
+
+    /// The reasons why the score does not speak for the whole patch, if one was given.
+    pub fn objections(&self) -> Vec<Notice> {
+        match self.scope.review(&self.modules) {
+            Some(review) if review.nothing_to_cover.is_some() => Vec::new(),
+            Some(review) if review.objections.is_empty() => self.unread.iter().cloned().collect(),
+            review => review.unwrap_or_default().objections,
+        }
     }
 
     /// Why there are no mutants. It is no error if a patch only changes code that has none.
     pub fn explain_emptiness(&self) -> Result<(), Error> {
+        if self.scope.review(&self.modules).is_some_and(|it| it.nothing_to_cover.is_some()) {
+            return Ok(());
+        }
         if self.scope.choice().patch.is_none() || self.files.is_empty() {
             let has_lines = self.modules.iter().any(|module| module.has_lines == Some(true));
             if has_lines || self.modules.is_empty() {
@@ -182,7 +197,7 @@ impl Catalog {
                 Notice::new("a source file is not mutated", error.to_string())
             }
         };
-        self.notices.insert(notice);
+        self.unread.insert(notice);
         None
     }
 

@@ -87,6 +87,7 @@ pub struct Results {
     tests: Vec<String>,
     files: BTreeMap<String, Syntax>,
     notices: Vec<Notice>,
+    objections: Vec<Notice>,
     /// Spent on running mutants.
     time: Duration,
 }
@@ -134,6 +135,11 @@ impl Results {
     pub fn score(&self) -> Score {
         Score::of(self.mutants.iter().map(|(_, verdict)| verdict))
     }
+
+    /// Each is a part of the patch that was not judged, so that no gate may pass.
+    pub fn objections(&self) -> &[Notice] {
+        &self.objections
+    }
 }
 
 /// Runs mutants until none is left, the time is up, or `is_cancelled` says so.
@@ -148,6 +154,9 @@ pub fn test(
     let runner = Runner { catalog: &catalog, is_cancelled };
     let suite = Suite::prepare(runner, &command, jobs, compares_output, tell)?;
 
+    // The campaign forgets the programs that the tests delete.
+    let objections = catalog.lock().unwrap_or_else(PoisonError::into_inner).objections();
+
     let start = Instant::now();
     let is_over = || is_cancelled() || duration.is_some_and(|limit| start.elapsed() >= limit);
     let tell_score = |score: Score| {
@@ -159,11 +168,15 @@ pub fn test(
     let (verdicts, campaign_notices) = campaign.run(&tell_score)?;
 
     let catalog = catalog.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let mut notices = [catalog.notices(), suite.notices, campaign_notices].concat();
+    notices.retain(|notice| !objections.contains(notice));
+    notices.extend(objections.iter().cloned());
     Ok(Results {
         command: command.name(),
         mutants: suite.mutants.into_iter().zip(verdicts).collect(),
         tests: suite.tests.iter().map(|test| test.name()).collect(),
-        notices: [catalog.notices(), suite.notices, campaign_notices].concat(),
+        notices,
+        objections,
         files: catalog.into_files(),
         time: start.elapsed(),
     })

@@ -145,6 +145,32 @@ fn a_patch_of_a_library_is_mutated_for_an_ordinary_user_through_a_shell() {
 }
 
 #[test]
+fn the_gate_fails_a_patch_of_which_a_part_was_not_judged() {
+    let sandbox = Sandbox::new();
+    build_library_and_test(&sandbox, "");
+    let gate = |patch: &str, options: &[&str]| {
+        fs::write(sandbox.path("change.diff"), patch).unwrap();
+        let options = [&["--patch", "change.diff", "--fail-under", "50"], options].concat();
+        mutate(&sandbox, &options, &["./test"])
+    };
+    let added = |name| format!("--- /dev/null\n+++ b/{name}\n@@ -0,0 +1 @@\n+int one = 1;\n");
+    gate(LIBRARY_PATCH, &[]).success();
+    gate(&added("notes.txt"), &[]).success();
+    let with_unbuilt = LIBRARY_PATCH.to_owned() + &added("unbuilt.c");
+    gate(&with_unbuilt, &["--exclude", "unbuilt.c"]).success();
+    for (patch, objection) in [
+        (with_unbuilt, "unbuilt.c"),
+        (LIBRARY_PATCH.replace("n - 1", "n - 2"), "is not what the patch makes it"),
+    ] {
+        let outcome = gate(&patch, &[]);
+        assert!(
+            outcome.status.code() == Some(1) && outcome.stderr.contains(objection),
+            "{outcome:?}"
+        );
+    }
+}
+
+#[test]
 fn no_mutant_gets_into_a_file_that_the_tests_map_for_writing() {
     let sandbox = Sandbox::new();
     let map = "if (mmap(0, 1 << 16, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_SHARED, \
