@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use rustc_hash::FxHashMap;
 
 use super::listing::{Lister, Patch};
+use super::optimisation::optimised_files;
 use super::syntax::{Language, Syntax, is_test_file, is_test_function};
 use super::{Error, Mutant};
 use crate::arch::address::ElfAddress;
@@ -155,8 +156,7 @@ impl Catalog {
             self.notices.insert(Notice::new(problem, remedy));
         }
         (module.table, module.has_lines) = (Some(table.clone()), Some(has_lines));
-        let selection = self.scope.apply(std::slice::from_ref(&module)).swap_remove(0).selection;
-        let selection: Selection = selection.unwrap_or_default();
+        let selection = select(&self.scope, &module);
         let files: BTreeSet<FileId> =
             selection.lines.ones().map(|it| table.lines[it].file).collect();
         for path in files.iter().map(|&file| &table[file]) {
@@ -165,20 +165,23 @@ impl Catalog {
                 self.files.insert(path.clone(), syntax);
             }
         }
-        self.modules.push(module);
 
         let syntax = |file: FileId| Some((file, self.files[&table[file]].as_ref()?));
-        let files = files.into_iter().filter_map(syntax).collect();
-        let locator = Locator::new(debug.clone());
-        let lister = Lister { binary, table: &table, selection: &selection, files, locator };
+        let files = FxHashMap::from_iter(files.into_iter().filter_map(syntax));
+        let own_code = || select(&Scope::default(), &module);
+        let optimised = optimised_files(binary, &table, &files.keys().copied().collect(), own_code);
+        self.optimised_files.extend(optimised.iter().map(|&file| table[file].clone()));
+        self.modules.push(module);
+        self.notices.extend(debug.notices());
+
+        let locator = Locator::new(debug);
+        let lister =
+            Lister { binary, table: &table, selection: &selection, files, optimised, locator };
         let is_mutated = |function: &&Function| {
             !is_test_function(&function.name) || self.scope.wants_function(&function.name)
         };
         let functions = Vec::from_iter(selection.functions.ones().map(|it| &table.functions[it]));
-        let listed = lister.list(functions.iter().copied().filter(is_mutated));
-        self.optimised_files.extend(listed.optimised_files);
-        self.notices.extend(debug.notices());
-        listed.patches
+        lister.list(functions.iter().copied().filter(is_mutated))
     }
 
     fn parse(&mut self, path: &str, module: &Module) -> Option<Syntax> {
@@ -209,4 +212,8 @@ impl Catalog {
         let shared = path.iter().zip(&current).take_while(|(one, other)| one == other).count();
         PathBuf::from_iter(path.iter().skip(shared)).to_string_lossy().into_owned()
     }
+}
+
+fn select(scope: &Scope, module: &Module) -> Selection {
+    scope.apply(std::slice::from_ref(module)).swap_remove(0).selection.unwrap_or_default()
 }

@@ -14,10 +14,6 @@ use crate::binary::{Binary, Locator};
 use crate::cfg::{BlockId, Exit, FileId, Function, Line, Table};
 use crate::scope::Selection;
 
-/// Code is taken for optimised if more than this share of its branches lead to a block that
-/// inherits registers. The share is near 0 without optimisation, and above a half with it.
-const INHERITING_SHARE: f64 = 0.15;
-
 /// What a mutant does to one module.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Patch {
@@ -26,18 +22,14 @@ pub struct Patch {
     pub entries: Vec<ElfAddress>,
 }
 
-#[derive(Default)]
-pub struct Listed {
-    pub patches: FxHashMap<Mutant, Patch>,
-    pub optimised_files: Vec<String>,
-}
-
 pub struct Lister<'a> {
     pub binary: &'a Binary,
     pub table: &'a Table,
     pub selection: &'a Selection,
     /// The sources that are to be mutated.
     pub files: FxHashMap<FileId, &'a Syntax>,
+    /// Those of them whose code is optimised.
+    pub optimised: BTreeSet<FileId>,
     pub locator: Locator,
 }
 
@@ -46,37 +38,27 @@ type Positions = Vec<(Range<ElfAddress>, Option<(FileId, u32, u32)>)>;
 /// A file, and the index of a clause in it.
 type ClauseId = (FileId, usize);
 
-/// Signs of optimisation in the functions that hold a file's code.
-#[derive(Default)]
-struct Signs {
-    branch_targets: usize,
-    inheriting: usize,
-    uses_stack: bool,
-}
-
 impl Lister<'_> {
-    pub fn list<'f>(&self, functions: impl Iterator<Item = &'f Function>) -> Listed {
-        let mut signs = BTreeMap::<FileId, Signs>::new();
-        self.table.functions.iter().for_each(|function| self.add_signs(function, &mut signs));
-        signs.retain(|_, signs| signs.show_optimisation());
-
+    pub fn list<'f>(
+        &self,
+        functions: impl Iterator<Item = &'f Function>,
+    ) -> FxHashMap<Mutant, Patch> {
         let mut copies = BTreeMap::<ClauseId, Vec<Vec<Offer>>>::new();
         for function in functions {
-            for (clause, offers) in self.offers(function, |file| signs.contains_key(&file)) {
+            for (clause, offers) in self.offers(function) {
                 copies.entry(clause).or_default().push(offers);
             }
         }
-        let mut listed = Listed::default();
+        let mut patches = FxHashMap::default();
         for (&(file, _), copies) in &copies {
             for (change, _) in &copies[0] {
                 if let Some(patch) = self.patch(file, change, copies) {
                     let mutant = Mutant { path: self.table[file].clone(), change: change.clone() };
-                    listed.patches.insert(mutant, patch);
+                    patches.insert(mutant, patch);
                 }
             }
         }
-        listed.optimised_files = signs.keys().map(|&file| self.table[file].clone()).collect();
-        listed
+        patches
     }
 
     /// `None` unless the change is in scope and can be made to every copy.
@@ -94,32 +76,7 @@ impl Lister<'_> {
         (change.start.line..=change.end.line).any(is_in_scope).then_some(patch)
     }
 
-    fn add_signs(&self, function: &Function, signs: &mut BTreeMap<FileId, Signs>) {
-        let table = self.table;
-        let lines = function.blocks().flat_map(|block| table.statements.get(block.index()));
-        let files = lines.map(|&line| table[line].file).filter(|it| self.files.contains_key(it));
-        let files = BTreeSet::from_iter(files);
-        if files.is_empty() {
-            return;
-        }
-        let code = |block: BlockId| self.decode(table[block].start..table[block].end());
-        let branches = function.blocks().filter(|&it| matches!(table[it].exit, Exit::Branch(_)));
-        let targets = branches.flat_map(|block| table.successors.get(block.index())).flatten();
-        let inherits = Vec::from_iter(targets.map(|&it| rewrite::inherits_registers(&code(it))));
-        let uses_stack = code(function.entry()).iter().any(Operation::is_store_to_stack);
-        for file in files {
-            let signs = signs.entry(file).or_default();
-            signs.branch_targets += inherits.len();
-            signs.inheriting += inherits.iter().filter(|&&inherits| inherits).count();
-            signs.uses_stack |= uses_stack;
-        }
-    }
-
-    fn offers(
-        &self,
-        function: &Function,
-        is_optimised: impl Fn(FileId) -> bool,
-    ) -> Vec<(ClauseId, Vec<Offer>)> {
+    fn offers(&self, function: &Function) -> Vec<(ClauseId, Vec<Offer>)> {
         let blocks = &self.table.blocks;
         let ranges = function.parts.iter();
         let ranges =
@@ -157,7 +114,7 @@ impl Lister<'_> {
         }
         let offers = |((file, index), compiled): (ClauseId, Compiled)| {
             let clause = self.files[&file].clause(index);
-            ((file, index), operators::offers(clause, &compiled, is_optimised(file)))
+            ((file, index), operators::offers(clause, &compiled, self.optimised.contains(&file)))
         };
         clauses.into_iter().map(offers).collect()
     }
@@ -203,15 +160,6 @@ impl Lister<'_> {
     fn decode(&self, range: Range<ElfAddress>) -> Vec<Operation<'_>> {
         let bytes = self.binary.bytes_at(range.start).get(..(range.end - range.start) as usize);
         rewrite::operations(bytes.unwrap_or_default(), range.start)
-    }
-}
-
-impl Signs {
-    fn show_optimisation(&self) -> bool {
-        match self.branch_targets {
-            0 => !self.uses_stack,
-            targets => self.inheriting as f64 > INHERITING_SHARE * targets as f64,
-        }
     }
 }
 

@@ -9,6 +9,7 @@ mod campaign;
 mod catalog;
 mod listing;
 mod operators;
+mod optimisation;
 pub mod report;
 mod run;
 mod score;

@@ -94,6 +94,35 @@ fn optimised_code_only_has_its_calls_dropped() {
 }
 
 #[test]
+fn a_file_with_too_little_code_to_tell_is_taken_to_be_built_like_the_rest() {
+    let sandbox = Sandbox::new();
+    let test = "int limit(void);\nint main(int count, char **words) {\n\
+                for (int at = 0; at < count; at++) if (words[at][0] == limit()) return 1;\n\
+                return limit() != 10; }";
+    fs::write(sandbox.path("limit.c"), "int limit(void) {\n    return 10;\n}\n").unwrap();
+    fs::write(sandbox.path("test.c"), test).unwrap();
+    let mutate_at = |level| {
+        let build = ["-g", level, "limit.c", "test.c", "-o", "test"];
+        Outcome::of(sandbox.command("gcc").args(build)).success();
+        mutate(&sandbox, &[], &["./test"])
+    };
+    assert!(!mutate_at("-O0").success().stdout.contains("optimised"));
+    assert_eq!(Mutants::read(&sandbox).on(2, "Killed"), ["11", "9"]);
+    assert!(mutate_at("-O2").stderr.contains("optimised code"));
+}
+
+#[test]
+fn a_test_harness_alone_is_not_taken_for_optimised_code() {
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("lib.rs"), "pub fn less(n: u32) -> u32 {\n    n - 1\n}\n").unwrap();
+    Outcome::of(sandbox.command("rustc").args(["-g", "--test", "lib.rs", "-o", "empty"])).success();
+    let program = unoptimised("mutants.c");
+    let script = format!("./empty && {}", program.path.display());
+    let summary = mutate(&sandbox, &["-d", "1ns"], &["sh", "-c", &script]).success().stdout;
+    assert!(!summary.contains("optimised"), "{summary}");
+}
+
+#[test]
 fn changed_output_kills_only_if_asked() {
     let program = unoptimised("mutants.c");
     let (_, mutants) = mutate_program(&program, &["--function", "add_twice", "--compare-output"]);
