@@ -278,6 +278,16 @@ fn no_process_of_a_mutant_outlives_sampcov() {
 }
 
 #[test]
+fn only_the_backtraces_of_panics_are_switched_off() {
+    let script = "echo $RUST_BACKTRACE,$RUST_LIB_BACKTRACE; false";
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(SAMPCOV);
+    command.env("RUST_BACKTRACE", "full").env_remove("RUST_LIB_BACKTRACE");
+    let outcome = Outcome::of(command.args(["mutate", "--", "sh", "-c", script]));
+    assert!(outcome.stderr.contains("0,full"), "{outcome:?}");
+}
+
+#[test]
 fn bad_input_is_explained() {
     let (sandbox, program) = (Sandbox::new(), unoptimised("mutants.c"));
     let bare = Build::new("mutants.c").flags(&["-g0"]).finish();

@@ -1,5 +1,6 @@
 //! A command line, with all that is needed to start it again in the same way.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io;
@@ -76,11 +77,22 @@ impl Invocation {
                 let equals = memchr::memchr(b'=', bytes)?;
                 Some((OsStr::from_bytes(&bytes[..equals]), OsStr::from_bytes(&bytes[equals + 1..])))
             }));
+        } else {
+            spare_backtraces(&mut command);
         }
         // SAFETY: `confine` only makes system calls, and takes no lock.
         let mut child = unsafe { command.pre_exec(confine) }.spawn()?;
         let streams = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(Into::into)];
         Ok((Tracee(child.id() as i32), streams.into_iter().flatten().map(File::from).collect()))
+    }
+}
+
+/// Most kills of Rust code are panics, and naming a panic's frames can take many times as long as
+/// the test. Backtraces that the code asks for itself stay as they were.
+fn spare_backtraces(command: &mut Command) {
+    if let Some(style) = env::var_os("RUST_BACKTRACE") {
+        let library_style = env::var_os("RUST_LIB_BACKTRACE").unwrap_or(style);
+        command.env("RUST_BACKTRACE", "0").env("RUST_LIB_BACKTRACE", library_style);
     }
 }
 
