@@ -52,12 +52,13 @@ impl Coverage {
         }
         self.asked = all.values().fold(self.asked, |asked, walked| asked.union(walked.asked));
         let listed = self.list_units(&all);
-        for (&(index, graph), (file, units, totals)) in all.keys().zip(listed) {
+        for ((&(index, graph), walked), (file, units, totals)) in all.iter().zip(listed) {
             let Some(file) = file else { continue };
             let function = &mut self.functions[index];
             let complexity = Shape::new(graph).complexity();
             function.complexity = function.complexity.max(Some(complexity));
             function.units.extend(units);
+            function.truth_tables.extend(super::details::truth_tables(graph, walked));
             for sum in [&mut function.totals, &mut self.files[file].totals, &mut self.totals] {
                 add(sum, &totals);
             }

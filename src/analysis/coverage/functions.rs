@@ -186,6 +186,7 @@ impl<'a> Function<'a> {
             place: None,
             complexity: None,
             units: Vec::new(),
+            truth_tables: Vec::new(),
             totals: self.tallies.totals(!self.unestimated),
         };
         Counted {

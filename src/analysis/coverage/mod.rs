@@ -3,6 +3,7 @@
 mod branches;
 mod breakdown;
 mod criteria;
+pub mod details;
 mod file;
 mod functions;
 mod outlook;
@@ -70,9 +71,10 @@ pub struct FunctionCoverage {
     /// An index into `Coverage::files`, and a line: where it starts or, if that file is out of
     /// scope, its first line in scope.
     pub place: Option<(usize, u32)>,
-    /// These two are known only with `--criteria`.
+    /// These three are known only with `--criteria`.
     pub complexity: Option<usize>,
     pub units: Vec<Unit>,
+    truth_tables: Vec<details::TruthTable>,
     pub totals: Totals,
 }
 

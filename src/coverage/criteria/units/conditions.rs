@@ -119,7 +119,8 @@ impl Units<'_> {
     }
 }
 
-fn ways(decision: &Decision) -> Option<Vec<Way>> {
+/// Every way through the decision, unless there are too many.
+pub fn ways(decision: &Decision) -> Option<Vec<Way>> {
     let (mut pending, mut ways) = (vec![(Next::Condition(0), Way::default())], Vec::new());
     while let Some((next, way)) = pending.pop() {
         match next {

@@ -11,7 +11,7 @@ use crate::recording::Criterion;
 use crate::recording::walks::graph::Graph;
 use crate::recording::walks::{Asked, Finding};
 
-pub use conditions::shows_independence;
+pub use conditions::{shows_independence, ways};
 
 /// Stands for any number of runs above two.
 pub const MANY_RUNS: u8 = 3;
