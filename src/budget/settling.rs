@@ -73,4 +73,22 @@ mod tests {
         assert_eq!(run(500_000, 0..1 << 20), (0, 5));
         assert_eq!(run(400, 5000..6000), (1, 1));
     }
+
+    #[test]
+    fn a_workload_that_changes_before_it_has_settled_still_counts_toward_settling() {
+        let mut settling = Settling::default();
+        let mut addresses = (0..DIVISORS[0].0).map(|at| u64::from(at / WINDOW) * CODE_BYTES);
+        assert!(!addresses.any(|address| settling.observe(address)));
+        assert_eq!(settling.divisor(), DIVISORS[0].1);
+    }
+
+    #[test]
+    fn counting_starts_again_long_before_it_overflows() {
+        for (count, divisor) in [(u32::MAX / 2, DIVISORS[1].1), (u32::MAX / 2 + 1, 1)] {
+            let mut settling = Settling { earlier_count: count, ..Settling::default() };
+            settling.earlier[0] = count;
+            assert!(!(0..WINDOW).any(|_| settling.observe(0)));
+            assert_eq!(settling.divisor(), divisor);
+        }
+    }
 }
