@@ -101,7 +101,7 @@ pub fn mutate(args: Mutate) -> Result<(), Error> {
     args.fail_under.map_or(Ok(()), |wanted| gate(&results, wanted))
 }
 
-/// A patch passes only if all of it can be judged, and enough of its mutants were detected.
+/// Passes only if all the code in scope could be judged, and enough mutants were detected.
 fn gate(results: &Results, wanted: f64) -> Result<(), Error> {
     let score = results.score();
     // The margin keeps a score of exactly what is wanted from being rounded to less.

@@ -23,6 +23,10 @@ use crate::text::figures::counted;
 use crate::text::notice::Notice;
 use crate::trap::tracer::hooks::{self, Event};
 
+/// Programs that judge each process they start by its exit status alone. A shell or `make` may
+/// compare its output, or need it for a later step.
+const TEST_RUNNERS: [&str; 2] = ["cargo", "cargo-nextest"];
+
 /// An executable or library.
 pub struct Image {
     pub binary: Arc<Binary>,
@@ -39,6 +43,8 @@ pub struct Catalog {
     images: FxHashMap<(PathBuf, SystemTime), Option<Arc<Image>>>,
     /// Those that may have code in scope.
     modules: Vec<Module>,
+    /// The others, which are named if `--module` matches none.
+    unwanted: Vec<Module>,
     /// `None` for a file that is not mutated.
     files: BTreeMap<String, Option<Syntax>>,
     optimised_files: BTreeSet<String>,
@@ -55,6 +61,7 @@ impl Catalog {
             search,
             images: FxHashMap::default(),
             modules: Vec::new(),
+            unwanted: Vec::new(),
             files: BTreeMap::new(),
             optimised_files: BTreeSet::new(),
             unread: BTreeSet::new(),
@@ -86,7 +93,9 @@ impl Catalog {
     /// Forgets programs that the tests built and deleted again, as rustdoc does in every run.
     pub fn forget_deleted(&mut self) {
         self.images.retain(|(path, _), _| path.exists());
-        self.modules.retain(|module| path_text::decode(&module.path).exists());
+        for modules in [&mut self.modules, &mut self.unwanted] {
+            modules.retain(|module| path_text::decode(&module.path).exists());
+        }
     }
 
     pub fn notices(&self) -> Vec<Notice> {
@@ -100,31 +109,36 @@ impl Catalog {
         self.notices.union(&self.unread).cloned().chain(optimised).collect()
     }
 
-    /// The reasons why the score does not speak for the whole patch, if one was given.
+    /// The reasons why the score does not speak for all the code in scope.
     pub fn objections(&self) -> Vec<Notice> {
-        match self.scope.review(&self.modules) {
-            Some(review) if review.nothing_to_cover.is_some() => Vec::new(),
-            Some(review) if review.objections.is_empty() => self.unread.iter().cloned().collect(),
-            review => review.unwrap_or_default().objections,
+        match self.scope.review(&self.modules).unwrap_or_default() {
+            review if review.nothing_to_cover.is_some() => Vec::new(),
+            review if review.objections.is_empty() => self.unread.iter().cloned().collect(),
+            review => review.objections,
         }
     }
 
     /// Why there are no mutants. It is no error if a patch only changes code that has none.
     pub fn explain_emptiness(&self) -> Result<(), Error> {
+        let choice = self.scope.choice();
+        if self.modules.is_empty() && !choice.modules.is_empty() {
+            self.scope.check(&self.unwanted)?;
+        }
         if self.scope.review(&self.modules).is_some_and(|it| it.nothing_to_cover.is_some()) {
             return Ok(());
         }
-        if self.scope.choice().patch.is_none() || self.files.is_empty() {
+        if choice.patch.is_none() || self.files.is_empty() {
             let has_lines = self.modules.iter().any(|module| module.has_lines == Some(true));
             if has_lines || self.modules.is_empty() {
                 self.scope.check(&self.modules)?;
             }
         }
-        let notices = self.notices();
-        if self.scope.choice().patch.is_some() && notices.is_empty() && !self.modules.is_empty() {
+        let is_searched =
+            !self.files.is_empty() && self.unread.is_empty() && self.optimised_files.is_empty();
+        if choice.patch.is_some() && is_searched {
             return Ok(());
         }
-        Err(notices.into_iter().next().map_or(Error::NoCode, Error::NoMutants))
+        Err(self.notices().into_iter().next().map_or(Error::NoCode, Error::NoMutants))
     }
 
     pub fn into_files(self) -> BTreeMap<String, Syntax> {
@@ -136,13 +150,19 @@ impl Catalog {
         let name = path_text::encode(path.as_os_str().as_encoded_bytes());
         let mut module = Module::new(binary.id().clone(), name, binary.image());
         module.modified = binary.modified();
-        let is_wanted = self.scope.apply(std::slice::from_ref(&module))[0].wanted;
+        let is_wanted = self.scope.apply(std::slice::from_ref(&module))[0].wanted
+            && !(is_test_runner(path) && self.scope.choice().modules.is_empty());
         let notifier =
             hooks::find(&binary, is_wanted).into_iter().find_map(|hook| match hook.event {
                 Event::LibrariesChanged { returns_at } => Some((hook.edit.address, returns_at)),
                 _ => None,
             });
-        let patches = if is_wanted { self.list(&binary, module) } else { FxHashMap::default() };
+        let patches = if is_wanted {
+            self.list(&binary, module)
+        } else {
+            self.unwanted.push(module);
+            FxHashMap::default()
+        };
         (notifier.is_some() || !patches.is_empty()).then_some(Image { binary, patches, notifier })
     }
 
@@ -212,6 +232,10 @@ impl Catalog {
         let shared = path.iter().zip(&current).take_while(|(one, other)| one == other).count();
         PathBuf::from_iter(path.iter().skip(shared)).to_string_lossy().into_owned()
     }
+}
+
+pub fn is_test_runner(program: &Path) -> bool {
+    program.file_name().is_some_and(|name| TEST_RUNNERS.iter().any(|it| name == *it))
 }
 
 fn select(scope: &Scope, module: &Module) -> Selection {

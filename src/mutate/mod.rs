@@ -137,7 +137,7 @@ impl Results {
         Score::of(self.mutants.iter().map(|(_, verdict)| verdict))
     }
 
-    /// Each is a part of the patch that was not judged, so that no gate may pass.
+    /// Each is about code in scope that was not judged, so that no gate may pass.
     pub fn objections(&self) -> &[Notice] {
         &self.objections
     }

@@ -200,6 +200,33 @@ fn the_gate_fails_a_patch_of_which_a_part_was_not_judged() {
 }
 
 #[test]
+fn the_gate_fails_if_a_source_in_scope_could_not_be_mutated() {
+    let (sandbox, program) = (Sandbox::new(), unoptimised("mutants.c"));
+    build_library_and_test(&sandbox, "");
+    fs::remove_file(sandbox.path("lib.c")).unwrap();
+    let script = format!("./test && {}", program.path.display());
+    let gate = |options: &[&str]| {
+        let options = [&["-d", "1ns", "--fail-under", "0"], options].concat();
+        mutate(&sandbox, &options, &["sh", "-c", &script])
+    };
+    let outcome = gate(&[]);
+    assert!(outcome.status.code() == Some(1) && outcome.stderr.contains("lib.c"), "{outcome:?}");
+    gate(&["--exclude", "lib.c"]).success();
+}
+
+#[test]
+fn a_patch_without_mutants_passes_beside_a_program_without_debug_info() {
+    let sandbox = Sandbox::new();
+    build_library_and_test(&sandbox, "");
+    sandbox.install(Path::new("/bin/sh"), "helper");
+    let patch = "--- a/lib.c\n+++ b/lib.c\n@@ -4 +4 @@\n-int less() {\n+int less(int n) {\n";
+    fs::write(sandbox.path("change.diff"), patch).unwrap();
+    let options = ["--patch", "change.diff", "--fail-under", "80"];
+    let summary = mutate(&sandbox, &options, &["./helper", "-c", "./test"]).success().stdout;
+    assert!(summary.contains("no debug info") && summary.contains("0 mutants"), "{summary}");
+}
+
+#[test]
 fn no_mutant_gets_into_a_file_that_the_tests_map_for_writing() {
     let sandbox = Sandbox::new();
     let map = "if (mmap(0, 1 << 16, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_SHARED, \
@@ -216,9 +243,12 @@ fn no_mutant_gets_into_a_file_that_the_tests_map_for_writing() {
 fn a_test_runner_is_not_run_again_for_each_mutant() {
     let (sandbox, program) = (Sandbox::new(), unoptimised("mutants.c"));
     sandbox.install(Path::new("/bin/sh"), "cargo");
-    let script = format!("echo >> runs; {} || exit 1", program.path.display());
-    mutate(&sandbox, &["--function", "is_adult"], &["./cargo", "-c", &script]).success();
-    assert_eq!((Mutants::read(&sandbox).count("Killed"), sandbox.read("runs").len()), (7, 2));
+    // As nextest does, it starts the test through a copy of itself.
+    let test = program.path.display();
+    let script = format!("echo >> runs; ./cargo -c 'echo >> runs; exec {test}' || exit 1");
+    let outcome = mutate(&sandbox, &["--function", "is_adult"], &["./cargo", "-c", &script]);
+    assert!(!outcome.success().stdout.contains("Note:"));
+    assert_eq!((Mutants::read(&sandbox).count("Killed"), sandbox.read("runs").len()), (7, 4));
 }
 
 #[test]
@@ -297,6 +327,7 @@ fn bad_input_is_explained() {
         (&[], &["true"], "no C, C++ or Rust code in scope"),
         (&[], &["./absent"], "cannot run `absent`"),
         (&[], &[bare], "no debug info"),
+        (&["--module", "absent"], &[program], "libc.so"),
         (&["--function", "absent"], &[program], "absent"),
     ] {
         let outcome = mutate(&sandbox, options, command);

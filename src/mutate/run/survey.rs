@@ -8,11 +8,7 @@ use super::Invocation;
 use crate::arch::address::ElfAddress;
 use crate::binary::ModuleId;
 use crate::mutate::Mutant;
-use crate::mutate::catalog::Image;
-
-/// Programs that judge each process they start by its exit status alone. A shell or `make` may
-/// compare its output, or need it for a later step.
-const TEST_RUNNERS: [&str; 2] = ["cargo", "cargo-nextest"];
+use crate::mutate::catalog::{Image, is_test_runner};
 
 /// The first part is the command itself. Each other is a process that a test runner started, with
 /// its descendants.
@@ -41,10 +37,14 @@ impl Survey {
             return part;
         }
         let invocation = Invocation::of_process(pid);
-        let name = invocation.as_ref().and_then(|it| it.program().file_name());
-        let is_runner = name.is_some_and(|name| TEST_RUNNERS.iter().any(|it| name == *it));
+        let is_runner = invocation.as_ref().is_some_and(|it| is_test_runner(it.program()));
         if is_own {
-            self.parts[part].is_runner = is_runner;
+            let own = &mut self.parts[part];
+            // nextest starts each test through a copy of itself, which no mutant needs to wait for.
+            if own.is_runner && own.invocation.is_some() {
+                own.invocation = invocation;
+            }
+            own.is_runner = is_runner;
             return part;
         }
         self.parts.push(Part { invocation, is_runner, ..Part::default() });
