@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::entries::{self, Entry, Lineage};
-use super::functions::{self, Functions};
+use super::functions::Functions;
 use super::units::UnitKey;
 use super::{UnitRef, Units, inlined};
 use crate::arch::address::ElfAddress;
@@ -108,7 +108,7 @@ fn scan(debug: &DebugInfo, units: &Units, unit: UnitRef) -> Found {
             let around = is_unplaced.then(|| namer.enclosing(debug, &lineage)).flatten();
             let declaration = around.as_ref().unwrap_or(&lineage);
             let label = label(own_name, declaration, linkage_name.as_deref());
-            let place = functions::declared_at(units, declaration);
+            let place = namer.declared(units, declaration);
             let text = linkage_name.or_else(|| namer.name(debug, unit, copy).map(str::to_owned))?;
             let identity = Identity { entry: place.is_none().then_some(key), place, label };
             Some(found.add(identity, Name { text, has_instances: false }))
@@ -140,7 +140,10 @@ fn label(mut label: String, function: &Lineage, linkage_name: Option<&str>) -> S
             .unwrap_or_default();
         label.push(' ');
         label.extend(mark.chars().take_while(char::is_ascii_digit));
-    } else if let Some(symbol) = linkage_name.and_then(|it| rustc_demangle::try_demangle(it).ok()) {
+    } else if let Some(symbol) = linkage_name
+        .filter(|it| may_name_an_impl(it))
+        .and_then(|it| rustc_demangle::try_demangle(it).ok())
+    {
         // One `derive` or macro can implement several traits that have a method of one name.
         let name = format!("{symbol:#}");
         let plain = without_arguments(&name);
@@ -150,6 +153,11 @@ fn label(mut label: String, function: &Lineage, linkage_name: Option<&str>) -> S
         }
     }
     label
+}
+
+/// In Rust's older mangling, the name of a trait's method always has an escaped `<`.
+fn may_name_an_impl(symbol: &str) -> bool {
+    !symbol.starts_with("_ZN") || symbol.contains("$LT$")
 }
 
 impl Found {

@@ -17,6 +17,7 @@ const MAX_SCOPES: usize = 32;
 pub struct Functions {
     names: FxHashMap<(UnitKey, UnitOffset), Option<String>>,
     scopes: FxHashMap<UnitKey, Scopes>,
+    paths: FxHashMap<(UnitKey, u64), Option<String>>,
 }
 
 impl Functions {
@@ -48,6 +49,20 @@ impl Functions {
         name.as_deref()
     }
 
+    /// The file and line where a function is declared.
+    pub fn declared(&mut self, units: &Units, function: &Lineage) -> Option<(String, u32)> {
+        let line = function.value(gimli::DW_AT_decl_line)?.1.udata_value()?;
+        let (unit, AttributeValue::FileIndex(index)) = function.value(gimli::DW_AT_decl_file)?
+        else {
+            return None;
+        };
+        let file = self.paths.entry((units.key(unit), index)).or_insert_with(|| {
+            let unit = units.with_files(unit)?;
+            paths::file_path(unit, unit.line_program.as_ref()?.header(), index)
+        });
+        Some((file.clone()?, line.try_into().ok().filter(|&line| line != 0)?))
+    }
+
     /// The function, type or namespace in which a function is declared.
     pub fn enclosing<'a>(
         &mut self,
@@ -67,21 +82,6 @@ fn scopes_of<'a>(
     unit: UnitRef,
 ) -> &'a Scopes {
     known.entry(units.key(unit)).or_insert_with(|| Scopes::read(debug, units, unit))
-}
-
-/// The file and line where the function is declared.
-pub fn declared(units: &Units, unit: UnitRef, copy: &Entry) -> Option<(String, u32)> {
-    declared_at(units, &Lineage::read(units, (unit, copy.offset())))
-}
-
-pub fn declared_at(units: &Units, function: &Lineage) -> Option<(String, u32)> {
-    let line = function.value(gimli::DW_AT_decl_line)?.1.udata_value()?;
-    let (unit, AttributeValue::FileIndex(index)) = function.value(gimli::DW_AT_decl_file)? else {
-        return None;
-    };
-    let unit = units.with_files(unit)?;
-    let file = paths::file_path(unit, unit.line_program.as_ref()?.header(), index)?;
-    Some((file, line.try_into().ok().filter(|&line| line != 0)?))
 }
 
 fn linkage_name(function: &Lineage) -> Option<String> {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use addr2line::{Context, LookupContinuation, LookupResult};
 
-use super::functions::{self, Functions};
+use super::entries::Lineage;
+use super::functions::Functions;
 use super::{Reader, Units, entries, paths};
 use crate::arch::address::ElfAddress;
 use crate::binary::{DebugInfo, Location};
@@ -82,7 +83,9 @@ impl Locator {
             };
             chain.push(Location {
                 function: name.map_or_else(|| self.debug.locate(address).function, str::to_owned),
-                declared: functions::declared(units, unit, &entry),
+                declared: self
+                    .functions
+                    .declared(units, &Lineage::read(units, (unit, entry.offset()))),
                 source: frame.location.and_then(source),
             });
         }

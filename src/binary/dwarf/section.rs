@@ -10,6 +10,8 @@ use crate::binary::search::DebugFile;
 
 const PAGE_SIZE: usize = 4 << 10;
 const CACHED_PAGES: usize = 256;
+/// Units share their strings, so those are read in no order and many times.
+const CACHED_STRING_PAGES: usize = 2048;
 
 pub struct Section {
     pub size: usize,
@@ -50,7 +52,9 @@ impl Section {
         let Some(range) = range.filter(fits) else { return Self::empty() };
         let size = range.uncompressed_size as usize;
         let store = if range.format == CompressionFormat::None {
-            let slots = size.div_ceil(PAGE_SIZE).clamp(1, CACHED_PAGES);
+            let has_strings = name.starts_with(gimli::SectionId::DebugStr.name());
+            let most = if has_strings { CACHED_STRING_PAGES } else { CACHED_PAGES };
+            let slots = size.div_ceil(PAGE_SIZE).clamp(1, most);
             let cache = (0..slots).map(|_| Mutex::default()).collect();
             Store::Paged { contents, offset: range.offset, cache }
         } else {
