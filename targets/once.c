@@ -148,6 +148,31 @@ APART static void signals(void) {
     CHECK(epoll_wait(poller, &event, 1, -1) == 1);
 }
 
+static int is_trap_ignored(void) {
+    struct sigaction action;
+    return sigaction(SIGTRAP, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+static void *wait_for_all(void *unused) {
+    pthread_barrier_wait(&together);
+    return NULL;
+}
+
+// Expects SIGTRAP to be ignored, also beside another thread, in a child and in a new program.
+APART static void ignoring(void) {
+    CHECK(is_trap_ignored() && raise(SIGTRAP) == 0);
+    pthread_t other;
+    pthread_barrier_init(&together, NULL, 2);
+    pthread_create(&other, NULL, wait_for_all, NULL);
+    branches();
+    CHECK(is_trap_ignored() && raise(SIGTRAP) == 0);
+    CHECK(system("kill -TRAP $$ && grep -q '^SigIgn:.*[13579bdf].$' /proc/self/status") == 0);
+    wait_for_all(NULL);
+    pthread_join(other, NULL);
+    CHECK(signal(SIGTRAP, SIG_DFL) == SIG_IGN && !is_trap_ignored());
+    CHECK(system("grep -q '^SigIgn:.*[02468ace].$' /proc/self/status") == 0);
+}
+
 APART static void crash(void) {
     if (sink == 0)
         sink = 9; // @before_crash
@@ -180,6 +205,10 @@ int main(int count, char **words) {
             libraries(words[2]);
         children(words[0]);
     }
+    if (!strcmp(scenario, "ignore"))
+        CHECK(signal(SIGTRAP, SIG_IGN) == SIG_DFL);
+    if (!strcmp(scenario, "ignore") || !strcmp(scenario, "inherit"))
+        ignoring();
     if (!strcmp(scenario, "crash"))
         crash();
     if (!strcmp(scenario, "debugger"))

@@ -199,14 +199,14 @@ impl Recorder {
         }
     }
 
-    /// Keeps the first hit of each watch.
+    /// Keeps the earliest hit of each watch.
     pub(super) fn add_watch_hit(&mut self, hit: &watch::Hit, spaces: &mut Spaces) {
-        if self.run().watches[hit.watch].hit.is_none() {
+        let elapsed = self.elapsed(hit.time.min(self.end));
+        if self.run().watches[hit.watch].hit.is_none_or(|known| elapsed < known.elapsed) {
             let stack = self.stack(hit.task.pid, &hit.stack, &[], spaces);
             // The thread may have ended before its hit was confirmed.
             let known = self.run().threads.iter().rposition(|thread| thread.tid == hit.task.tid);
             let thread = known.map_or_else(|| self.thread(hit.task), |at| ThreadId(at as u32));
-            let elapsed = self.elapsed(hit.time);
             self.run_mut().watches[hit.watch].hit = Some(WatchHit { elapsed, thread, stack });
         }
     }

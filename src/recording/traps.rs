@@ -44,6 +44,19 @@ pub struct Armed {
     pub edges: FixedBitSet,
 }
 
+impl TrapFact {
+    pub fn address(self) -> ElfAddress {
+        let (Self::Trapped(at) | Self::Branched { from: at, .. } | Self::Interrupted(at)) = self;
+        at
+    }
+
+    /// Whether it proves all of `block`, which holds its address.
+    pub fn is_of_whole_block(self, table: &Table, block: BlockId) -> bool {
+        !matches!(self, Self::Interrupted(_))
+            && (self.address() == table[block].start || !table[table[block].function].unsure)
+    }
+}
+
 impl Armed {
     pub fn nothing(table: &Table) -> Self {
         Self {

@@ -6,11 +6,15 @@ use serde_json::{Value, json};
 
 use super::text::paragraph;
 use super::{Report, summary};
+use crate::analysis::findings;
 use crate::analysis::unused::{self, Group, Reason};
 use crate::text::figures::{counted, grouped};
 use crate::text::{clean, shorten};
 
 const NAME_WIDTH: usize = 100;
+const ARMED_LATE: &str = "after an attach, a fork or a library from dlopen gets its traps only after \
+                          a moment, so what it runs first, such as a constructor, may be listed as \
+                          not run";
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let Report { recording, coverage, .. } = report;
@@ -21,6 +25,12 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let groups = unused::groups(recording, coverage);
     if groups.is_empty() {
         return writeln!(out, "Every function in scope ran.");
+    }
+    for notice in findings::reported(recording) {
+        paragraph("! ", &notice.to_string(), out)?;
+    }
+    if coverage.totals.blocks.not_run > 0 && recording.runs.iter().any(|run| !run.launched) {
+        paragraph("! ", ARMED_LATE, out)?;
     }
     let unit = if coverage.by_lines { "line" } else { "block" };
     let layout = format!(

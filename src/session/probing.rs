@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use crate::arch::DEBUG_REGISTERS;
+use crate::arch::address::ElfAddress;
 use crate::budget::Budget;
 use crate::capture::{Cause, Event};
 use crate::intake::{CodeChange, Intake};
 use crate::os::clock;
+use crate::os::process::Task;
 use crate::os::watchdog::{self, Trips};
 use crate::probe::account::ProbeBudget;
 use crate::probe::breakpoints::{self, Breakpoints};
 use crate::probe::obstacles;
 use crate::probe::scheduler::{Observer, ProbeTotals, Scheduler};
-use crate::recording::ModuleIndex;
+use crate::recording::{ModuleIndex, TrapFact};
 use crate::text::notice::Notice;
 use crate::watch::place::Found;
 use crate::watch::{Hit, WatchObserver, Watches};
@@ -30,8 +32,9 @@ pub struct Probing {
 }
 
 impl Probing {
-    /// `budget` is that of the perf back end, if that is in use.
-    pub fn new(budget: Option<Budget>, discovers: bool) -> Self {
+    /// `budget` is that of the perf back end, if that is in use. So many of the first watches
+    /// get traps too.
+    pub fn new(budget: Option<Budget>, discovers: bool, trapped_watches: usize) -> Self {
         let is_expected = discovers && budget.is_some();
         let budget = budget.ok_or_else(|| {
             Notice::new(
@@ -50,7 +53,7 @@ impl Probing {
         Self {
             budget,
             scheduler,
-            watches: Watches::new(Breakpoints::default()),
+            watches: Watches::new(Breakpoints::default(), trapped_watches),
             trips: Trips::default(),
             is_expected,
             is_detached: false,
@@ -125,6 +128,24 @@ impl Probing {
         intake: &mut Intake,
     ) {
         self.watches.add(index, &mut intake.recorder_mut().run_mut().watches[index], module, found);
+    }
+
+    pub fn watched_addresses(&self, module: ModuleIndex) -> Vec<ElfAddress> {
+        self.watches.addresses(module)
+    }
+
+    /// Ends the watches that a trap's hit settles.
+    pub fn trapped(
+        &mut self,
+        task: Task,
+        module: ModuleIndex,
+        fact: TrapFact,
+        intake: &mut Intake,
+    ) {
+        let table = intake.recorder().modules()[module.index()].table.as_deref();
+        if let Some(table) = table.filter(|_| self.is_watching()) {
+            record(self.watches.trapped((task, clock::now()), (module, table), fact), intake);
+        }
     }
 
     /// Tells the accounts of a change in the time between samples.

@@ -15,6 +15,7 @@ use crate::capture::{Capture, Cause, Event, Target};
 use crate::intake::{CodeChange, Intake, Recorder};
 use crate::loader::{Loaded, Loader};
 use crate::os::clock::{self, MILLISECOND, SECOND};
+use crate::os::process::Task;
 use crate::probe::scheduler::Observer;
 use crate::recording::{Backend, Module, ModuleIndex, Recording, Run, Watch};
 use crate::scope::{Applied, Scope};
@@ -27,6 +28,8 @@ const NAMING: u64 = 500 * MILLISECOND;
 const RETRACTION: u64 = 10 * SECOND;
 /// The time between looks for binaries that no process has any more.
 const RELEASE: u64 = 10 * SECOND;
+/// A command hits most of its traps in about this time, and keeps two CPUs busy with them.
+const TRAPPED_START: Duration = Duration::from_secs(1);
 
 pub struct Stages {
     capture: Capture,
@@ -59,8 +62,9 @@ impl Stages {
     pub fn start(mut target: Target, settings: &Settings) -> Result<Self, Error> {
         let scope = Scope::new(&settings.scope)?.with_sources(settings.sources.clone());
         let loader = Loader::start(scope.clone(), settings.debug.clone())?;
-        let history = History::start(scope.clone())?;
         let (pid, launched) = (target.pid(), matches!(target, Target::Launch(_)));
+        let delay = if settings.exact && launched { TRAPPED_START } else { Duration::ZERO };
+        let history = History::start(scope.clone(), delay)?;
         let (name, id) = (target.name(), fastrand::u128(..));
         let per_test = settings.per_test.then_some(id);
         let exact =
@@ -86,8 +90,9 @@ impl Stages {
         };
         let recording =
             Recording { runs: vec![run], scope: settings.scope.clone(), ..Recording::default() };
+        let trapped_watches = if settings.exact { settings.watches.len() } else { 0 };
         let mut stages = Self {
-            probing: Probing::new(capture.budget(), settings.probes),
+            probing: Probing::new(capture.budget(), settings.probes, trapped_watches),
             intake: Intake::new(Recorder::new(recording, start)),
             command_start: Start::new(pid, capture.take_hold()),
             focus: None,
@@ -165,6 +170,9 @@ impl Stages {
         let before = self.module_counts();
         let Some(exact) = &mut self.exact else { return };
         for report in batch {
+            if let Report::Proved { pid, tid, module, fact } = report {
+                self.probing.trapped(Task { pid, tid }, module, fact, &mut self.intake);
+            }
             match report {
                 Report::Asked { question, pid, mapping } => {
                     let module = self.intake.identify(pid, &mapping);
@@ -278,7 +286,11 @@ impl Stages {
         let mut applied = self.scope.apply(self.modules());
         if let Some(exact) = &mut self.exact {
             let (spaces, modules) = (self.intake.spaces(), self.intake.recorder().modules());
-            exact.decide(&self.scope, &mut applied, spaces, modules);
+            let watched = |module| {
+                let is_looked_up = self.loader.analysing().all(|busy| busy != module);
+                is_looked_up.then(|| self.probing.watched_addresses(module))
+            };
+            exact.decide(&self.scope, &mut applied, &watched, spaces, modules);
         }
         for (Applied { wanted, selection, .. }, module) in
             applied.into_iter().zip((0..).map(ModuleIndex))
@@ -356,8 +368,8 @@ impl Stages {
     pub fn check(&mut self, watches: usize) -> Result<(), Error> {
         self.scope.check(self.modules())?;
         self.update();
-        let is_useless =
-            |watch: &&Watch| watch.addresses == 0 || self.capture.backend() != Backend::Perf;
+        let can_watch = self.capture.backend() == Backend::Perf || self.exact.is_some();
+        let is_useless = |watch: &&Watch| watch.addresses == 0 || !can_watch;
         match self.intake.recorder().run().watches.iter().take(watches).find(is_useless) {
             Some(Watch { place, problem, .. }) => Err(Error::Watch {
                 place: place.clone(),
@@ -406,10 +418,11 @@ impl Stages {
 
         self.intake.release_facts(now);
         self.intake.recorder_mut().stop(now);
-        if let Some(exact) = &mut self.exact {
-            let notices = exact.finish(self.intake.recorder_mut().modules_mut());
-            self.add_notices(notices);
+        if let Some(last_reports) = self.exact.as_mut().map(Exact::release) {
+            self.take_trap_reports(last_reports);
         }
+        let notices = self.exact.as_ref().map(|exact| exact.final_notices(self.modules()));
+        self.add_notices(notices.into_iter().flatten());
         self.name_addresses();
         self.loader.hurry();
     }
@@ -456,9 +469,6 @@ impl Stages {
     /// Brings into the recording what the other stages have counted and noticed.
     fn update(&mut self) {
         self.intake.store_trials();
-        if self.knows_all_code() {
-            self.probing.explain_watches(&mut self.intake);
-        }
         let mut notices = self.capture.status().notices;
         notices.extend(self.intake.spaces().notices().into_iter().chain(self.loader.notices()));
         notices.extend(self.probing.notices().cloned());
@@ -466,6 +476,9 @@ impl Stages {
             notices.extend(exact.store(self.intake.recorder_mut().modules_mut()));
         }
         self.add_notices(notices);
+        if self.knows_all_code() {
+            self.probing.explain_watches(&mut self.intake);
+        }
 
         let in_period = self.counters() - self.period_began;
         let recorder = self.intake.recorder_mut();

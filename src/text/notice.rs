@@ -11,6 +11,12 @@ pub const WITH_DEBUG_INFO: &str =
 /// The remedy of each notice that the budget has thinned out the samples.
 pub const FOR_FEWER_SAMPLES: &str = "raise --budget, or record for longer";
 
+/// The remedy of the notice that even the fewest samples exceed the budget.
+pub const FOR_A_KEPT_BUDGET: &str = "raise --budget to what the target can bear";
+
+/// Stands for a watch's problem where traps rule out that a run was missed.
+pub const TRAP_NOT_HIT: &str = "a trap lies on it, and has not been hit";
+
 /// Something that makes the results poorer, and the least drastic way to mend it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Notice {

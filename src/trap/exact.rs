@@ -11,6 +11,7 @@ use super::tracer::{self, Tracer};
 use super::uprobe::{self, Uprobes};
 use super::walks::{Criteria, WalkLedger};
 use super::{Abilities, Gap, Plan, Question, Report};
+use crate::arch::address::ElfAddress;
 use crate::capture::{Event, Target};
 use crate::os::process::{self, Mapping};
 use crate::recording::{Module, ModuleIndex};
@@ -146,12 +147,14 @@ impl Exact {
         self.has_news |= !self.decided.contains(&module) && self.undecided.insert(module);
     }
 
-    /// Arms the modules in scope whose tables have come. Call it whenever a module or a table is added. It takes from `applied` the modules
-    /// whose tables would only hold up the others.
+    /// Arms the modules in scope whose tables have come. Call it whenever a module or a table is
+    /// added. It takes from `applied` the modules whose tables would only hold up the others.
+    /// `watched` gives a module's watched addresses, or `None` while they are being looked up.
     pub fn decide(
         &mut self,
         scope: &Scope,
         applied: &mut [Applied],
+        watched: &dyn Fn(ModuleIndex) -> Option<Vec<ElfAddress>>,
         spaces: &Spaces,
         modules: &[Module],
     ) {
@@ -164,9 +167,11 @@ impl Exact {
         for index in self.undecided.clone() {
             let (module, Applied { wanted, selection, .. }) =
                 (&modules[index.index()], &applied[index.index()]);
-            if *wanted && module.table.is_none() {
+            let watched = watched(index);
+            if *wanted && (module.table.is_none() || watched.is_none()) {
                 continue;
             }
+            let watched = watched.unwrap_or_default();
             let loaded = spaces.module(index);
             let code = |address| loaded.binary.bytes_at(address);
             let abilities = match self.provider {
@@ -177,8 +182,9 @@ impl Exact {
                 Provider::Uprobes(_) => uprobe::ABILITIES,
             };
             let chosen = module.table.as_deref().zip(selection.as_ref()).filter(|_| *wanted);
-            let plan = chosen
-                .map(|(table, selection)| Plan::new(table, &code, &selection.functions, abilities));
+            let plan = chosen.map(|(table, selection)| {
+                Plan::new(table, &code, &selection.functions, &watched, abilities)
+            });
             let (sites, armed) = plan.map(|plan| (plan.sites, plan.armed)).unzip();
             let since = match &mut self.provider {
                 Provider::Tracer { tracer, .. } => {
@@ -239,8 +245,8 @@ impl Exact {
         self.ledger.lasting_notices(modules)
     }
 
-    /// Removes every trap, and takes in the last hits. Returns the notices that only the end shows.
-    pub fn finish(&mut self, modules: &mut [Module]) -> Vec<Notice> {
+    /// Removes every trap, and returns the last reports for `take`.
+    pub fn release(&mut self) -> Vec<Report> {
         let patience = match &mut self.provider {
             Provider::Tracer { tracer, .. } => {
                 tracer.release();
@@ -251,14 +257,21 @@ impl Exact {
                 Duration::MAX
             }
         };
+        let mut reports = Vec::new();
         while !self.is_released
             && let Ok(batch) = self.reports.recv_timeout(patience)
         {
-            batch.into_iter().for_each(|report| self.take(report, modules));
+            self.is_released = batch.iter().any(|report| matches!(report, Report::Released));
+            reports.extend(batch.into_iter().filter(|it| !matches!(it, Report::Asked { .. })));
         }
         if !self.is_released {
-            self.ledger.take(Report::Gap { module: None, cause: Gap::TracerLost }, modules);
+            reports.push(Report::Gap { module: None, cause: Gap::TracerLost });
         }
+        reports
+    }
+
+    /// What only the end shows.
+    pub fn final_notices(&self, modules: &[Module]) -> Vec<Notice> {
         let mut notices = self.ledger.final_notices(modules);
         notices.extend(self.walks.notices());
         if self.ledger.is_empty() {

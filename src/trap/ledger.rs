@@ -11,6 +11,8 @@ use crate::recording::{Armed, Module, ModuleIndex};
 use crate::text::figures::counted;
 use crate::text::notice::Notice;
 
+const FROM_THE_START: &str = "start the program with `sampcov run --exact`";
+
 #[derive(Default)]
 pub struct Ledger {
     modules: BTreeMap<ModuleIndex, Entry>,
@@ -19,17 +21,20 @@ pub struct Ledger {
     unwatched_outcomes: u64,
     fewest_hits: Option<u32>,
     brief_processes: u64,
+    outliving_processes: u64,
 }
 
 struct Entry {
     armed: Arc<Armed>,
     /// `None` while some process lacks the traps.
     since: Option<SystemTime>,
+    /// `since` has moved on, so code may have run unseen during the recording.
+    was_rearmed: bool,
 }
 
 impl Ledger {
     pub fn add(&mut self, module: ModuleIndex, armed: Armed, since: Option<SystemTime>) {
-        self.modules.insert(module, Entry { armed: Arc::new(armed), since });
+        self.modules.insert(module, Entry { armed: Arc::new(armed), since, was_rearmed: false });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -56,10 +61,14 @@ impl Ledger {
                 self.fewest_hits = Some(self.fewest_hits.map_or(hits, |fewest| fewest.min(hits)));
             }
             Report::Armed { module, since } => {
-                self.modules.entry(module).and_modify(|entry| entry.since = since);
+                self.modules.entry(module).and_modify(|entry| {
+                    entry.was_rearmed |= entry.since.is_some();
+                    entry.since = since;
+                });
             }
             Report::Gap { module, cause } => _ = self.gaps.insert((module, cause)),
             Report::TooBrief => self.brief_processes += 1,
+            Report::Outlived(count) => self.outliving_processes = count as u64,
             _ => {}
         }
     }
@@ -89,7 +98,15 @@ impl Ledger {
                 remedy,
             )
         };
-        self.gaps.iter().map(explain).collect()
+        let rearmed = self.modules.iter().filter(|(_, entry)| entry.was_rearmed).map(|(index, _)| {
+            let problem = format!(
+                "{} had to be armed again, as after a fork, so code that ran only before that may \
+                 be shown as not run",
+                modules[index.index()].name()
+            );
+            Notice::new(problem, FROM_THE_START)
+        });
+        self.gaps.iter().map(explain).chain(rearmed).collect()
     }
 
     /// These have counts, which are known only at the end.
@@ -108,7 +125,7 @@ impl Ledger {
             let processes = counted(self.brief_processes, "short-lived fork");
             Notice::new(
                 format!("traps missed {processes}, as a new process takes a moment to arm"),
-                "start the program with `sampcov run --exact`",
+                FROM_THE_START,
             )
         });
         let unarmed =
@@ -121,7 +138,18 @@ impl Ledger {
                     "record for longer",
                 )
             });
-        jumps.into_iter().chain(brief).chain(unarmed).collect()
+        let outliving = (self.outliving_processes > 0).then(|| {
+            let problem = format!(
+                "the command left {} running, and code that runs only after the command's end \
+                 is shown as not run",
+                counted(self.outliving_processes, "descendant")
+            );
+            Notice::new(
+                problem,
+                "have the command wait for its children, as with `wait` in a shell",
+            )
+        });
+        jumps.into_iter().chain(outliving).chain(brief).chain(unarmed).collect()
     }
 }
 
@@ -139,7 +167,7 @@ fn explanation(gap: Gap) -> (String, &'static str) {
         Gap::Refused(errno) => {
             let cause =
                 format!("the kernel planted no uprobes ({})", Errno::from_raw(errno).desc());
-            return (cause, "start the program with `sampcov run --exact`");
+            return (cause, FROM_THE_START);
         }
         Gap::NoWatchdog => {
             ("sampcov's `probe-watchdog` process was ended", "leave that process alone")

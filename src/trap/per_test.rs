@@ -41,7 +41,7 @@ impl PerTest {
                     self.processes.insert(child, Process { test, started: Vec::new() });
                 }
             }
-            Report::Proved { pid, module, fact } => {
+            Report::Proved { pid, module, fact, .. } => {
                 let Some(process) = self.processes.get(&pid) else { return };
                 let tests = &mut modules[module.index()].traps.tests;
                 let test = tests.entry(process.test.clone()).or_default();

@@ -44,6 +44,8 @@ pub enum Report {
     },
     Proved {
         pid: i32,
+        /// 0 if it is not known.
+        tid: i32,
         module: ModuleIndex,
         fact: TrapFact,
     },
@@ -78,6 +80,8 @@ pub enum Report {
     },
     /// A process ended before its uprobes were in place.
     TooBrief,
+    /// So many of its descendants were still running when the command ended, and were let go.
+    Outlived(usize),
     /// The last report: no trap is left in any process.
     Released,
 }

@@ -5,6 +5,7 @@ mod problems;
 #[cfg(test)]
 mod tests;
 mod thread;
+mod traps;
 
 use std::collections::BTreeMap;
 
@@ -20,7 +21,7 @@ use crate::probe::account::ProbeBudget;
 use crate::probe::scheduler::Observer;
 use crate::probe::{Provider, obstacles};
 use crate::recording::{Module, ModuleIndex, Watch};
-use crate::text::notice::Notice;
+use crate::text::notice::{Notice, TRAP_NOT_HIT};
 use crate::unwind::Unwound;
 
 /// Each watched thread takes up to five descriptors and a ring of locked memory.
@@ -67,12 +68,20 @@ pub struct Watches<P> {
     gaps: Gaps,
     /// The nanoseconds that watches have taken from threads.
     cost: f64,
+    /// So many of the first watches were known when the traps of `--exact` were planned.
+    with_traps: usize,
+}
+
+impl<P> Watches<P> {
+    fn end(&mut self, hits: &[Hit]) {
+        self.spots.retain(|spot| hits.iter().all(|hit| hit.watch != spot.watch));
+    }
 }
 
 impl<P: Provider> Watches<P> {
-    pub fn new(provider: P) -> Self {
+    pub fn new(provider: P, with_traps: usize) -> Self {
         let (spots, threads, unconfirmed, gaps) = Default::default();
-        Self { provider, spots, turn: 0, threads, unconfirmed, gaps, cost: 0.0 }
+        Self { provider, spots, turn: 0, threads, unconfirmed, gaps, cost: 0.0, with_traps }
     }
 
     /// Adds what one module has of a watched place.
@@ -205,7 +214,12 @@ impl<P: Provider> Watches<P> {
     /// Says of each place what keeps it from being watched. Call it when no lookup is under way.
     pub fn explain(&self, watches: &mut [Watch], modules: &[Module], no_probes: Option<&Notice>) {
         for (index, watch) in watches.iter_mut().enumerate() {
-            watch.problem = self.gaps.problem(index, watch, self.spots.len(), modules, no_probes);
+            let is_awaited = watch.hit.is_none() && watch.addresses > 0;
+            watch.problem = if is_awaited && self.is_trapped(index, modules) {
+                Some(TRAP_NOT_HIT.into())
+            } else {
+                self.gaps.problem(index, watch, self.spots.len(), modules, no_probes)
+            };
         }
     }
 
@@ -216,7 +230,7 @@ impl<P: Provider> Watches<P> {
         let (mut hits, doubtful): (Vec<Hit>, Vec<Hit>) = settled.partition(is_true);
         self.gaps.has_doubtful_hit |= !doubtful.is_empty();
         hits.sort_by_key(|hit| hit.time);
-        self.spots.retain(|spot| hits.iter().all(|hit| hit.watch != spot.watch));
+        self.end(&hits);
         hits
     }
 

@@ -66,7 +66,8 @@ impl Watching {
         let passes = |_, stretch: std::ops::Range<u64>, _| {
             Vec::from_iter(stretch.contains(&RUN).then_some(RUN))
         };
-        let mut watches = Watches::new(SimulatedThread::new(Rhythm::BUSY, costs, Box::new(passes)));
+        let mut watches =
+            Watches::new(SimulatedThread::new(Rhythm::BUSY, costs, Box::new(passes)), 0);
         let mut watch = Watch {
             place: "f".into(),
             addresses: 0,

@@ -1,10 +1,12 @@
 //! What makes a recording's results poorer, each with its remedy, and why there may be few.
 
+mod exact;
 mod remedies;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+pub use self::exact::is_exact;
 use crate::recording::{Backend, Clock, KERNEL, Recording, Run};
 use crate::scope::{Systems, has_only_toolchain_lines, is_installed_library};
 use crate::text::figures::{counted, percent, seconds};
@@ -85,16 +87,27 @@ fn ratio(part: f64, whole: f64) -> f64 {
 /// All that is amiss: what the runs reported, and what their figures and modules show.
 pub fn findings(recording: &Recording) -> Vec<Notice> {
     let vitals = Vitals::new(recording);
-    let reported: BTreeSet<_> = recording.runs.iter().flat_map(|run| &run.health.notices).collect();
     let mut found = without_lines(recording, false);
-    found.extend(reported.into_iter().cloned());
+    found.extend(reported(recording));
     found.extend(lost(&vitals));
-    found.extend(dropped(&vitals));
+    found.extend(dropped(&vitals).filter(|_| !is_exact(recording)));
     found.extend(unknown(recording));
     found.extend(cut(recording, &vitals));
     found.extend(unplaced(recording, &vitals));
     found.extend(without_lines(recording, true));
     found
+}
+
+/// What the runs reported, each notice once.
+pub fn reported(recording: &Recording) -> BTreeSet<Notice> {
+    let is_exact = is_exact(recording);
+    let notices = recording.runs.iter().flat_map(|run| {
+        run.health.notices.iter().map(move |notice| match is_exact {
+            true => exact::reword(notice, run),
+            false => notice.clone(),
+        })
+    });
+    notices.collect()
 }
 
 /// How to read a recording that holds little, or that is of a command's whole run.
@@ -209,7 +222,9 @@ fn is_thinned(recording: &Recording) -> bool {
 }
 
 fn for_unplaced_time(recording: &Recording) -> &'static str {
-    if is_thinned(recording) && has_kernel(recording) {
+    if is_exact(recording) {
+        exact::FOR_A_PROFILE
+    } else if is_thinned(recording) && has_kernel(recording) {
         "raise --budget"
     } else if is_thinned(recording) {
         "raise --budget, and let sampcov sample the kernel: give it CAP_PERFMON, or run \
@@ -226,6 +241,7 @@ fn for_unplaced_time(recording: &Recording) -> &'static str {
 fn unplaced(recording: &Recording, vitals: &Vitals) -> Option<Notice> {
     let share = ratio(vitals.unplaced.as_secs_f64(), vitals.cpu.as_secs_f64());
     let place = match (has_kernel(recording), is_thinned(recording)) {
+        _ if is_exact(recording) => exact::UNPLACED,
         (true, true) => "threads too brief to sample, or too costly to sample within the budget",
         (true, false) => "threads too brief or too many to sample",
         (false, true) => "the kernel, or in threads too brief or too costly to sample",

@@ -22,6 +22,16 @@ impl StoppedRegisters {
         ptrace::setregs(tid, self.0)
     }
 
+    /// Like `write`, for a thread that has the registers `before`. Most hits change only its `rip`.
+    pub fn write_over(&self, before: Self, tid: Pid) -> nix::Result<()> {
+        if self.0 != (libc::user_regs_struct { rip: self.0.rip, ..before.0 }) {
+            return self.write(tid);
+        }
+        let offset =
+            std::ptr::without_provenance_mut(std::mem::offset_of!(libc::user_regs_struct, rip));
+        ptrace::write_user(tid, offset, self.0.rip as i64)
+    }
+
     pub fn general(&self) -> Registers {
         Registers::from_ptrace(&self.0)
     }
@@ -48,9 +58,15 @@ impl StoppedRegisters {
         }
     }
 
-    /// The first two arguments of the system call that the thread is about to make.
-    pub fn arguments(&self) -> [u64; 2] {
-        [self.0.rdi, self.0.rsi]
+    /// The first three arguments of the system call that the thread is about to make, or is in.
+    pub fn arguments(&self) -> [u64; 3] {
+        [self.0.rdi, self.0.rsi, self.0.rdx]
+    }
+
+    /// The number and result of the system call that the thread is in. The result is `-ENOSYS`
+    /// while it enters the call.
+    pub fn system_call(&self) -> Option<(i64, i64)> {
+        system_call(&self.0)
     }
 
     /// Carries out the instruction at the instruction pointer.

@@ -8,7 +8,7 @@ use crate::budget::{Budget, LEAST_TIME_ON, TimerPlan, Usage};
 use crate::os::clock::{self, MILLISECOND, now};
 use crate::os::process::{Schedule, Stat, Task};
 use crate::text::figures::percent;
-use crate::text::notice::{FOR_FEWER_SAMPLES, Notice};
+use crate::text::notice::{FOR_A_KEPT_BUDGET, FOR_FEWER_SAMPLES, Notice};
 
 /// A thread that ends younger than this is short-lived, and counts as part of its parent.
 const YOUTH: u64 = 30 * MILLISECOND;
@@ -287,7 +287,7 @@ fn shortfall(budget: &Budget, usage: &Usage, plan: TimerPlan) -> Option<Notice> 
         let problem = format!(
             "the budget of {share} is not kept on some threads, which switch or fork too often"
         );
-        Some(Notice::new(problem, "raise --budget to what the target can bear"))
+        Some(Notice::new(problem, FOR_A_KEPT_BUDGET))
     } else if plan.is_part_time() {
         let problem = format!(
             "some threads switch or fork so often that the budget of {share} allows sampling them \

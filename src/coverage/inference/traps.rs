@@ -13,13 +13,8 @@ impl Proof {
         facts.sort_unstable();
         let mut entered = FixedBitSet::with_capacity(table.blocks.len());
         for fact in facts {
-            let (TrapFact::Trapped(address)
-            | TrapFact::Branched { from: address, .. }
-            | TrapFact::Interrupted(address)) = fact;
-            let Some(block) = table.block_at(address) else { continue };
-            let ran_whole = !matches!(fact, TrapFact::Interrupted(_))
-                && (address == table[block].start || !table[table[block].function].unsure);
-            if ran_whole {
+            let Some(block) = table.block_at(fact.address()) else { continue };
+            if fact.is_of_whole_block(table, block) {
                 self.cover(block, Status::Observed);
             }
             if let TrapFact::Branched { to, .. } = fact

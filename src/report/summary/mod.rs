@@ -14,7 +14,7 @@ pub use tables::{Grid, Room, coverage, files, functions, lines, modules, threads
 pub use watch::{describe, stack, watches};
 
 use super::Report;
-use crate::analysis::findings::Vitals;
+use crate::analysis::findings::{self, Vitals};
 use crate::recording::{Backend, Clock, Recording, Run};
 use crate::text::clean;
 use crate::text::figures::{counted, percent, seconds};
@@ -50,14 +50,15 @@ pub fn subtitle(recording: &Recording) -> String {
 /// What was lost and what it cost. Zeros are said too.
 pub fn health(recording: &Recording) -> String {
     let vitals = Vitals::new(recording);
-    format!(
-        "{} lost, {} cut, {}, {}, estimated cost {}",
-        counted(vitals.lost_samples, "sample"),
-        counted(vitals.truncated_stacks, "stack"),
-        counted(vitals.probes, "probe"),
-        counted(vitals.probe_hits, "hit"),
-        percent(vitals.cost_share()),
-    )
+    let cost = percent(vitals.cost_share());
+    let cost = if findings::is_exact(recording) {
+        format!("estimated cost {cost} for samples, not counting the traps")
+    } else {
+        let (probes, hits) = (counted(vitals.probes, "probe"), counted(vitals.probe_hits, "hit"));
+        format!("{probes}, {hits}, estimated cost {cost}")
+    };
+    let lost = counted(vitals.lost_samples, "sample");
+    format!("{lost} lost, {} cut, {cost}", counted(vitals.truncated_stacks, "stack"))
 }
 
 pub fn backend(recording: &Recording) -> &'static str {

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use crate::recording::{Run, StackId, ThreadId, Watch};
 use crate::report::Report;
 use crate::text::figures::{counted, seconds};
+use crate::text::notice::TRAP_NOT_HIT;
 
 /// The most threads that are named for one watch.
 const THREADS: usize = 8;
@@ -31,6 +32,9 @@ pub fn describe(report: &Report, run: &Run, watch: &Watch) -> (String, Vec<Strin
         });
         let (when, who) = (seconds(hit.elapsed), thread(hit.thread));
         return (format!("{place}: first hit after {when}, on {who}"), frames.collect());
+    }
+    if watch.problem.as_deref() == Some(TRAP_NOT_HIT) {
+        return (format!("{place}: not run; {TRAP_NOT_HIT}"), Vec::new());
     }
     let mut watched = watch.watched.clone();
     watched.sort_by_key(|&(id, time)| (Reverse(time), id));

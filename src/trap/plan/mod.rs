@@ -98,14 +98,20 @@ impl Site {
 }
 
 impl Plan {
-    /// Covers the `functions` whole, by their ids.
+    /// Covers the `functions` whole, by their ids, and those that have a `watched` address. The
+    /// block of such an address always gets a trap of its own.
     pub fn new<'a>(
         table: &'a Table,
         code: Code<'a>,
         functions: &FixedBitSet,
+        watched: &[ElfAddress],
         abilities: Abilities,
     ) -> Self {
+        let watched = Vec::from_iter(watched.iter().filter_map(|&at| table.block_at(at)));
+        let mut functions = functions.clone();
+        functions.extend(watched.iter().map(|&block| table[block].function.index()));
         let mut planner = Planner {
+            watched,
             table,
             code,
             abilities,
@@ -136,6 +142,7 @@ struct Planner<'a> {
     table: &'a Table,
     code: Code<'a>,
     abilities: Abilities,
+    watched: Vec<BlockId>,
     ways_in: Vec<u8>,
     trappable: FixedBitSet,
     padding: Option<Padding>,
@@ -154,13 +161,18 @@ impl Planner<'_> {
             let start = self.table[block].start;
             let is_armed = if function.unsure {
                 // Such a block may be entered in the middle, so only its start proves all of it.
-                let is_watched = self.plan.sites.last().is_some_and(|site| site.address == start);
-                is_watched || self.add_once(start, 0)
+                self.is_latest_site(start) || self.add_once(start, 0)
+            } else if self.watched.contains(&block) {
+                self.is_latest_site(self.table[block].last_instruction()) || self.add_end(block)
             } else {
                 is_noticed || self.add_end(block)
             };
             self.plan.armed.blocks.set(block.index(), is_armed);
         }
+    }
+
+    fn is_latest_site(&self, address: ElfAddress) -> bool {
+        self.plan.sites.last().is_some_and(|site| site.address == address)
     }
 
     /// Marks the blocks that are surely code. Hand-written assembly keeps data among its

@@ -44,7 +44,13 @@ fn random_function(random: &mut Rng) -> (Table, Vec<u8>) {
 
 fn plan(table: &Table, bytes: &[u8], detours: bool) -> Plan {
     let code = |address: ElfAddress| bytes.get((address.0 - START) as usize..).unwrap_or_default();
-    Plan::new(table, &code, &FixedBitSet::from_iter([0]), Abilities { detours, accepts: |_| true })
+    Plan::new(
+        table,
+        &code,
+        &FixedBitSet::from_iter([0]),
+        &[],
+        Abilities { detours, accepts: |_| true },
+    )
 }
 
 /// Walks the function until it returns or crashes. Gives the blocks that ran whole, the edges that

@@ -3,7 +3,7 @@
 use super::hooks::{Event, Hook};
 use super::load::Load;
 use super::process::Process;
-use super::sigtrap::Action;
+use super::sigtrap::{self, Action};
 use super::tracee::Tracee;
 use crate::arch::address::RuntimeAddress;
 use crate::arch::{self, StoppedRegisters};
@@ -125,7 +125,7 @@ impl Visit<'_> {
 
     fn take_hook(&mut self, index: usize, hook: Hook) -> Sequel {
         hook.step.inspect(|&step| self.registers.run(step));
-        let [first, second] = self.registers.arguments();
+        let [first, second, _] = self.registers.arguments();
         match hook.event {
             Event::LibrariesChanged { returns_at } => {
                 self.registers.set_ip(self.process.loads[index].runtime_address(returns_at));
@@ -139,7 +139,11 @@ impl Visit<'_> {
                     let memory = self.process.memory.as_ref();
                     let action =
                         memory.and_then(|memory| Action::read(memory, RuntimeAddress(second)));
+                    let was_ignored = self.process.action.is_ignore();
                     self.process.action = action.unwrap_or(self.process.action);
+                    if was_ignored || self.process.action.is_ignore() {
+                        self.process.in_sigaction.insert(self.tracee, was_ignored);
+                    }
                 }
                 Sequel::Nothing
             }
@@ -154,10 +158,24 @@ impl Visit<'_> {
         }
     }
 
+    /// For a thread of `Process::in_sigaction` that has stopped at a system call.
+    pub fn follow_sigaction(&mut self) {
+        let [signal, _, old_action] = self.registers.arguments();
+        if let Some((libc::SYS_rt_sigaction, result)) = self.registers.system_call()
+            && result != -i64::from(libc::ENOSYS)
+            && signal as i32 == libc::SIGTRAP
+            && self.process.in_sigaction.remove(&self.tracee) == Some(true)
+            && let (0, Some(memory)) = (result, &self.process.memory)
+        {
+            sigtrap::show_as_ignored(memory, RuntimeAddress(old_action));
+        }
+    }
+
     pub(super) fn prove(&mut self, index: usize, fact: TrapFact) {
         let load = &self.process.loads[index];
         if load.progress.borrow_mut().is_news(fact) {
-            self.reports.push(Report::Proved { pid: self.process.pid, module: load.module, fact });
+            let (pid, tid) = (self.process.pid, self.tracee.0);
+            self.reports.push(Report::Proved { pid, tid, module: load.module, fact });
         }
     }
 }

@@ -74,8 +74,8 @@ impl Load {
             && self.plant(memory, needed.filter_map(Site::diversion))?)
     }
 
-    /// Only a process with traps of coverage has its signal actions followed, since each
-    /// `posix_spawn` would cost a build tool a hundred hits.
+    /// Only a process that has traps of coverage or ignores SIGTRAP has its signal actions followed,
+    /// since each `posix_spawn` would cost a build tool a hundred hits.
     pub fn plant_hooks(&self, memory: &Memory, follows_actions: bool) -> io::Result<bool> {
         let hooks = self.planting.hooks.iter();
         let wanted =

@@ -1,6 +1,7 @@
 //! One traced process: which modules it has loaded, and the traps in them.
 
 use std::cell::RefCell;
+use std::ffi::c_int;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -31,6 +32,9 @@ pub struct Process {
     pub memory: Option<Memory>,
     pub loads: Vec<Load>,
     pub action: Action,
+    /// Threads that read or set SIGTRAP's action while it is or gets ignored, and whether it was
+    /// before. They are followed to the end of that call.
+    pub in_sigaction: FxHashMap<Tracee, bool>,
     /// Its code has been put back, and each thread is detached as soon as it pauses.
     pub is_leaving: bool,
     /// Mappings that are known to get no traps.
@@ -124,8 +128,9 @@ impl Process {
         }
         let gained_sites = self.has_sites() && !had_sites;
         if let Some(memory) = &self.memory {
+            let follows_actions = self.has_sites() || self.action.is_ignore();
             for load in &self.loads[if gained_sites { 0 } else { known }..] {
-                if !load.plant_hooks(memory, self.has_sites()).unwrap_or(false) {
+                if !load.plant_hooks(memory, follows_actions).unwrap_or(false) {
                     reports.push(Report::Gap { module: None, cause: Gap::Unwritable });
                 }
             }
@@ -191,6 +196,24 @@ impl Process {
 
     pub fn repair_action(&self, tracee: Tracee) {
         self.caller(tracee).and_then(|caller| self.action.repair(&caller));
+    }
+
+    pub fn resume(&self, tracee: Tracee, signal: c_int) {
+        if self.in_sigaction.contains_key(&tracee) {
+            tracee.resume_until_call(signal);
+        } else {
+            tracee.resume(signal);
+        }
+    }
+
+    /// Whether `ignore_again` is safe, and may have something to do.
+    pub fn may_ignore_again(&self) -> bool {
+        self.action.is_ignore() && self.threads.len() == 1 && self.in_sigaction.is_empty()
+    }
+
+    /// As `Action::ignore_again`, if that is safe.
+    pub fn ignore_again(&self, tracee: Tracee) -> Option<bool> {
+        self.action.ignore_again(&self.caller(tracee).filter(|_| self.may_ignore_again())?)
     }
 
     fn caller(&self, tracee: Tracee) -> Option<Caller<'_>> {

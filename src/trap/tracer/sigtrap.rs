@@ -3,6 +3,10 @@
 //! A thread that hits a trap while SIGTRAP is blocked or ignored has the signal unblocked and its
 //! action reset by the kernel, before the tracer sees anything. So the tracer notes each action that
 //! the program sets, and puts it back before the program can tell.
+//!
+//! To ignore the signal again also discards it where it is pending, and a thread that has just hit
+//! a trap would then run on in the middle of an instruction. So that is done only in a process with
+//! one thread. In the others the tracer does the ignoring, and corrects what `sigaction` returns.
 
 use std::ffi::c_int;
 
@@ -23,7 +27,7 @@ const FAULTS: [c_int; 3] = [libc::SIGILL, libc::SIGBUS, libc::SIGSEGV];
 pub enum Action {
     #[default]
     Default,
-    Ignore,
+    Ignore([u8; ACTION_BYTES]),
     Handle([u8; ACTION_BYTES]),
 }
 
@@ -40,18 +44,36 @@ impl Action {
         let action = memory.read(address).ok()?;
         Some(match word(&action, 0) {
             SIG_DFL => Self::Default,
-            SIG_IGN => Self::Ignore,
+            SIG_IGN => Self::Ignore(action),
             _ => Self::Handle(action),
         })
     }
 
     /// The action of a process that has just replaced its program, which removes handlers.
     pub fn after_exec(self, tracee: Tracee) -> Self {
-        if self == Self::Ignore || is_listed(tracee, "SigIgn") {
-            Self::Ignore
-        } else {
-            Self::Default
+        if !self.is_ignore() && !is_listed(tracee, "SigIgn") {
+            return Self::Default;
         }
+        let mut action = [0; ACTION_BYTES];
+        action.as_chunks_mut().0[0] = SIG_IGN.to_ne_bytes();
+        Self::Ignore(action)
+    }
+
+    pub fn is_ignore(&self) -> bool {
+        matches!(self, Self::Ignore(_))
+    }
+
+    /// Has a paused thread, the only one of its process, ignore the signal again if a trap has
+    /// undone that. If so, returns whether job control has stopped the thread by then.
+    pub fn ignore_again(&self, Caller { tracee, memory, system_call }: &Caller) -> Option<bool> {
+        let Self::Ignore(action) = self else { return None };
+        if is_listed(*tracee, "SigIgn") {
+            return None;
+        }
+        let scratch = tracee.registers().ok()?.scratch(ACTION_BYTES);
+        memory.write(scratch, action).ok()?;
+        let arguments = arguments(scratch, RuntimeAddress(0));
+        tracee.call_in_pause(*system_call, libc::SYS_rt_sigaction, arguments).ok()
     }
 
     /// Asks the kernel for the handler, if the process set one before its actions were followed.
@@ -83,15 +105,24 @@ impl Action {
         {
             *self = Self::Default;
         }
-        is_fault || *self != Self::Ignore
+        is_fault || !self.is_ignore()
     }
 }
 
 impl Caller<'_> {
     fn set_action(&self, new: RuntimeAddress, old: RuntimeAddress) -> Option<()> {
-        let arguments = [SIGTRAP as u64, new.0, old.0, size_of::<Signals>() as u64];
-        self.tracee.call(self.system_call, libc::SYS_rt_sigaction, arguments).ok()
+        self.tracee.call(self.system_call, libc::SYS_rt_sigaction, arguments(new, old)).ok()
     }
+}
+
+fn arguments(new: RuntimeAddress, old: RuntimeAddress) -> [u64; 4] {
+    [SIGTRAP as u64, new.0, old.0, size_of::<Signals>() as u64]
+}
+
+/// Makes the old action that `rt_sigaction` has stored at `address` say that the signal was ignored.
+pub fn show_as_ignored(memory: &Memory, address: RuntimeAddress) {
+    // This fails if the program has not asked for the old action.
+    _ = memory.write(address, &SIG_IGN.to_ne_bytes());
 }
 
 /// Blocks SIGTRAP again in a thread that hit a trap while it blocked every signal.

@@ -11,6 +11,9 @@ use nix::unistd::Pid;
 use crate::arch::StoppedRegisters;
 use crate::arch::address::RuntimeAddress;
 
+/// What a stop at a system call has in place of a signal.
+const AT_SYSTEM_CALL: c_int = libc::SIGTRAP | 0x80;
+
 /// A traced thread. A request fails if the thread was killed meanwhile, and its exit shows next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tracee(pub i32);
@@ -29,6 +32,8 @@ pub enum Stop {
     Forked,
     Executed,
     Exiting,
+    /// It enters or leaves a system call, after `resume_until_call`.
+    SystemCall,
     /// It has exited, with this status.
     Gone(c_int),
 }
@@ -64,6 +69,7 @@ fn next_stop(flags: c_int) -> nix::Result<(Tracee, Stop)> {
     let signal = libc::WSTOPSIG(status);
     let stop = match status >> 16 {
         _ if !libc::WIFSTOPPED(status) => Stop::Gone(status),
+        0 if signal == AT_SYSTEM_CALL => Stop::SystemCall,
         0 => Stop::Signal(signal),
         libc::PTRACE_EVENT_CLONE => Stop::Cloned,
         libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK => Stop::Forked,
@@ -86,13 +92,19 @@ impl Tracee {
             | Options::PTRACE_O_TRACEFORK
             | Options::PTRACE_O_TRACEVFORK
             | Options::PTRACE_O_TRACEEXEC
-            | Options::PTRACE_O_TRACEEXIT;
+            | Options::PTRACE_O_TRACEEXIT
+            | Options::PTRACE_O_TRACESYSGOOD;
         ptrace::seize(self.pid(), options)
     }
 
     /// Lets the thread go on, with this signal or 0.
     pub fn resume(self, signal: c_int) {
         _ = self.restart(libc::PTRACE_CONT, signal);
+    }
+
+    /// Like `resume`, but the thread also stops as it enters or leaves a system call.
+    pub fn resume_until_call(self, signal: c_int) {
+        _ = self.restart(libc::PTRACE_SYSCALL, signal);
     }
 
     /// Leaves a suspended thread to job control.
@@ -165,6 +177,41 @@ impl Tracee {
         registers.write(self.pid())?;
         self.block(blocked)?;
         ptrace::setsiginfo(self.pid(), &info)
+    }
+
+    /// Like `call`, for a thread that is paused, and without the SIGTRAP that a single step raises.
+    /// It is paused again afterwards. Returns whether job control has stopped it by then.
+    pub fn call_in_pause(
+        self,
+        at: RuntimeAddress,
+        number: i64,
+        arguments: [u64; 4],
+    ) -> nix::Result<bool> {
+        let (registers, blocked) = (self.registers()?, self.blocked()?);
+        self.block(Signals(!Signals(0).with(libc::SIGTRAP).0))?;
+        registers.for_call(at, number, arguments).write(self.pid())?;
+        let (mut stops_in_call, mut signal) = (0, 0);
+        let is_suspended = loop {
+            if stops_in_call >= 2 {
+                self.interrupt();
+            }
+            self.restart(libc::PTRACE_SYSCALL, std::mem::take(&mut signal))?;
+            let status = self.await_stop()?;
+            match (status >> 8, status & 0xff) {
+                (0, AT_SYSTEM_CALL) => stops_in_call += 1,
+                (0, libc::SIGSTOP) => signal = libc::SIGSTOP,
+                // If a trap lies on the instruction itself, the call cannot be made.
+                (0, libc::SIGTRAP) if self.signal_info()?.si_code > 0 => stops_in_call = 2,
+                (0, libc::SIGTRAP) => {}
+                (libc::PTRACE_EVENT_STOP, cause) if stops_in_call >= 2 => {
+                    break cause != libc::SIGTRAP;
+                }
+                (libc::PTRACE_EVENT_STOP, _) => {}
+                _ => return Err(Errno::ESRCH),
+            }
+        };
+        registers.write(self.pid())?;
+        self.block(blocked).map(|()| is_suspended)
     }
 
     /// Leaves the stop for `wait` to find, in case the thread is not resumed from it.

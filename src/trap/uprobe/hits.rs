@@ -95,7 +95,9 @@ fn take(state: &mut State, record: &Record) -> Option<Trap> {
             .for_each(|target| target.lift(site));
     }
     if progress.is_news(fact) {
-        reports.push(Report::Proved { pid, module, fact });
+        // The ids differ if sampcov has a pid namespace of its own.
+        let tid = if record.task.pid == pid { record.task.tid } else { 0 };
+        reports.push(Report::Proved { pid, tid, module, fact });
     }
     if let Verdict::GivenUp { missing, hits } = verdict {
         reports.push(Report::GaveUp { module, jump: site.address, missing, hits });

@@ -3,7 +3,7 @@
 //! ```text
 //! before = counts[site]++
 //! if before < (is_jump ? MOST_HITS : 1) or before % REMINDER == 0:
-//!     write { cookie, before, registers } to the ring
+//!     write { cookie, before, task, registers } to the ring
 //!     if the ring is full: counts[site]--, counts[last]++
 //! ```
 
@@ -15,13 +15,14 @@ use aya_obj::generated::{bpf_insn, bpf_map_type};
 
 use super::bpf;
 use crate::arch::{self, Registers};
+use crate::os::process::Task;
 use crate::trap::progress::MOST_HITS;
 
 /// A trap that goes on being hit is reported again this often, so that none is overlooked.
 pub const REMINDER: i32 = 1024;
-/// Room for 50,000 records.
+/// Room for 48,000 records.
 const RING_BYTES: u32 = 8 << 20;
-const RECORD_WORDS: usize = 2 + arch::UPROBE_REGISTERS.len();
+const RECORD_WORDS: usize = 3 + arch::UPROBE_REGISTERS.len();
 
 /// The program of one module, which all its processes share.
 pub struct Program {
@@ -43,6 +44,8 @@ pub struct Record {
     pub cookie: Cookie,
     /// How often the site was hit before, in any process.
     pub earlier_hits: u64,
+    /// By its ids in the outermost pid namespace.
+    pub task: Task,
     pub registers: Registers,
 }
 
@@ -62,8 +65,9 @@ impl Record {
             bytes.as_chunks().0.get(index).map_or(0, |&word| u64::from_ne_bytes(word))
         };
         let words: [u64; RECORD_WORDS] = std::array::from_fn(word);
-        let registers = Registers::from_perf(&words[2..]);
-        Self { cookie: Cookie::unpack(words[0]), earlier_hits: words[1], registers }
+        let registers = Registers::from_perf(&words[3..]);
+        let task = Task { pid: (words[2] >> 32) as i32, tid: words[2] as i32 };
+        Self { cookie: Cookie::unpack(words[0]), earlier_hits: words[1], task, registers }
     }
 }
 
@@ -123,6 +127,7 @@ const IS_MAP: u8 = 1;
 
 // The kernel's helper functions.
 const MAP_LOOKUP: i32 = 1;
+const CURRENT_TASK_IDS: i32 = 14;
 const RING_RESERVE: i32 = 131;
 const RING_SUBMIT: i32 = 132;
 const ATTACH_COOKIE: i32 = 174;
@@ -133,6 +138,8 @@ const THREAD: u8 = 6;
 const COOKIE: u8 = 7;
 const COUNT: u8 = 8;
 const BEFORE: u8 = 9;
+/// Once the count is no longer needed.
+const RECORD: u8 = COUNT;
 const FRAME: u8 = 10;
 
 fn instruction(code: u8, to: u8, from: u8, offset: i16, constant: i32) -> bpf_insn {
@@ -195,12 +202,17 @@ fn assemble(counts: BorrowedFd, sites: i32, ring: BorrowedFd) -> Vec<bpf_insn> {
         instruction(STORE, RESULT, COOKIE, 0, 0),
         instruction(STORE, RESULT, BEFORE, 8, 0),
     ]);
-    for (saved, word) in arch::UPROBE_REGISTERS.into_iter().zip(2..) {
+    for (saved, word) in arch::UPROBE_REGISTERS.into_iter().zip(3..) {
         code.extend([
             instruction(LOAD, 1, THREAD, saved as i16, 0),
             instruction(STORE, RESULT, 1, 8 * word, 0),
         ]);
     }
-    code.extend([copy(1, RESULT), set(2, 0), call(RING_SUBMIT), exit[0], exit[1]]);
+    code.extend([
+        copy(RECORD, RESULT),
+        call(CURRENT_TASK_IDS),
+        instruction(STORE, RECORD, RESULT, 16, 0),
+    ]);
+    code.extend([copy(1, RECORD), set(2, 0), call(RING_SUBMIT), exit[0], exit[1]]);
     code
 }

@@ -16,7 +16,7 @@ fn code_that_runs_once_is_found_also_in_later_forks_and_libraries() {
     }
     let (sandbox, program, library) = (Sandbox::new(), Build::new("sprawl.c").finish(), library());
     let mut target = sandbox.spawn(&program, &[]);
-    let attached = Attached::to(&sandbox, &target, &["--exact"]);
+    let attached = Attached::to(&sandbox, &target, &["--exact", "--watch=in_child"]);
     let load = format!("load {}", library.path.display());
     for (count, then) in [(1, &["rare", "fork"][..]), (2, &["poke", &load]), (3, &["call"])] {
         wait_until("the code is armed", || uprobe_links(&attached.sampcov) >= count);
@@ -29,6 +29,9 @@ fn code_that_runs_once_is_found_also_in_later_forks_and_libraries() {
     let lines = ["second_load", "library_dead"].map(|marker| line(&report, &library, marker));
     assert_eq!(lines, [Line::Covered, Line::NotRun], "{}", report.stderr);
     assert!(report.module("sprawl")["not_run_since"].is_string());
+    assert_eq!(report.json["watches"][0]["hit"]["stack"][0]["function"], "in_child");
+    let list = sandbox.sampcov(&["report", "out.sampcov", "-f", "unused"]).success().stdout;
+    assert!(list.contains("sprawl had to be armed again") && list.contains("dlopen"), "{list}");
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod interruptions;
 mod per_test;
 mod run;
 mod unused;
+mod watches;
 
 use serde_json::Value;
 

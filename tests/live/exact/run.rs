@@ -1,7 +1,7 @@
 use std::os::unix::process::ExitStatusExt;
 
 use super::{Line, library, line};
-use crate::support::{Build, Outcome, Program, Report, SAMPCOV, Sandbox};
+use crate::support::{Build, Outcome, Program, Report, SAMPCOV, Sandbox, wait_until};
 
 const RAN_ONCE: [&str; 7] =
     ["in_thread", "in_vfork", "in_fork", "executed", "in_handler", "while_blocked", "end"];
@@ -87,6 +87,32 @@ fn an_ordinary_user_needs_neither_perf_nor_bpf() {
     let report = Report::read(&sandbox, Outcome::of(&mut command).success());
     assert_all_found(&report, &program);
     assert!(report.stderr.contains("there is no profile"), "{}", report.stderr);
+}
+
+#[test]
+fn an_ignored_sigtrap_stays_ignored() {
+    for flags in [&["-O0"][..], &["-O1", "-static"]] {
+        let (sandbox, program) = (Sandbox::new(), Build::new("once.c").flags(flags).finish());
+        run(&sandbox, &program, &["ignore"]);
+        let report = sandbox.run(&["--exact"], &["sh", "-c", "trap '' TRAP; ./once inherit"]);
+        assert_eq!(report.stdout, "ok\n", "{}", report.stderr);
+    }
+}
+
+#[test]
+fn a_child_that_outlives_the_command_is_mentioned_and_let_go_as_it_was() {
+    let (sandbox, program) = (Sandbox::new(), unoptimised());
+    sandbox.install(&program.path, "once");
+    let mentions = |script| sandbox.run(&["--exact"], &["sh", "-c", script]).findings();
+    assert!(!mentions("./once none & wait").contains("descendant"));
+    let found = mentions(
+        "trap '' TRAP; mkfifo gate; ./once none; (read line <gate; ./once inherit) >late 2>&1 &",
+    );
+    let list = sandbox.sampcov(&["report", "out.sampcov", "-f", "unused"]).success().stdout;
+    std::fs::write(sandbox.path("gate"), "\n").unwrap();
+    assert!(found.contains("left 1 descendant running"), "{found}");
+    assert!(list.contains("left 1 descendant running"), "{list}");
+    wait_until("the child is done", || sandbox.read("late") == "ok\n");
 }
 
 #[test]

@@ -75,10 +75,10 @@ impl Family {
         }
         if process.is_leaving {
             self.detach(tracee);
-        } else if is_suspended {
+        } else if process.ignore_again(tracee).unwrap_or(is_suspended) {
             tracee.listen();
         } else {
-            tracee.resume(0);
+            process.resume(tracee, 0);
         }
     }
 
@@ -88,7 +88,10 @@ impl Family {
             return tracee.resume(0);
         }
         self.interrupted(tracee);
-        self.process(tracee).inspect(|process| process.repair_action(tracee));
+        if let Some(process) = self.process(tracee) {
+            process.repair_action(tracee);
+            process.ignore_again(tracee);
+        }
         if tracee.detach().is_ok() {
             self.living.remove(&tracee.0);
             self.forget(tracee);

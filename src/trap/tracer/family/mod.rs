@@ -25,6 +25,8 @@ pub struct Family {
     /// What sampcov has yet to be told.
     pub reports: Vec<Report>,
     options: Options,
+    /// The command's own process.
+    root: i32,
     catalog: Catalog,
     findings: Findings,
     processes: FxHashMap<i32, Process>,
@@ -50,7 +52,7 @@ struct Held {
 
 impl Family {
     pub fn new(command: Tracee, options: Options) -> Self {
-        let mut family = Self { options, ..Self::default() };
+        let mut family = Self { options, root: command.0, ..Self::default() };
         family.add(Process::new(command.0, family.findings.clone()));
         family
     }
@@ -71,6 +73,9 @@ impl Family {
             Order::Release if self.is_releasing => {}
             Order::Release => {
                 self.is_releasing = true;
+                if !self.processes.is_empty() && !self.processes.contains_key(&self.root) {
+                    self.reports.push(Report::Outlived(self.processes.len()));
+                }
                 self.processes.values_mut().for_each(Process::leave);
             }
         }
@@ -141,6 +146,10 @@ impl Family {
             _ if !self.owners.contains_key(&tracee) => _ = self.early.insert(tracee, stop),
             Stop::Cloned | Stop::Forked => self.started_another(tracee, stop == Stop::Cloned),
             Stop::Paused | Stop::Suspended => self.paused(tracee, stop == Stop::Suspended),
+            Stop::SystemCall => {
+                self.visit(tracee, |visit| visit.follow_sigaction());
+                self.resume(tracee, 0);
+            }
             Stop::Signal(SIGTRAP) => _ = self.trapped(tracee),
             Stop::Signal(signal) => {
                 self.interrupted(tracee);
@@ -163,7 +172,7 @@ impl Family {
         let registers = tracee.registers().ok()?;
         let mut visit = Visit { process, tracee, registers, reports: &mut self.reports };
         let result = work(&mut visit);
-        visit.registers.write(tracee.pid()).ok().map(|()| result)
+        visit.registers.write_over(registers, tracee.pid()).ok().map(|()| result)
     }
 
     fn scan_and_resume(&mut self, tracee: Tracee, signal: c_int) {
@@ -179,11 +188,12 @@ impl Family {
     }
 
     fn resume(&mut self, tracee: Tracee, signal: c_int) {
+        let Some(process) = self.process(tracee) else { return tracee.resume(signal) };
         // Any other stop uses up a request to pause.
-        if self.process(tracee).is_some_and(|process| process.is_leaving) {
+        if process.is_leaving || process.may_ignore_again() {
             tracee.interrupt();
         }
-        tracee.resume(signal);
+        process.resume(tracee, signal);
     }
 
     fn add(&mut self, process: Process) {
@@ -198,6 +208,7 @@ impl Family {
         self.held.remove(&tracee);
         let Some(process) = self.process(tracee) else { return };
         process.threads.remove(&tracee);
+        process.in_sigaction.remove(&tracee);
         if process.threads.is_empty() {
             process.finish_leaving();
             let pid = process.pid;
