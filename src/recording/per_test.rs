@@ -45,6 +45,8 @@ impl Recording {
             processes.extend(tests.values().flat_map(|test| &test.processes));
             let facts = tests.values().flat_map(|test| test.facts.iter().copied());
             module.traps.facts = Arc::new(facts.collect());
+            let walks = Arc::make_mut(&mut module.traps.walks);
+            walks.values_mut().for_each(|walked| walked.keep_tests(&is_wanted));
             (module.facts, module.trials) = Default::default();
         }
         let notice = Notice::new(

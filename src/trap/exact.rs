@@ -108,8 +108,9 @@ impl Exact {
             per_test.take(&report, modules);
         }
         match report {
-            Report::Walked { module, function, finding } => {
-                self.walks.add(module, function, finding)
+            Report::Walked { pid, module, function, finding } => {
+                let test = self.per_test.as_ref().and_then(|it| it.test_of(pid));
+                self.walks.add(module, function, finding, test)
             }
             Report::CutShort { module, function, is_busy } => {
                 self.walks.cut_short(module, function, is_busy)

@@ -28,6 +28,10 @@ impl PerTest {
         Self { run, processes: FxHashMap::default() }
     }
 
+    pub fn test_of(&self, pid: i32) -> Option<&Arc<str>> {
+        self.processes.get(&pid).map(|process| &process.test)
+    }
+
     pub fn take(&mut self, report: &Report, modules: &mut [Module]) {
         match *report {
             Report::Executed { pid, ref command } => {

@@ -58,6 +58,7 @@ pub enum Report {
     },
     /// A call of the function, by its index in `Tracing::functions`, has shown something new.
     Walked {
+        pid: i32,
         module: ModuleIndex,
         function: usize,
         finding: Finding,

@@ -133,10 +133,18 @@ impl WalkLedger {
         tracing
     }
 
-    pub fn add(&mut self, module: ModuleIndex, function: usize, finding: Finding) {
-        if let Some(function) = self.function(module, function) {
-            function.walked.findings.insert(finding);
+    pub fn add(
+        &mut self,
+        module: ModuleIndex,
+        function: usize,
+        finding: Finding,
+        test: Option<&Arc<str>>,
+    ) {
+        let Some(Function { walked, .. }) = self.function(module, function) else { return };
+        if let Some(test) = test {
+            walked.by_test.entry(test.clone()).or_default().insert(finding.clone());
         }
+        walked.findings.insert(finding);
     }
 
     /// Notes that a function is no longer traced, though some of its units are not covered.

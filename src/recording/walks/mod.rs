@@ -29,6 +29,10 @@ pub struct Walked {
     pub findings: BTreeSet<Finding>,
     /// Not every pass through the function was seen.
     pub is_partial: bool,
+    /// With `--per-test`, the same findings by the name of the test.
+    pub by_test: BTreeMap<Arc<str>, BTreeSet<Finding>>,
+    /// The findings that probes could have made. `None` if traps followed the function.
+    pub reachable: Option<Arc<BTreeSet<Finding>>>,
 }
 
 /// A piece of one call's walk. Recording files hold it as it is, so variants are only appended.
@@ -87,6 +91,17 @@ impl Walked {
         self.is_partial |= other.is_partial || self.asked != other.asked;
         self.asked = self.asked.union(other.asked);
         self.findings.extend(other.findings.iter().cloned());
+        for (test, findings) in &other.by_test {
+            self.by_test.entry(test.clone()).or_default().extend(findings.iter().cloned());
+        }
+        let both = self.reachable.take().zip(other.reachable.as_ref());
+        self.reachable = both.map(|(one, other)| Arc::new(&*one | &**other));
+    }
+
+    /// Leaves only what these tests found.
+    pub(super) fn keep_tests(&mut self, is_wanted: impl Fn(&str) -> bool) {
+        self.by_test.retain(|name, _| is_wanted(name));
+        self.findings = self.by_test.values().flatten().cloned().collect();
     }
 }
 

@@ -62,7 +62,8 @@ impl Visit<'_> {
             if count(followed, !news.is_empty()) {
                 self.reports.push(Report::CutShort { module, function, is_busy: true });
             }
-            let report = |finding| Report::Walked { module, function, finding };
+            let pid = self.process.pid;
+            let report = |finding| Report::Walked { pid, module, function, finding };
             self.reports.extend(news.into_iter().map(report));
         }
         drop(progress);

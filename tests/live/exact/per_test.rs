@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::criteria::fraction;
 use crate::support::{Build, Program, Report, Sandbox};
 
 /// Three tests: `secret` calls `restore`, the plain one nothing, and `table` calls `in_table`.
@@ -52,6 +53,30 @@ fn a_glob_narrows_a_report_to_some_tests_also_after_a_merge() {
     assert_eq!(diff["totals"]["old"]["lines"], narrowed["totals"]["lines"]);
     let unmatched = sandbox.sampcov(&["report", "out.sampcov", "--test=nothing"]);
     assert!(!unmatched.status.success() && unmatched.stderr.contains("./app"));
+}
+
+#[test]
+fn criteria_count_only_the_walks_of_the_chosen_tests() {
+    let sandbox = Sandbox::new();
+    let source = "int main(int count, char **words) {\n  if (count > 1 && count < 3)\n    \
+                  return 0;\n  return 0 * count;\n}\n";
+    std::fs::write(sandbox.path("app.c"), source).unwrap();
+    sandbox.install(&Build::new(sandbox.path("app.c")).flags(&["-O0"]).finish().path, "app");
+    let script = "./app; ./app one; ./app one more; ./app other";
+    sandbox.run(&["--per-test", "--criteria=all"], &["sh", "-c", script]);
+    sandbox.sampcov(&["merge", "out.sampcov", "out.sampcov", "-o", "both.sampcov"]).success();
+    for (test, expected) in [
+        ("*", ["mcdc 2/2", "compound 3/3", "basis_paths 3/3"]),
+        ("*one*", ["mcdc 1/2", "compound 2/3", "basis_paths 2/3"]),
+        // An earlier test has gone the same way.
+        ("*other", ["mcdc 0/2", "compound 1/3", "basis_paths 1/3"]),
+    ] {
+        for file in ["out.sampcov", "both.sampcov"] {
+            let totals = &report(&sandbox, &["report", file, "--test", test])["totals"];
+            let found = ["mcdc", "compound", "basis_paths"].map(|it| fraction(totals, it));
+            assert_eq!(found, expected, "{test} in {file}");
+        }
+    }
 }
 
 #[test]
