@@ -24,4 +24,5 @@ pub mod space;
 pub mod text;
 pub mod trap;
 pub mod unwind;
+pub mod walks;
 pub mod watch;

@@ -1,11 +1,12 @@
 // Functions whose coverage by each criterion is worked out by hand in tests/live/exact/criteria.rs.
-// It is C and C++ alike.
+// It is C and C++ alike. Given an argument, it repeats its calls for ever.
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdio.h>
 
 static volatile int sink;
 static jmp_buf back;
+static int repeats;
 
 int five(int a, int b, int c, int d, int e) {
     if ((((a || b) && c) || d) && e)
@@ -75,7 +76,7 @@ void shared(int a, int b) {
 }
 
 void *thread(void *is_first) {
-    for (int i = 0; i < 300; i++)
+    for (int i = 0; i < 300 || repeats; i = repeats ? 0 : i + 1)
         shared(is_first != 0, is_first != 0);
     return 0;
 }
@@ -105,7 +106,7 @@ int recovers(int really) {
     return state; // @state
 }
 
-int main(void) {
+int calls(void) {
     five(1, 0, 1, 0, 1), five(0, 1, 1, 0, 1), five(1, 0, 0, 1, 1);
     five(1, 0, 1, 0, 0), five(1, 0, 0, 0, 1), five(0, 0, 1, 0, 1);
     value(1, 0), value(0, 0);
@@ -116,8 +117,17 @@ int main(void) {
     jumps(2);
     recursive(2);
     cases(2, 0), cases(3, 1.5);
+    return recovers(1);
+}
+
+int main(int count, char **words) {
+    repeats = count > 1 && words[1];
     pthread_t one, two;
     pthread_create(&one, 0, thread, &one), pthread_create(&two, 0, thread, 0);
+    if (repeats)
+        puts("ready"), fflush(stdout);
+    while (repeats)
+        calls();
     pthread_join(one, 0), pthread_join(two, 0);
-    printf("%d\n", recovers(1));
+    printf("%d\n", calls());
 }

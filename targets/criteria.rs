@@ -1,4 +1,5 @@
 //! Functions whose coverage by each criterion is worked out by hand in tests/live/exact/criteria.rs.
+//! Given an argument, it repeats its calls for ever.
 
 fn five(a: bool, b: bool, c: bool, d: bool, e: bool) -> u32 {
     if (((a || b) && c) || d) && e {
@@ -34,7 +35,7 @@ fn moves(text: String, really: bool) {
     }
 }
 
-fn main() {
+fn calls() -> u32 {
     for bits in [0b10101, 0b01101, 0b10011, 0b10100, 0b10001, 0b00101] {
         let [e, d, c, b, a] = [1, 2, 4, 8, 16].map(|bit| bits & bit != 0);
         five(a, b, c, d, e);
@@ -42,5 +43,15 @@ fn main() {
     _ = (value(1, 0), value(0, 0));
     _ = (stops(0, 7), stops(9, 8));
     moves(String::new(), true);
-    println!("{}", sum(&[1; 5], 2) + sum(&[1; 5], 5));
+    sum(&[1; 5], 2) + sum(&[1; 5], 5)
+}
+
+fn main() {
+    if std::env::args().count() > 1 {
+        println!("ready");
+        loop {
+            calls();
+        }
+    }
+    println!("{}", calls());
 }

@@ -164,7 +164,7 @@ pub struct Record {
     /// Find all the code that runs, also what runs once, with traps in the process's memory
     #[arg(long)]
     pub exact: bool,
-    /// Also count these, with `run --exact` on unoptimised code; separate them with commas
+    /// Also count these in unoptimised code, fully with `run --exact`; separate them with commas
     #[arg(long, value_name = "LIST", value_enum, value_delimiter = ',')]
     pub criteria: Vec<Criteria>,
     /// Keep a probe on a place, and report its first hit; repeatable

@@ -79,11 +79,6 @@ pub enum Error {
          -O0 -g, and record with `sampcov run --exact --criteria all`"
     )]
     NotMeasured(&'static str),
-    #[error(
-        "--criteria needs every jump of a call in order, which only `sampcov run --exact` sees; \
-         start the program that way, or leave out --criteria"
-    )]
-    CriteriaNeedTracing,
 }
 
 impl Error {

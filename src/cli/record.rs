@@ -17,7 +17,7 @@ use sampcov::report::{self, Format};
 use sampcov::scope::Scope;
 use sampcov::session::{Command, Finished, Outputs, Session, Settings};
 use sampcov::text::figures::counted;
-use sampcov::trap::Criteria;
+use sampcov::walks::Criteria;
 
 use super::args::{self, Attach, Record, Run};
 use super::error::last_of;
@@ -52,9 +52,6 @@ struct Job {
 
 pub fn attach(args: Attach) -> Result<(), Error> {
     process::access::check_proc().map_err(process::Error::NotPermitted)?;
-    if !args.record.criteria.is_empty() {
-        return Err(Error::CriteriaNeedTracing);
-    }
     let targets = Targets::find(&args.targets, args.cgroup.as_deref(), args.follow)?;
     if args.record.exact && targets.is_group() {
         return Err(Error::ExactGroup);
@@ -86,6 +83,8 @@ pub fn run(mut args: Run) -> Result<ExitCode, Error> {
     args.record.exact |= args.per_test;
     let mut plan = Plan::check(args.record, &name)?;
     plan.settings.per_test = args.per_test;
+    // The tracer follows every call.
+    plan.settings.ordered_probes &= !plan.settings.exact;
     let launch = Launch::prepare(&args.command)?;
     let (child, pid) = (launch.child(), launch.pid());
     let forwarder = Forwarder::start(pid)?;
@@ -120,9 +119,6 @@ struct Plan {
 impl Plan {
     fn check(args: Record, name: &str) -> Result<Self, Error> {
         let Record { sampling, output, paths, .. } = args;
-        if !args.criteria.is_empty() && !args.exact {
-            return Err(Error::CriteriaNeedTracing);
-        }
         let choice = args.scope.choice()?;
         let scope = Scope::new(&choice)?;
         let needs_all_coverage = !args.export.is_empty();
@@ -166,6 +162,7 @@ impl Plan {
                 sources: sources.clone(),
                 debug: debug.clone(),
             },
+            ordered_probes: !sampling.no_probes && !args.criteria.is_empty(),
             per_test: false,
             budget: sampling.budget,
             watches: args.watch,

@@ -10,8 +10,10 @@ use crossbeam_channel::Sender;
 use crate::arch::address::ElfAddress;
 use crate::binary::{Binary, DebugInfo, DebugSearch, Location, Locator};
 use crate::cfg::{self, Table};
-use crate::recording::ModuleIndex;
-use crate::scope::Scope;
+use crate::coverage::criteria::listing::Means;
+use crate::recording::{Module, ModuleIndex};
+use crate::scope::{Scope, Selection};
+use crate::walks::{Criteria, Listings};
 use crate::watch::place::{self, Found};
 
 pub type Inlined = BTreeMap<String, Vec<Range<ElfAddress>>>;
@@ -29,12 +31,14 @@ pub enum Loaded {
         watch: usize,
         found: Found,
     },
+    Units(Listings),
 }
 
 /// Work on a module's whole code.
 pub(super) enum Analysis {
     BuildTable,
     FindPlace { watch: usize, place: String, table: Arc<Table> },
+    ListUnits { criteria: Criteria, module: Box<Module>, selection: Selection },
 }
 
 pub(super) struct ModuleFiles {
@@ -69,6 +73,14 @@ impl ModuleFiles {
             }
             Analysis::FindPlace { watch, place, table } => {
                 self.report(Loaded::Place { watch, found: place::find(&place, debug, &table) });
+            }
+            Analysis::ListUnits { criteria, module, selection } => {
+                self.report(Loaded::Units(criteria.list(
+                    &module,
+                    debug,
+                    &selection,
+                    Means::Probes,
+                )));
             }
         }
     }

@@ -18,9 +18,10 @@ use crate::binary::{DebugSearch, Locator};
 use crate::cfg::Table;
 use crate::os::worker::Worker;
 use crate::recording::{Module, ModuleIndex};
-use crate::scope::Scope;
+use crate::scope::{Scope, Selection};
 use crate::space::{self, Spaces};
 use crate::text::notice::Notice;
+use crate::walks::Criteria;
 
 /// A module with more machine code than this takes many seconds to analyse. It gets threads of its
 /// own, so that nothing else has to wait for it.
@@ -170,6 +171,18 @@ impl Loader {
         self.analyse(module, Analysis::FindPlace { watch, place, table }, spaces);
     }
 
+    /// Asks for the units of `--criteria`, with plans for probes. The module must have its table.
+    pub fn list_units(
+        &mut self,
+        (index, module): (ModuleIndex, &Module),
+        criteria: Criteria,
+        selection: Selection,
+        spaces: &Spaces,
+    ) {
+        let module = Box::new(module.clone());
+        self.analyse(index, Analysis::ListUnits { criteria, module, selection }, spaces);
+    }
+
     fn analyse(&mut self, module: ModuleIndex, analysis: Analysis, spaces: &Spaces) {
         let files = self.files(module, spaces);
         self.analyser(module).send((files, analysis));
@@ -207,7 +220,7 @@ impl Loader {
                 (module.table, module.inlined) = (Some(table.clone()), inlined.clone());
                 remove_first(&mut self.analysing, index);
             }
-            Loaded::Place { .. } => remove_first(&mut self.analysing, index),
+            Loaded::Place { .. } | Loaded::Units(_) => remove_first(&mut self.analysing, index),
         }
     }
 

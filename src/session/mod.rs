@@ -45,8 +45,9 @@ pub struct Settings {
     pub probes: bool,
     /// Plant traps in the code in scope.
     pub exact: bool,
-    /// The criteria to trace, if a command gets traps.
-    pub criteria: crate::trap::Criteria,
+    pub criteria: crate::walks::Criteria,
+    /// The criteria may have probes of their own, where no tracer follows the calls.
+    pub ordered_probes: bool,
     /// With `exact`, keep apart what each process of a command runs, and its command line.
     pub per_test: bool,
     /// The share of a thread's time that timer samples and probes together may take.
@@ -66,7 +67,7 @@ impl Settings {
         Limits {
             share: self.budget.unwrap_or(DEFAULT_SHARE),
             timer_is_exempt: self.fixed_frequency && self.budget.is_none(),
-            has_probes: self.probes || !self.watches.is_empty(),
+            has_probes: self.probes || self.ordered_probes || !self.watches.is_empty(),
         }
     }
 }

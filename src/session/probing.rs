@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Settings;
 use crate::arch::DEBUG_REGISTERS;
 use crate::arch::address::ElfAddress;
 use crate::budget::Budget;
@@ -16,6 +17,7 @@ use crate::probe::obstacles;
 use crate::probe::scheduler::{Observer, ProbeTotals, Scheduler};
 use crate::recording::{ModuleIndex, TrapFact};
 use crate::text::notice::Notice;
+use crate::walks::{Goals, OrderedProbes};
 use crate::watch::place::Found;
 use crate::watch::{Hit, WatchObserver, Watches};
 
@@ -25,6 +27,9 @@ pub struct Probing {
     /// `None` if only watches are wanted.
     scheduler: Option<Scheduler<Breakpoints>>,
     watches: Watches<Breakpoints>,
+    /// Both are for `--criteria`, where no tracer follows the calls. Inference needs no probes.
+    goals: Option<Goals>,
+    ordered: Option<OrderedProbes>,
     trips: Trips,
     /// Probes were wanted, and the back end has them.
     is_expected: bool,
@@ -32,10 +37,11 @@ pub struct Probing {
 }
 
 impl Probing {
-    /// `budget` is that of the perf back end, if that is in use. So many of the first watches
-    /// get traps too.
-    pub fn new(budget: Option<Budget>, discovers: bool, trapped_watches: usize) -> Self {
-        let is_expected = discovers && budget.is_some();
+    /// `budget` is that of the perf back end, if that is in use.
+    pub fn new(budget: Option<Budget>, settings: &Settings, goals: Option<Goals>) -> Self {
+        let discovers = settings.probes;
+        let is_expected = (discovers || settings.ordered_probes) && budget.is_some();
+        let trapped_watches = if settings.exact { settings.watches.len() } else { 0 };
         let budget = budget.ok_or_else(|| {
             Notice::new(
                 "the ptrace back end has no probes",
@@ -51,6 +57,8 @@ impl Probing {
         let scheduler = budget.as_ref().ok().filter(|_| discovers);
         let scheduler = scheduler.map(|&budget| Scheduler::new(Breakpoints::default(), budget));
         Self {
+            ordered: settings.ordered_probes.then(|| OrderedProbes::new(settings.exact)),
+            goals,
             budget,
             scheduler,
             watches: Watches::new(Breakpoints::default(), trapped_watches),
@@ -67,7 +75,9 @@ impl Probing {
 
     pub fn totals(&self) -> ProbeTotals {
         let mut totals = self.scheduler.as_ref().map(Scheduler::totals).unwrap_or_default();
-        totals.cost += self.watches.cost();
+        let ordered = self.ordered.as_ref().map(OrderedProbes::totals).unwrap_or_default();
+        totals.cost += self.watches.cost() + ordered.cost;
+        (totals.placed, totals.hit) = (totals.placed + ordered.placed, totals.hit + ordered.hit);
         totals
     }
 
@@ -77,7 +87,12 @@ impl Probing {
             .iter()
             .flat_map(Scheduler::notices)
             .chain(self.watches.notices())
+            .chain(self.ordered.iter().flat_map(OrderedProbes::notices))
             .chain(obstacle)
+    }
+
+    pub fn goals(&mut self) -> Option<&mut Goals> {
+        self.goals.as_mut()
     }
 
     pub fn is_watching(&self) -> bool {
@@ -92,10 +107,12 @@ impl Probing {
             Event::Sample(ref sample) if matches!(sample.cause, Cause::Running { .. }) => {
                 self.watches.sampled(sample);
                 is_echo = self.scheduler.as_mut().is_some_and(|it| it.sampled(sample));
+                is_echo |= self.ordered.as_mut().is_some_and(|it| it.sampled(sample));
             }
             Event::Exited(task) if !self.is_detached => {
                 self.watches.thread_exited(task, intake);
                 self.with_scheduler(|it| it.leave(intake, |other| other == task));
+                self.with_ordered(|it, _| it.leave(intake, |other| other == task));
             }
             Event::Executed { pid } => record(self.watches.program_replaced(pid, intake), intake),
             _ => {}
@@ -105,11 +122,12 @@ impl Probing {
             (&Event::Mapped { pid, .. } | &Event::Executed { pid }, CodeChange::Replaced) => {
                 self.watches.abandon(pid, intake.trust());
                 self.with_scheduler(|it| it.abandon(pid, intake.planner()));
+                self.with_ordered(|it, _| it.abandon(pid));
             }
             (&Event::Mapped { pid, .. }, CodeChange::Added) | (&Event::Followed { pid, .. }, _) => {
                 self.with_scheduler(|it| it.retarget(intake, |task| task.pid == pid));
             }
-            (Event::Confirmed { .. }, _) => record(self.watches.confirm(intake.trust()), intake),
+            (Event::Confirmed { .. }, _) => self.confirm(intake),
             _ => {}
         }
         change
@@ -167,23 +185,41 @@ impl Probing {
             self.budget = Err(failure);
         }
         let Some(budget) = self.shared_budget().filter(|_| !self.is_detached) else { return };
-        let (ranked, registers) = (intake.recorder().ranked_threads(), self.watches.registers());
+        let (ranked, mut registers) =
+            (intake.recorder().ranked_threads(), self.watches.registers());
+        let (has_rivals, has_watches) = (self.scheduler.is_some(), self.is_watching());
+        self.with_ordered(|ordered, goals| {
+            ordered.take_turns(goals, has_rivals, has_watches, intake);
+            ordered.choose(&ranked, intake, budget);
+            registers = if ordered.has_turn() { DEBUG_REGISTERS } else { registers };
+        });
         self.with_scheduler(|scheduler| {
             scheduler.set_budget(budget);
             scheduler.reserve(registers, intake);
             scheduler.choose(&ranked, intake);
         });
         self.watches.choose(&ranked, intake, &ProbeBudget { has_reserve: true, ..budget });
+        self.confirm(intake);
+    }
+
+    /// Passes on the hits that are now known to lie in the code that they were meant for.
+    fn confirm(&mut self, intake: &mut Intake) {
         record(self.watches.confirm(intake.trust()), intake);
+        self.with_ordered(|ordered, goals| ordered.confirm(goals, intake));
     }
 
     /// When `step` should next be called.
     pub fn next_due(&self) -> u64 {
-        self.scheduler.as_ref().map_or(u64::MAX, Scheduler::next_due).min(self.watches.next_due())
+        let ordered = self.ordered.as_ref().map_or(u64::MAX, OrderedProbes::next_due);
+        let scheduler = self.scheduler.as_ref().map_or(u64::MAX, Scheduler::next_due);
+        scheduler.min(ordered).min(self.watches.next_due())
     }
 
     pub fn step(&mut self, intake: &mut Intake) {
         self.with_scheduler(|it| it.step(intake));
+        if let Some(budget) = self.shared_budget() {
+            self.with_ordered(|ordered, goals| ordered.step(goals, intake, budget));
+        }
         if let Some(budget) =
             self.shared_budget().filter(|_| self.watches.next_due() <= clock::now())
         {
@@ -196,13 +232,14 @@ impl Probing {
     pub fn detach(&mut self, intake: &mut Intake) {
         self.note_watched(intake);
         self.leave(intake);
-        record(self.watches.confirm(intake.trust()), intake);
+        self.confirm(intake);
         self.is_detached = true;
     }
 
     fn leave(&mut self, intake: &mut Intake) {
         self.watches.leave(intake, |_| true);
         self.with_scheduler(|it| it.leave(intake, |_| true));
+        self.with_ordered(|it, _| it.leave(intake, |_| true));
     }
 
     /// Says in the recording what keeps each place from being watched.
@@ -225,6 +262,12 @@ impl Probing {
         let has_room_for_both = (1..DEBUG_REGISTERS).contains(&self.watches.registers());
         let part = if self.scheduler.is_some() && has_room_for_both { 0.5 } else { 1.0 };
         Some(ProbeBudget { part, ..*self.budget.as_ref().ok()? })
+    }
+
+    fn with_ordered(&mut self, job: impl FnOnce(&mut OrderedProbes, &mut Goals)) {
+        if let Some((ordered, goals)) = self.ordered.as_mut().zip(self.goals.as_mut()) {
+            job(ordered, goals);
+        }
     }
 
     fn with_scheduler(&mut self, job: impl FnOnce(&mut Scheduler<Breakpoints>)) {

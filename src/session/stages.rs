@@ -18,9 +18,10 @@ use crate::os::clock::{self, MILLISECOND, SECOND};
 use crate::os::process::Task;
 use crate::probe::scheduler::Observer;
 use crate::recording::{Backend, Module, ModuleIndex, Recording, Run, Watch};
-use crate::scope::{Applied, Scope};
+use crate::scope::{Applied, Scope, Selection};
 use crate::text::notice::Notice;
 use crate::trap::{Exact, Report};
+use crate::walks::Goals;
 
 /// The longest that new addresses wait to be named together.
 const NAMING: u64 = 500 * MILLISECOND;
@@ -90,9 +91,10 @@ impl Stages {
         };
         let recording =
             Recording { runs: vec![run], scope: settings.scope.clone(), ..Recording::default() };
-        let trapped_watches = if settings.exact { settings.watches.len() } else { 0 };
+        let samples_walks = settings.criteria.asked.is_any() && !(settings.exact && launched);
+        let goals = samples_walks.then(|| Goals::new(settings.criteria.clone()));
         let mut stages = Self {
-            probing: Probing::new(capture.budget(), settings.probes, trapped_watches),
+            probing: Probing::new(capture.budget(), settings, goals),
             intake: Intake::new(Recorder::new(recording, start)),
             command_start: Start::new(pid, capture.take_hold()),
             focus: None,
@@ -231,6 +233,12 @@ impl Stages {
                 self.probing.add_spots(watch, module, found, &mut self.intake);
                 self.aim(false);
             }
+            Loaded::Units(listings) => {
+                let table = self.modules()[module.index()].table.clone();
+                if let Some((goals, table)) = self.probing.goals().zip(table) {
+                    goals.add(module, table, listings);
+                }
+            }
             Loaded::Names(_) | Loaded::Lines(_) => {}
         }
     }
@@ -261,6 +269,7 @@ impl Stages {
 
     pub fn set_focus(&mut self, focus: Option<Focus>) {
         self.focus = focus;
+        self.probing.goals().into_iter().for_each(|goals| goals.set_focus(focus));
         self.aim(false);
     }
 
@@ -297,6 +306,7 @@ impl Stages {
         {
             if wanted {
                 self.loader.build_table(module, self.intake.spaces());
+                self.list_units(module, selection.as_ref());
             }
             has_new_goals |= self.intake.aim_planner(module, selection, self.focus, afresh);
         }
@@ -307,6 +317,21 @@ impl Stages {
         let awaits_watches = self.has_watches() && self.loader.is_analysing();
         if let Some(exact) = self.exact.as_mut().filter(|_| !awaits_watches) {
             exact.answer(self.intake.spaces());
+        }
+    }
+
+    /// Asks for a module's units once it has its table, if sampling is to prove them.
+    fn list_units(&mut self, index: ModuleIndex, selection: Option<&Selection>) {
+        let module = &self.intake.recorder().modules()[index.index()];
+        if let Some(selection) = selection.filter(|_| module.table.is_some())
+            && let Some(criteria) = self.probing.goals().and_then(|goals| goals.ask_for(index))
+        {
+            self.loader.list_units(
+                (index, module),
+                criteria,
+                selection.clone(),
+                self.intake.spaces(),
+            );
         }
     }
 
@@ -333,6 +358,8 @@ impl Stages {
             let frequency = self.intake.recorder().run().frequency / settling.divisor();
             self.probing.set_timer_period(self.capture.set_frequency(frequency));
         }
+        let modules = self.intake.recorder().modules();
+        let has_new_walks = self.probing.goals().is_some_and(|goals| goals.infer_when_due(modules));
         self.probing.choose_threads(&mut self.intake);
         if self.rates.is_due(now) {
             let counters = self.counters();
@@ -350,7 +377,7 @@ impl Stages {
             self.history.count(self.intake.recorder().recording());
         }
         // An idle watch has news too: how long it has been watched.
-        has_new_facts || self.probing.is_watching()
+        has_new_facts || has_new_walks || self.probing.is_watching()
     }
 
     fn name_addresses(&mut self) {
@@ -423,6 +450,7 @@ impl Stages {
         }
         let notices = self.exact.as_ref().map(|exact| exact.final_notices(self.modules()));
         self.add_notices(notices.into_iter().flatten());
+        self.probing.goals().into_iter().for_each(Goals::hurry);
         self.name_addresses();
         self.loader.hurry();
     }
@@ -476,6 +504,13 @@ impl Stages {
             notices.extend(exact.store(self.intake.recorder_mut().modules_mut()));
         }
         self.add_notices(notices);
+        if let Some(goals) = self.probing.goals() {
+            let recorder = self.intake.recorder_mut();
+            let (outdated, current) = goals.store(recorder.modules_mut());
+            let notices = &mut recorder.run_mut().health.notices;
+            notices.retain(|notice| !outdated.contains(notice));
+            notices.extend(current);
+        }
         if self.knows_all_code() {
             self.probing.explain_watches(&mut self.intake);
         }

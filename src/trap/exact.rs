@@ -9,7 +9,7 @@ use super::ledger::Ledger;
 use super::per_test::PerTest;
 use super::tracer::{self, Tracer};
 use super::uprobe::{self, Uprobes};
-use super::walks::{Criteria, WalkLedger};
+use super::walks::Tracing;
 use super::{Abilities, Gap, Plan, Question, Report};
 use crate::arch::address::ElfAddress;
 use crate::capture::{Event, Target};
@@ -18,6 +18,7 @@ use crate::recording::{Module, ModuleIndex};
 use crate::scope::{Applied, Scope, Systems};
 use crate::space::Spaces;
 use crate::text::notice::Notice;
+use crate::walks::{Criteria, WalkLedger};
 
 /// How long the end of a recording waits for a thread that hangs in the kernel to be let go.
 const TRACER_PATIENCE: Duration = Duration::from_secs(5);
@@ -191,7 +192,13 @@ impl Exact {
                 Provider::Tracer { tracer, .. } => {
                     let mut sites = sites.unwrap_or_default();
                     let tracing = chosen.map(|(_, selection)| {
-                        self.walks.plan((index, module), loaded, selection, &mut sites)
+                        Tracing::plan(
+                            &mut self.walks,
+                            (index, module),
+                            loaded,
+                            selection,
+                            &mut sites,
+                        )
                     });
                     tracer.plant(
                         index,

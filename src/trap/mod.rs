@@ -19,4 +19,3 @@ pub use exact::Exact;
 pub use memory::{Change, Memory};
 pub use plan::{Abilities, Detour, Edit, Plan, Site, SiteKind};
 pub use report::{Gap, Question, Report};
-pub use walks::Criteria;

@@ -20,6 +20,7 @@ mod probes;
 mod quiet;
 mod recordings;
 mod refusals;
+mod sampled_criteria;
 mod scope;
 mod shares;
 mod short_runs;

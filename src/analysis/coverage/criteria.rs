@@ -92,7 +92,7 @@ impl Coverage {
     fn list_units(&self, pooled: &Pooled) -> Vec<(Option<usize>, Vec<Unit>, Totals)> {
         let list = |(&(_, graph), walked): (&(usize, &Graph), &Walked)| {
             let file = self.file_index(&graph.file);
-            let mut units = units::list(graph, walked.asked, &walked.findings);
+            let mut units = units::list_walked(graph, walked);
             units.retain(|unit| {
                 file.is_some_and(|file| is_in_scope(unit, &self.files[file], self.is_patch))
             });

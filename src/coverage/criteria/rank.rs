@@ -22,15 +22,21 @@ impl Basis {
 
     /// Takes how often a call took each edge. Returns whether the rank has grown.
     pub fn add(&mut self, counts: &[(usize, u32)]) -> bool {
+        self.remainder(counts).map(|(first, row)| self.rows.insert(first, row)).is_some()
+    }
+
+    pub fn spans(&self, counts: &[(usize, u32)]) -> bool {
+        self.remainder(counts).is_none()
+    }
+
+    /// What the rows leave of a call, with its first place.
+    fn remainder(&self, counts: &[(usize, u32)]) -> Option<(usize, Vector)> {
         let places = counts.iter().map(|&(edge, count)| (edge, u64::from(count) % PRIME));
         let mut vector: Vector = places.chain([(ENTRY_PLACE, 1)]).collect();
         loop {
             vector.retain(|_, value| *value != 0);
-            let Some((&first, &factor)) = vector.first_key_value() else { return false };
-            let Some(row) = self.rows.get(&first) else {
-                self.rows.insert(first, vector);
-                return true;
-            };
+            let (&first, &factor) = vector.first_key_value()?;
+            let Some(row) = self.rows.get(&first) else { return Some((first, vector)) };
             vector.values_mut().for_each(|value| *value = *value * row[&first] % PRIME);
             for (&place, &subtracted) in row {
                 let value = vector.entry(place).or_default();

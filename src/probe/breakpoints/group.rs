@@ -87,6 +87,15 @@ impl BreakpointGroup {
         hits
     }
 
+    /// How many passes each probe can have, without a stack, before the ring could lose a hit.
+    pub fn most_passes(ring_bytes: u32) -> u32 {
+        ring_bytes / (DEBUG_REGISTERS as u32 * SAMPLE_BYTES)
+    }
+
+    pub fn ring_bytes(&self) -> u32 {
+        self.ring_bytes
+    }
+
     /// Shortens the stack copy so that the ring holds every hit of every register.
     fn fit(&self, request: Request) -> Request {
         let room = self.ring_bytes / (DEBUG_REGISTERS as u32 * request.passes.max(1));

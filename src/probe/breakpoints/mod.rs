@@ -26,6 +26,14 @@ pub struct Breakpoints {
     groups: FxHashMap<Task, BreakpointGroup>,
 }
 
+impl Breakpoints {
+    /// The most passes, without a stack, of which the thread's ring is sure to hold every hit.
+    pub fn most_passes(&self, task: Task) -> u32 {
+        let group = self.groups.get(&task);
+        BreakpointGroup::most_passes(group.map_or(SMALL_RING_BYTES, BreakpointGroup::ring_bytes))
+    }
+}
+
 impl Provider for Breakpoints {
     fn now(&self) -> u64 {
         clock::now()

@@ -12,7 +12,7 @@ use crate::os::process;
 use crate::recording::TrapFact;
 use crate::trap::Report;
 use crate::trap::progress::Followed;
-use crate::trap::walks::MOST_IDLE_HITS;
+use crate::walks::MOST_IDLE_HITS;
 
 /// The calls under way in one process, by function and the base of the frame. That tells apart
 /// the calls of threads, fibers and recursion alike.
@@ -49,10 +49,7 @@ impl Visit<'_> {
 
         let load = &mut self.process.loads[index];
         let (to, mark) = (load.elf_address(done.ip), &listed.marks[&address]);
-        let choice = match &done.store {
-            Some((_, bytes)) => Choice::Stored(bytes[0] & 1 == 1),
-            None => Choice::JumpedTo(to),
-        };
+        let choice = Choice::of(&done, to);
         if let Some((hit, base)) = meaning(mark, listed, choice, &before) {
             let walk = load.calls.walks.entry((function, base)).or_default();
             let news = followed.checker.take(walk, hit);

@@ -5,14 +5,14 @@ use serde_json::Value;
 use crate::support::{Build, Program, Report, Sandbox};
 
 /// Each function, with how many of its units are covered and how many it has.
-const IN_EVERY_LANGUAGE: &[(&str, &str)] = &[
+pub const IN_EVERY_LANGUAGE: &[(&str, &str)] = &[
     ("five", "decisions 2/2, conditions 10/10, mcdc 5/5, compound 6/13"),
     ("five", "basis_paths 6/6, acyclic_paths 6/13"),
     ("value", "conditions 3/4, mcdc 1/2, compound 2/3, basis_paths 2/3"),
     ("sum", "decisions 2/2, loops 2/4, basis_paths 2/2, acyclic_paths 3/4"),
     ("stops", "decisions 4/4, conditions 5/6, mcdc 1/2, loops 2/4, basis_paths 2/4"),
 ];
-const IN_C: &[(&str, &str)] = &[
+pub const IN_C: &[(&str, &str)] = &[
     ("nested", "decisions 2/4, mcdc 0/0, acyclic_paths 1/3, du_pairs 2/2"),
     ("sum", "du_pairs 6/7, p_uses 2/2, c_uses 4/5, defs 4/4"),
     ("at_least_once", "loops 2/3, du_pairs 3/3"),
@@ -49,14 +49,18 @@ pub fn fraction(function: &Value, criterion: &str) -> String {
     format!("{criterion} {}/{}", count("observed") + count("inferred"), count("total"))
 }
 
-#[track_caller]
-fn assert_counts(report: &Report, compiler: &str, expected: &[(&str, &str)]) {
+pub fn wrong_counts(report: &Report, expected: &[(&str, &str)]) -> Vec<String> {
     let wrong = expected.iter().filter_map(|&(name, counts)| {
         let criteria = counts.split(", ").map(|it| it.split(' ').next().unwrap());
         let found = Vec::from_iter(criteria.map(|it| fraction(function(report, name), it)));
         (found.join(", ") != counts).then(|| format!("{name} has {found:?}, not {counts}"))
     });
-    assert_eq!(Vec::from_iter(wrong), [""; 0], "{compiler}");
+    wrong.collect()
+}
+
+#[track_caller]
+fn assert_counts(report: &Report, compiler: &str, expected: &[(&str, &str)]) {
+    assert_eq!(wrong_counts(report, expected), [""; 0], "{compiler}");
 }
 
 #[track_caller]
@@ -125,6 +129,4 @@ fn what_cannot_be_measured_is_said_and_not_counted() {
     let report = run(&sandbox, &optimised, "all");
     assert!(report.json["totals"]["decisions"].is_null());
     assert!(report.findings().contains("the code is optimised"), "{}", report.findings());
-    let sampled = sandbox.sampcov(&["run", "--criteria", "all", "--", "true"]);
-    assert!(!sampled.status.success() && sampled.stderr.contains("run --exact"));
 }

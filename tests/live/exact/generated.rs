@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::criteria::{fraction, function, run, unoptimised};
-use crate::support::Sandbox;
+use crate::support::{Program, Sandbox};
 
-const FUNCTIONS: usize = 60;
+pub const FUNCTIONS: usize = 60;
 
 /// Each operand tests the bit of its own number.
 enum Expression {
@@ -132,29 +132,51 @@ impl Case {
     }
 }
 
+/// Each has what the cases call, and a `main` that repeats the calls if it is given an argument.
+const C: &str = r#"#include <stdio.h>
+int bit(unsigned bits, int n) { return bits >> n & 1; }
+void work() {}
+void calls();
+int main(int count, char **words) {
+    puts("ready"), fflush(stdout);
+    do calls(); while (count > 1);
+}
+"#;
+const RUST: &str = r#"fn bit(bits: u32, n: u32) -> bool { bits >> n & 1 == 1 }
+fn work() {}
+fn main() {
+    println!("ready");
+    let repeats = std::env::args().count() > 1;
+    calls();
+    while repeats { calls(); }
+}
+"#;
+
+fn cases() -> Vec<Case> {
+    let mut rng = Rng::with_seed(1);
+    Vec::from_iter((0..FUNCTIONS).map(|_| Case::random(&mut rng)))
+}
+
+/// Its functions are `f0`, `f1` and so on.
+pub fn program(sandbox: &Sandbox, compiler: &str) -> Program {
+    let is_rust = compiler == "rustc";
+    let (name, text, calls) =
+        if is_rust { ("p.rs", RUST, "fn calls() {\n") } else { ("p.c", C, "void calls() {\n") };
+    let (mut text, mut calls) = (String::from(text), String::from(calls));
+    for (number, case) in cases().iter().enumerate() {
+        text += &case.source(number, is_rust);
+        calls.extend(case.calls.iter().map(|(bits, n)| format!("f{number}({bits}, {n});\n")));
+    }
+    std::fs::write(sandbox.path(name), text + &calls + "}\n").unwrap();
+    unoptimised(sandbox.path(name), compiler)
+}
+
 #[test]
 fn conditions_and_loops_agree_with_the_source() {
-    let mut rng = Rng::with_seed(1);
-    let cases = Vec::from_iter((0..FUNCTIONS).map(|_| Case::random(&mut rng)));
+    let cases = cases();
     for compiler in ["gcc", "clang", "rustc"] {
-        let (name, prelude) = match compiler {
-            "rustc" => {
-                ("p.rs", "fn bit(bits: u32, n: u32) -> bool { bits >> n & 1 == 1 }\nfn work() {}\n")
-            }
-            _ => {
-                ("p.c", "int bit(unsigned bits, int n) { return bits >> n & 1; }\nvoid work() {}\n")
-            }
-        };
-        let mut main =
-            String::from(if compiler == "rustc" { "fn main() {\n" } else { "int main() {\n" });
-        let mut text = String::from(prelude);
-        for (number, case) in cases.iter().enumerate() {
-            text += &case.source(number, compiler == "rustc");
-            main.extend(case.calls.iter().map(|(bits, n)| format!("f{number}({bits}, {n});\n")));
-        }
         let sandbox = Sandbox::new();
-        std::fs::write(sandbox.path(name), text + &main + "}\n").unwrap();
-        let report = run(&sandbox, &unoptimised(sandbox.path(name), compiler), "conditions,loops");
+        let report = run(&sandbox, &program(&sandbox, compiler), "conditions,loops");
         for (number, case) in cases.iter().enumerate() {
             let function = function(&report, &format!("f{number}"));
             let found = ["decisions", "conditions", "mcdc", "compound", "loops"]

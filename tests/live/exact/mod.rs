@@ -1,8 +1,8 @@
 //! `--exact`: traps through ptrace under `run`, and through uprobes under `attach`.
 
 mod attach;
-mod criteria;
-mod generated;
+pub mod criteria;
+pub mod generated;
 mod interruptions;
 mod per_test;
 mod run;
@@ -44,6 +44,6 @@ fn library() -> Program {
 }
 
 /// Says so if not.
-fn uprobes_work() -> bool {
+pub fn uprobes_work() -> bool {
     sampcov::trap::uprobe::check().inspect_err(|refusal| skip(&refusal.problem)).is_ok()
 }

@@ -49,6 +49,12 @@ pub struct Block {
     callee: String,
 }
 
+impl Block {
+    pub fn returns_twice(&self) -> bool {
+        RETURNING_TWICE.contains(&self.callee.trim_start_matches('_').trim_end_matches("@plt"))
+    }
+}
+
 impl<'a> Code<'a> {
     pub fn read(
         module: &Module,
@@ -198,9 +204,7 @@ impl<'a> Code<'a> {
             }
         }
         self.handlers.sort_unstable();
-        let returns_twice = |block: &Block| {
-            RETURNING_TWICE.contains(&block.callee.trim_start_matches('_').trim_end_matches("@plt"))
-        };
-        self.has_reentry = !self.handlers.is_empty() || self.blocks.iter().any(returns_twice);
+        self.has_reentry =
+            !self.handlers.is_empty() || self.blocks.iter().any(Block::returns_twice);
     }
 }

@@ -7,7 +7,7 @@ use petgraph::visit::{DfsEvent, depth_first_search};
 
 use super::code::Code;
 use crate::arch::address::ElfAddress;
-use crate::arch::{Booleans, Slot};
+use crate::arch::{Booleans, Emulated, Slot};
 use crate::cfg::Exit;
 use crate::recording::walks::graph::NodeKind;
 
@@ -25,6 +25,10 @@ pub struct Stretch {
     /// The block at whose end it begins, if it does.
     pub after: Option<usize>,
     pub blocks: Vec<usize>,
+    /// By block, how many of the edge's steps are done at its end.
+    pub ends: Vec<usize>,
+    /// The blocks that only some of its signs lead through.
+    pub optional: Vec<usize>,
     pub goal: Goal,
 }
 
@@ -32,6 +36,16 @@ pub struct Stretch {
 pub enum Choice {
     JumpedTo(ElfAddress),
     Stored(bool),
+}
+
+impl Choice {
+    /// What a test's instruction has done. `to` is the address that it went on to.
+    pub fn of(done: &Emulated, to: ElfAddress) -> Self {
+        match &done.store {
+            Some((_, bytes)) => Self::Stored(bytes[0] & 1 == 1),
+            None => Self::JumpedTo(to),
+        }
+    }
 }
 
 /// Is equal for edges that mean the same in the source.
@@ -210,7 +224,14 @@ impl Explorer<'_> {
         };
         let goal =
             Goal { node: (kind, index), landing: number.or(landing).unwrap_or(index), value };
-        Stretch { signs: Vec::new(), after: None, blocks, goal }
+        Stretch {
+            signs: Vec::new(),
+            after: None,
+            blocks,
+            ends: Vec::new(),
+            optional: Vec::new(),
+            goal,
+        }
     }
 }
 
@@ -264,7 +285,12 @@ fn join_alike(edges: Vec<Stretch>) -> Vec<Stretch> {
     let mut joined: Vec<Stretch> = Vec::new();
     for edge in edges {
         match joined.iter_mut().find(|known| known.goal == edge.goal) {
-            Some(known) => known.signs.extend(edge.signs),
+            Some(known) => {
+                let [one, other] =
+                    [&known.blocks, &edge.blocks].map(|it| BTreeSet::from_iter(it.clone()));
+                known.optional.extend(&one ^ &other);
+                known.signs.extend(edge.signs);
+            }
             None => joined.push(edge),
         }
     }

@@ -9,6 +9,7 @@ mod explore;
 mod expression;
 mod loops;
 mod marks;
+mod route;
 mod steps;
 mod text;
 
@@ -26,6 +27,7 @@ pub use self::marks::Mark;
 use self::code::Code;
 use self::explore::{Place, Stretch};
 use self::text::Text;
+use super::ordered::{self, Plan, Route};
 use crate::arch::address::ElfAddress;
 use crate::arch::{self, StackFrame, Target};
 use crate::binary::{Binary, DebugInfo, FrameLayout, Position, UnoptimisedUnit};
@@ -44,6 +46,23 @@ pub struct Listed {
     /// Whether each `Step::Call` has a mark.
     pub sees_calls: bool,
     pub has_source: bool,
+    /// `None` unless it was listed for probes, and they can follow it.
+    #[serde(skip)]
+    pub probeable: Option<Arc<Probeable>>,
+}
+
+/// Where probes can lie in a function, and what they can prove there.
+#[derive(Debug)]
+pub struct Probeable {
+    pub route: Arc<Route>,
+    pub plans: Vec<Plan>,
+}
+
+/// What is to follow the calls.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Means {
+    Traps,
+    Probes,
 }
 
 /// Why a function has no units.
@@ -79,7 +98,7 @@ pub fn list(
     table: &Table,
     debug: &DebugInfo,
     functions: &[FunctionId],
-    asked: Asked,
+    (asked, means): (Asked, Means),
     read_source: &(dyn Fn(&str) -> Option<Listing> + Sync),
 ) -> Vec<Result<Listed, LeftOut>> {
     let units = debug.unoptimised_units();
@@ -97,16 +116,19 @@ pub fn list(
     let module = Module::new(table, debug.binary());
     let list = |&id: &FunctionId| {
         let (place, path) = find(id).ok_or(LeftOut::Optimised)?;
-        list_function(&Code::read(&module, id, place, texts[path].as_ref())?, place, path, asked)
+        let code = Code::read(&module, id, place, texts[path].as_ref())?;
+        list_function(&code, place, path, asked, (means == Means::Probes).then_some(module.binary))
     };
     functions.par_iter().map(list).collect()
 }
 
+/// Given the binary, it also plans for probes.
 fn list_function(
     code: &Code,
     (unit, layout): (&UnoptimisedUnit, &FrameLayout),
     path: &str,
     asked: Asked,
+    binary: Option<&Binary>,
 ) -> Result<Listed, LeftOut> {
     let graph =
         Graph { file: path.into(), line: unit.position(layout.entry).line, ..Graph::default() };
@@ -121,8 +143,20 @@ fn list_function(
     draft.add_steps();
     let sees_calls = asked.dataflow || code.has_reentry;
     let marks = draft.marks(sees_calls).ok_or(LeftOut::Unusual)?;
+    let probeable = binary.and_then(|binary| draft.route(binary)).map(|route| {
+        let plans = ordered::plan(&draft.graph, &route, asked);
+        Arc::new(Probeable { route: Arc::new(route), plans })
+    });
     let (graph, has_source) = (Arc::new(draft.graph), code.text.is_some());
-    Ok(Listed { entry: layout.entry, graph, frame: code.frame, marks, sees_calls, has_source })
+    Ok(Listed {
+        entry: layout.entry,
+        graph,
+        frame: code.frame,
+        marks,
+        sees_calls,
+        has_source,
+        probeable,
+    })
 }
 
 impl<'a> Draft<'a> {

@@ -48,7 +48,7 @@ impl Draft<'_> {
             let line = line(code.positions(from).next_back());
             Step::Use(sites.index(Key::Jump { from, to }, SEQUENCE, line, false))
         };
-        for (edge, stretch) in self.graph.edges.iter_mut().zip(&self.stretches) {
+        for (edge, stretch) in self.graph.edges.iter_mut().zip(&mut self.stretches) {
             let (kind, last) = stretch.goal.node;
             if self.places[edge.from].0 == NodeKind::Entry {
                 edge.steps.push(start(&mut sites, 0));
@@ -65,9 +65,12 @@ impl Draft<'_> {
                         .extend([jump(&mut sites, from, Some(block)), start(&mut sites, block)]);
                 }
                 edge.steps.extend(steps);
+                stretch.ends.push(edge.steps.len());
             }
+            stretch.ends.truncate(stretch.blocks.len());
             if kind == NodeKind::Exit {
                 edge.steps.push(jump(&mut sites, last, None));
+                stretch.ends.last_mut().into_iter().for_each(|end| *end += 1);
             }
         }
         self.graph.sites = sites.0.into_values().collect();

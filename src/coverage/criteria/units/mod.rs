@@ -9,9 +9,10 @@ use std::collections::BTreeSet;
 use super::Shape;
 use crate::recording::Criterion;
 use crate::recording::walks::graph::Graph;
-use crate::recording::walks::{Asked, Finding};
+use crate::recording::walks::{Asked, Finding, Walked};
 
 pub use conditions::{shows_independence, ways};
+pub use dataflow::pairs;
 
 /// Stands for any number of runs above two.
 pub const MANY_RUNS: u8 = 3;
@@ -23,6 +24,8 @@ pub struct Unit {
     /// Another line that it is about, or the same. `None` if it is about the whole function.
     pub other_line: Option<u32>,
     pub is_covered: bool,
+    /// It is not covered, and the probes of a sampled recording could not have proved it.
+    pub is_beyond_reach: bool,
     /// What happened or never did, such as "this loop never ran zero times". It is empty for a unit
     /// that only repeats another.
     pub text: String,
@@ -36,6 +39,24 @@ struct Units<'a> {
     list: Vec<Unit>,
 }
 
+/// As `list`, but the gaps of a function that only probes have followed say how little that means.
+pub fn list_walked(graph: &Graph, walked: &Walked) -> Vec<Unit> {
+    let mut units = list(graph, walked.asked, &walked.findings);
+    let Some(reachable) = &walked.reachable else { return units };
+    let at_best = list(graph, walked.asked, &(&walked.findings | &**reachable));
+    for (unit, best) in units.iter_mut().zip(at_best).filter(|(unit, _)| !unit.is_covered) {
+        unit.is_beyond_reach = !best.is_covered;
+        if !unit.text.is_empty() {
+            unit.text += if best.is_covered {
+                " (as far as probes saw)"
+            } else {
+                " (beyond the reach of probes)"
+            };
+        }
+    }
+    units
+}
+
 pub fn list(graph: &Graph, asked: Asked, findings: &BTreeSet<Finding>) -> Vec<Unit> {
     let mut units = Units { graph, shape: Shape::new(graph), findings, list: Vec::new() };
     if asked.conditions {
@@ -45,7 +66,8 @@ pub fn list(graph: &Graph, asked: Asked, findings: &BTreeSet<Finding>) -> Vec<Un
     if asked.loops {
         units.add_loops();
     }
-    let pairs = if asked.paths || asked.dataflow { units.pairs() } else { BTreeSet::new() };
+    let pairs =
+        if asked.paths || asked.dataflow { pairs(graph, &units.shape) } else { BTreeSet::new() };
     if asked.paths {
         units.add_basis_paths();
         units.add_acyclic_paths();
@@ -59,7 +81,14 @@ pub fn list(graph: &Graph, asked: Asked, findings: &BTreeSet<Finding>) -> Vec<Un
 
 impl Units<'_> {
     fn add(&mut self, criterion: Criterion, line: u32, is_covered: bool, text: String) {
-        self.list.push(Unit { criterion, line, other_line: Some(line), is_covered, text });
+        self.list.push(Unit {
+            criterion,
+            line,
+            other_line: Some(line),
+            is_covered,
+            is_beyond_reach: false,
+            text,
+        });
     }
 
     fn add_loops(&mut self) {

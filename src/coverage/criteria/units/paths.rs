@@ -52,6 +52,7 @@ impl Units<'_> {
             line: self.graph.line,
             other_line: None,
             is_covered,
+            is_beyond_reach: false,
             text,
         });
     }
