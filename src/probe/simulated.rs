@@ -47,6 +47,8 @@ pub struct SimulatedThread<'a> {
 
 impl<'a> SimulatedThread<'a> {
     pub const TASK: Task = Task { pid: 1, tid: 1 };
+    /// Another thread, which has exited.
+    pub const GONE: Task = Task { pid: 1, tid: i32::MAX };
 
     pub fn new(rhythm: Rhythm, costs: ProbeCosts, passes: Passes<'a>) -> Self {
         let (armed, hits) = Default::default();
@@ -103,9 +105,10 @@ impl Provider for SimulatedThread<'_> {
         self.now
     }
 
-    fn schedule(&self, _: Task) -> Option<Schedule> {
+    fn schedule(&self, task: Task) -> Option<Schedule> {
         let turns = self.now / self.rhythm.cycle;
-        Some(Schedule { ran: self.rhythm.cpu_time(self.now), queued: 0, turns })
+        let ran = self.rhythm.cpu_time(self.now);
+        (task != Self::GONE).then_some(Schedule { ran, queued: 0, turns })
     }
 
     fn arm(&mut self, _: Task, requests: &[Request]) -> Armed {

@@ -128,8 +128,9 @@ impl<P: Provider> Watches<P> {
         }
         for &task in chosen {
             if !self.threads.contains_key(&task) {
-                self.threads
-                    .extend(WatchProbes::new(task, &self.provider, budget).map(|it| (task, it)));
+                // The thread may have ended, though the news of that has yet to come.
+                let Some(thread) = WatchProbes::new(task, &self.provider, budget) else { continue };
+                self.threads.insert(task, thread);
             }
             self.rearm(task, observer);
         }

@@ -86,7 +86,8 @@ impl Watching {
         for time in (0..RUN + 200 * MILLISECOND).step_by(MILLISECOND as usize) {
             watches.provider.run_until(time);
             if time % (100 * MILLISECOND) == 0 {
-                watches.choose(&[(TASK, 0)], &mut library, &budget);
+                // The news of a thread's exit comes late, so the ranking can still have it.
+                watches.choose(&[(SimulatedThread::GONE, 0), (TASK, 0)], &mut library, &budget);
             }
             watches.sampled(&watches.provider.sample(RuntimeAddress(hot)));
             watches.step(&mut library, &budget);
