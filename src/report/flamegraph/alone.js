@@ -11,5 +11,6 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   flame.search(prompt("Highlight the functions whose name holds:") ?? "");
 });
+addEventListener("resize", flame.draw);
 flame.draw();
 graph.focus({ preventScroll: true });

@@ -26,7 +26,6 @@ pub fn write(title: &str, profiles: Pair<&Profile>, out: &mut dyn Write) -> io::
             let Pair { old, new } = call.share;
             frames.push(Frame {
                 name: call.name,
-                function: None,
                 depth: call.depth,
                 left,
                 width: width(call),

@@ -18,7 +18,8 @@
 
 /**
  * Makes a flame graph zoom, by pointer and by keyboard. `say` shows a line of status, and
- * `onChoose` hears the function of each frame that is chosen. Call `draw` once the graph is in the page.
+ * `onChoose` hears the function of each frame that is chosen. Call `draw` once the graph is in the page,
+ * and whenever its width changes.
  * @param {SVGSVGElement} graph
  * @param {(text: string) => void} say
  * @param {(functionId: number) => void} [onChoose]
@@ -149,7 +150,6 @@ function flameGraph(graph, say, onChoose) {
     if (frameAt(event)) say(frameAt(event).title);
   });
   const draw = () => graph.isConnected && zoom(zoomed);
-  addEventListener("resize", draw);
   chosen?.node.classList.add("chosen");
   return { draw, search, nextMatch, reset: keys.Escape };
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustc_hash::FxBuildHasher;
 
 use super::{Report, markup, summary};
-use crate::analysis::profile::{Call, UNPLACED};
+use crate::analysis::profile::{Call, Spot, UNPLACED};
 use crate::text::figures::{counted, percent};
 use crate::text::shorten;
 
@@ -18,13 +18,13 @@ pub const SCRIPT: &str = include_str!("flame.js");
 
 const ROW: u32 = 19;
 const HEADER: u32 = 52;
+const ROOT_COLOUR: &str = "#d4d7dd";
 /// Browsers get slow beyond this many frames, so the narrowest ones are left out.
 const FRAME_LIMIT: usize = 10_000;
 
 /// A box of the graph. `left` and `width` are shares of the whole width.
 struct Frame<'a> {
     name: &'a str,
-    function: Option<u32>,
     depth: u32,
     left: f64,
     width: f64,
@@ -55,17 +55,37 @@ fn write_document(
     writeln!(out, r##"<rect width="100%" height="100%" fill="#fff"/>"##)?;
     writeln!(out, r#"<text class="flame-title" x="8" y="20">{title}: {subtitle}</text>"#)?;
     writeln!(out, r#"<text class="flame-status" x="8" y="40">{hint}</text>"#)?;
-    graph(frames, HEADER, out)?;
+    graph(frames, out)?;
     writeln!(out, "<script><![CDATA[\n{SCRIPT}\n{}]]></script>\n</svg>", include_str!("alone.js"))
 }
 
-/// The graph alone, for a page that has `STYLE` and `SCRIPT`.
-pub fn write_inline(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    graph(&layout(report), 0, out)
+/// For a page that draws the graph itself: each frame's function, depth, left edge, width and samples.
+pub fn outline(report: &Report) -> Vec<(Option<u32>, u32, f32, f32, u64)> {
+    let placed = place(report).into_iter().map(|(call, left)| {
+        let width = report.profile.share(call.total);
+        (call.function, call.depth, left as f32, width as f32, call.total.samples)
+    });
+    placed.collect()
 }
 
-/// The calls that are drawn, parents before their children.
 fn layout<'a>(report: &Report<'a>) -> Vec<Frame<'a>> {
+    let frame = |(call, left): (&Call, f64)| {
+        let width = report.profile.share(call.total);
+        let function = call.function.map(|index| &report.profile.functions()[index as usize]);
+        Frame {
+            name: report.profile.name(call),
+            depth: call.depth,
+            left,
+            width,
+            figures: format!("{}, {}", percent(width), counted(call.total.samples, "sample")),
+            colour: function.map_or(ROOT_COLOUR.into(), |function| colour(report, function)),
+        }
+    };
+    place(report).into_iter().map(frame).collect()
+}
+
+/// The calls that are drawn, each with its left edge, parents before their children.
+fn place<'a>(report: &Report<'a>) -> Vec<(&'a Call, f64)> {
     let tree = report.profile.call_tree();
     let calls = tree.calls();
     let width = |call: &Call| report.profile.share(call.total);
@@ -77,15 +97,7 @@ fn layout<'a>(report: &Report<'a>) -> Vec<Frame<'a>> {
         if width(call) <= too_narrow {
             continue;
         }
-        frames.push(Frame {
-            name: report.profile.name(call),
-            function: call.function,
-            depth: call.depth,
-            left,
-            width: width(call),
-            figures: format!("{}, {}", percent(width(call)), counted(call.total.samples, "sample")),
-            colour: colour(report, call),
-        });
+        frames.push((call, left));
         let first = pending.len();
         for child in tree.children(index) {
             pending.push((child, left));
@@ -108,19 +120,16 @@ fn height(frames: &[Frame]) -> u32 {
     ROW * frames.iter().map(|frame| frame.depth + 1).max().unwrap_or(2)
 }
 
-fn graph(frames: &[Frame], top: u32, out: &mut impl Write) -> io::Result<()> {
-    write!(out, r#"<svg class="flame" y="{top}" width="100%" height="{}" "#, height(frames))?;
+fn graph(frames: &[Frame], out: &mut impl Write) -> io::Result<()> {
+    write!(out, r#"<svg class="flame" y="{HEADER}" width="100%" height="{}" "#, height(frames))?;
     writeln!(out, r#"tabindex="0" role="application" aria-label="Flame graph">"#)?;
     if frames.is_empty() {
         writeln!(out, r#"<text class="flame-empty" x="8" y="24">There are no samples.</text>"#)?;
     }
-    for Frame { name, function, depth, left, width, figures, colour } in frames {
+    for Frame { name, depth, left, width, figures, colour } in frames {
         let (x, y, width) = (100.0 * left, depth * ROW, 100.0 * width);
         // An inner `svg` clips its label, so no text need be measured.
         write!(out, r#"<svg x="{x:.5}%" y="{y}" width="{width:.5}%" height="{}""#, ROW - 1)?;
-        if let Some(function) = function {
-            write!(out, r#" data-function="{function}""#)?;
-        }
         write!(out, "><title>{}</title>", markup(&format!("{name} ({figures})")))?;
         write!(out, r#"<rect width="100%" height="100%" fill="{colour}"/>"#)?;
         writeln!(out, r#"<text x="4" y="13">{}</text></svg>"#, markup(&shorten(name, 60)))?;
@@ -130,11 +139,7 @@ fn graph(frames: &[Frame], top: u32, out: &mut impl Write) -> io::Result<()> {
 
 /// Warm for the modules and files in scope, cool for the others, grey for what is no code. The name
 /// picks the shade, so a function looks the same everywhere.
-fn colour(report: &Report, call: &Call) -> String {
-    let Some(function) = call.function.map(|index| &report.profile.functions()[index as usize])
-    else {
-        return "#d4d7dd".into();
-    };
+pub fn colour(report: &Report, function: &Spot) -> String {
     let shade = (FxBuildHasher.hash_one(&function.name) % 32) as u8;
     let coverage = report.coverage;
     let is_counted = |(file, _): &(Arc<str>, u32)| coverage.file(file).is_some();

@@ -1,13 +1,14 @@
 // The tree of directories and files, with coverage summed at each level.
 
-const FILE_KINDS = /** @type {const} */ (["lines", "branches", "functions"]);
+/** The basic criteria that are of the source. */
+const FILE_KINDS = KINDS.filter((kind) => kind !== "blocks");
 const PARTS = /** @type {const} */ (["total", "observed", "inferred", "not_run"]);
 const noCounts = () => ({ total: 0, observed: 0, inferred: 0, not_run: 0 });
 
 function fileTree() {
   /** @type {(name: string) => GrowingEntry} */
   const entry = (name) => ({
-    name, children: new Map(), open: true, self: 0, lines: noCounts(), branches: noCounts(), functions: noCounts(),
+    name, children: new Map(), open: true, self: 0, totals: Object.fromEntries(Object.keys(report.totals).map((kind) => [kind, noCounts()])),
   });
   const root = entry("");
   for (const file of report.files) {
@@ -15,12 +16,13 @@ function fileTree() {
     for (const name of file.path.split(/(?<=\/)/)) {
       if (!node.children.has(name)) node.children.set(name, entry(name));
       node = node.children.get(name);
-      node.self += file.self;
-      for (const kind of file.totals ? FILE_KINDS : []) {
-        for (const part of PARTS) node[kind][part] += file.totals[kind][part];
+      node.self += profile.timeIn(file);
+      for (const [kind, counts] of Object.entries(file.totals ?? {})) {
+        for (const part of PARTS) node.totals[kind][part] += counts[part];
       }
     }
-    Object.assign(node, { file }, file.totals);
+    node.file = file;
+    Object.assign(node.totals, file.totals);
   }
   // A directory that holds nothing but a directory shares its row.
   /** @type {(node: GrowingEntry) => FileRow} */
@@ -29,12 +31,40 @@ function fileTree() {
     const [only] = children;
     if (children.length === 1 && !only.file) return { ...only, name: node.name + only.name };
     // Directories that are there only for their time start closed, or they would bury the code in scope.
-    return { ...node, children, open: node.lines.total > 0 || !report.totals.lines.total };
+    return { ...node, children, open: node.totals.lines.total > 0 || !report.totals.lines.total };
   };
   return [...root.children.values()].map(joined);
 }
 
-function filesView() {
+/** @type {(kind: Kind) => Column<FileRow>} */
+const fractionColumn = (kind) => ({
+  title: TITLES[kind], figure: true, width: 8.5,
+  key: (node) => coveredShare(node.totals[kind]),
+  cell: (node) => node.totals[kind].total > 0 && fraction(node.totals[kind]),
+});
+
+/** The columns of the criterion that the table is chiefly about. @type {(kind: Kind) => Column<FileRow>[]} */
+function leadingColumns(kind) {
+  /** @type {(title: string, count: (counts: Counts) => number) => Column<FileRow>} */
+  const uncovered = (title, count) => ({
+    title, figure: true, width: 6, drop: 5,
+    key: (node) => count(node.totals[kind]),
+    cell: (node) => node.totals[kind].total > 0 && grouped(count(node.totals[kind])),
+  });
+  /** @param {FileRow} node */
+  const meter = ({ totals }) => totals[kind].total
+    ? html("span.meter", {}, html("span", {}, percent(coveredShare(totals[kind]))), coverageBar(totals[kind]))
+    : !totals.lines.total && html("span.muted", { title: "Shown for its time, but not in scope" }, "not counted");
+  return [
+    { ...fractionColumn(kind), title: "Covered", width: 10, bar: true, cell: meter },
+    { ...fractionColumn(kind), title: TITLES[kind] ?? "Lines", drop: 3, key: (node) => node.totals[kind].total },
+    uncovered("Not seen", notSeen),
+    ...(hasNotRun ? [uncovered("Not run", (counts) => counts.not_run)] : []),
+  ];
+}
+
+/** It counts lines, or a criterion that was asked for. @type {(kind?: Kind) => View} */
+function filesView(kind = "lines") {
   const roots = fileTree();
   const search = searchBox("Search files", () => shown.draw());
   // A line that is searched for is where its file opens.
@@ -62,31 +92,13 @@ function filesView() {
     return node.button;
   }
 
-  /** @type {(title: string, count: (lines: Counts) => number) => Column<FileRow>} */
-  const uncovered = (title, count) => ({
-    title, figure: true, width: 6, drop: 5,
-    key: (node) => count(node.lines),
-    cell: (node) => node.lines.total > 0 && grouped(count(node.lines)),
-  });
-  /** @param {FileRow} node */
-  const lines = (node) => node.lines.total
-    ? html("span.meter", {}, html("span", {}, percent(coveredShare(node.lines))), coverageBar(node.lines))
-    : html("span.muted", { title: "Shown for its time, but not in scope" }, "not counted");
-  /** @type {(title: string, kind: (typeof FILE_KINDS)[number], drop?: number) => Column<FileRow>} */
-  const counted = (title, kind, drop) => ({
-    title, figure: true, width: 8.5, drop,
-    key: (node) => coveredShare(node[kind]),
-    cell: (node) => node[kind].total > 0 && fraction(node[kind]),
-  });
   const shown = table([
     { title: "File", key: (node) => node.name, cell: name },
-    { ...counted("Covered", "lines"), width: 10, bar: true, cell: lines },
-    { ...counted("Lines", "lines", 3), key: (node) => node.lines.total },
-    uncovered("Not seen", notSeen),
-    ...(hasNotRun ? [uncovered("Not run", (counts) => counts.not_run)] : []),
-    counted("Branches", "branches", 1),
-    counted("Functions", "functions", 2),
+    ...leadingColumns(kind),
+    ...FILE_KINDS.filter((other) => other !== kind).map((other, at) => ({ ...fractionColumn(other), drop: 1 + at / 2 })),
     { title: "Time", figure: true, width: 8, bar: true, drop: 4, key: (node) => node.self, cell: (node) => node.self > 0 && heatBar(node.self) },
   ], (compare) => rows(roots, 0, compare), { sorted: 0, page: 1000, empty: () => noMatch("files", search.value) });
-  return { node: card("Files", html("div.tools", {}, search), shown.node) };
+  const links = ["lines", ...ASKED].map((other) =>
+    other === kind ? html("strong", {}, TITLES[other]) : html("a", { href: `#files/${other}` }, TITLES[other]));
+  return { node: card("Files", html("div.tools", {}, search), ASKED.length > 0 && html("div.small", {}, facts(...links)), shown.node) };
 }

@@ -1,12 +1,41 @@
 // The list of all functions, and one function with its callers and callees.
 
+const COMPLEXITY = { title: "Complexity", hint: "McCabe's cyclomatic complexity: one more than the function's two-way choices", figure: true };
+
+/** Its times are those of the profile that is shown. */
+class Func {
+  /** @param {EmbeddedFunction} data @param {number} id @param {string[]} paths */
+  constructor({ name, short, path, line, self = 0, total = 0, hottest_line, colour, status, lines, complexity }, id, paths) {
+    this.id = id;
+    this.name = name;
+    this.short = short;
+    this.path = paths[path];
+    this.line = line;
+    this.whole = { self, total, hottest_line };
+    this.colour = colour;
+    this.status = status;
+    this.lines = lines;
+    this.complexity = complexity;
+  }
+
+  get self() {
+    return profile.timeOf(this).self;
+  }
+
+  get total() {
+    return profile.timeOf(this).total;
+  }
+
+  get hottest_line() {
+    return profile.timeOf(this).hottest_line;
+  }
+}
+
 /** Read when first needed, as it is long in a large program. */
 const functionData = once(() => {
   /** @type {EmbeddedFunctions} */
   const { list, paths, calls } = embedded("function-list");
-  /** @type {Func[]} */
-  const functions = list.map((own, id) => ({ self: 0, total: 0, ...own, id, path: paths[own.path] }));
-  return { functions, calls };
+  return { functions: list.map((own, id) => new Func(own, id, paths)), calls };
 });
 
 /** Of functions in one file, those that hold the line, hottest first. @type {(functions: Func[], line: number) => Func[]} */
@@ -60,6 +89,7 @@ function functionsView() {
     { title: "Function", key: (own) => own.name, cell: nameLabel },
     { title: "Status", width: 7, key: (own) => own.status ?? "", cell: statusLabel },
     { title: "Lines", hint: "Covered, and all", figure: true, width: 7.5, drop: 2, key: (own) => own.lines?.[1] ?? 0, cell: lines },
+    ASKED.length > 0 && { ...COMPLEXITY, width: 6.5, drop: 5, key: (own) => own.complexity ?? 0, cell: (own) => own.complexity && grouped(own.complexity) },
     { ...SELF, width: 5, drop: 1, key: (own) => own.self, cell: (own) => own.self > 0 && percent(own.self) },
     { ...TOTAL, width: 5, drop: 3, key: (own) => own.total, cell: (own) => own.total > 0 && percent(own.total) },
     { title: "Where", width: 13, drop: 4, key: placeOrder, cell: placeLabel },
@@ -70,7 +100,8 @@ function functionsView() {
     const button = html("button", { onclick: () => filters.press("all") }, `Show the others (${grouped(others)})`);
     return [`Nothing is listed under “${filter}”. `, button];
   }
-  const shown = table(columns, rows, { sorted: 4, empty });
+  const present = columns.filter(Boolean);
+  const shown = table(present, rows, { sorted: present.findIndex(({ title }) => title === TOTAL.title), empty });
   const filters = choice(Object.keys(FUNCTION_FILTERS), (chosen) => {
     filter = chosen;
     shown.draw();
@@ -91,7 +122,7 @@ function functionsView() {
       filters.press(chosen);
     };
   }
-  return { node: card("Functions", html("div.tools", {}, count, filters, search), shown.node), show, bookmark };
+  return { node: card("Functions", html("div.tools", {}, count, filters, search), shown.node), show, bookmark, retime: shown.draw };
 }
 
 /** @type {(own: Func) => Child} */
@@ -117,7 +148,7 @@ function neighboursCard(title, neighbours, total, none) {
 
 /** @type {(own: Func) => View} */
 function functionView(own) {
-  const { functions, calls } = functionData();
+  const [{ functions }, calls] = [functionData(), profile.calls()];
   const callers = calls.filter(([, callee]) => callee === own.id).map(([id, , share]) => ({ other: functions[id], share }));
   const callees = calls.filter(([caller]) => caller === own.id).map(([, id, share]) => ({ other: functions[id], share }));
   const isSampled = own.total > 0;
@@ -129,6 +160,7 @@ function functionView(own) {
       isSampled ? `${percent(own.self)} of the time in itself, ${percent(own.total)} with what it calls` : "No samples",
       own.status && statusLabel(own),
       own.lines?.[1] > 0 && `${own.lines.map(grouped).join(" / ")} lines covered`,
+      own.complexity && `Cyclomatic complexity ${grouped(own.complexity)}`,
       own.path && html("span.muted", {}, `${own.path}${own.line ? `:${own.line}` : ""}`)));
   const neighbours = isSampled
     ? html("div.halves", {},

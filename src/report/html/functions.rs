@@ -8,9 +8,9 @@ use super::short_name;
 use crate::analysis::coverage::FunctionCoverage;
 use crate::analysis::profile::Grouping;
 use crate::recording::ModuleIndex;
-use crate::report::Report;
+use crate::report::{Report, flamegraph};
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Functions<'a> {
     /// The sampled ones come first, numbered as in the flame graph.
     list: Vec<Function<'a>>,
@@ -18,6 +18,9 @@ pub struct Functions<'a> {
     paths: Vec<String>,
     /// A caller, its callee, and the share of time that passes between them, most first.
     calls: Vec<(u32, u32, f32)>,
+    /// The index in `list` of each of `Coverage::functions`.
+    #[serde(skip)]
+    pub counted: Vec<usize>,
 }
 
 #[derive(Default, Serialize)]
@@ -40,6 +43,8 @@ struct Time {
     own: f32,
     total: f32,
     hottest_line: Option<u32>,
+    /// Of its frames in the flame graph.
+    colour: String,
 }
 
 #[derive(Serialize)]
@@ -47,6 +52,8 @@ struct Covered {
     status: char,
     /// Those that are covered, and all.
     lines: (u32, u32),
+    #[serde(skip_serializing_if = "Option::is_none")]
+    complexity: Option<usize>,
 }
 
 /// What the profile and the coverage both know of a function.
@@ -71,7 +78,7 @@ pub fn list<'a>(report: &Report<'a>) -> Functions<'a> {
         .map(|edge| (edge.caller, edge.callee, profile.share(edge.total) as f32));
     let mut builder = Builder {
         report,
-        functions: Functions { list: Vec::new(), paths: Vec::new(), calls: calls.collect() },
+        functions: Functions { calls: calls.collect(), ..Functions::default() },
         path_indexes: FxHashMap::default(),
         sampled: FxHashMap::default(),
     };
@@ -95,6 +102,7 @@ impl<'a> Builder<'a, '_> {
                 own: profile.share(hotspot.own) as f32,
                 total: profile.share(hotspot.total) as f32,
                 hottest_line,
+                colour: flamegraph::colour(self.report, spot),
             });
             let namesakes = self.sampled.entry((function.name, function.path)).or_default();
             namesakes.push(self.functions.list.len());
@@ -122,7 +130,9 @@ impl<'a> Builder<'a, '_> {
             list.len() - 1
         });
         let lines = (counted.totals.lines.covered(), counted.totals.lines.total);
-        list[index].coverage = Some(Covered { status: letter(counted.status), lines });
+        let (status, complexity) = (letter(counted.status), counted.complexity);
+        list[index].coverage = Some(Covered { status, lines, complexity });
+        self.functions.counted.push(index);
     }
 
     fn describe(&mut self, Identity { name, module, source }: Identity<'a>) -> Function<'a> {

@@ -1,11 +1,7 @@
-// Where the time went: the table of hotspots, and the flame graph.
+// Where the time went: the table of hotspots.
 
 const SELF = { title: "Self", hint: "Share of time in this code itself", figure: true };
 const TOTAL = { title: "Total", hint: "Share of time in this code and all that it calls", figure: true };
-
-/** @type {(grouping: Grouping) => NamedHotspot[]} */
-const hotspotsBy = (grouping) => report.hotspots[grouping].map((spot) =>
-  ({ ...spot, name: spot.function, short: shortNames.get(spot.function), path: spot.file ?? spot.module }));
 
 /** @type {(grouping: Grouping, hottest?: number) => Column<NamedHotspot>[]} */
 function hotspotColumns(grouping, hottest) {
@@ -29,13 +25,16 @@ function hotspotsView() {
   const holder = html("div");
   /** @type {Table} */
   let shown;
+  /** @type {Grouping} */
+  let grouping;
   const search = searchBox("Search hotspots", () => shown.draw());
   const kinds = choice(["function", "line", "block"], (kind) => {
-    const spots = hotspotsBy(kind);
+    grouping = kind;
+    const spots = profile.hotspots(kind);
     function found() {
       const matches = matcher(search.value);
       // A line that is searched for finds its function too.
-      const lines = kind === "function" && parsePlace(search.value.trim()).line ? hotspotsBy("line") : [];
+      const lines = kind === "function" && parsePlace(search.value.trim()).line ? profile.hotspots("line") : [];
       const owners = new Set(lines.filter(matches).map((line) => line.name));
       return spots.filter((spot) => matches(spot) || owners.has(spot.name) || spot.address === search.value.trim());
     }
@@ -44,37 +43,6 @@ function hotspotsView() {
     holder.replaceChildren(shown.node);
   });
   const hint = "Self is time in the code itself, and total adds what it calls. A name leads to callers and callees.";
-  return { node: card("Hotspots", html("div.tools", {}, kinds, search), html("p.muted.small", {}, hint), holder) };
-}
-
-/** Its argument names a function, whose frames it marks. @returns {View} */
-function flameView() {
-  const template = /** @type {HTMLTemplateElement} */ (document.getElementById("flame-graph"));
-  const graph = document.importNode(/** @type {SVGSVGElement} */ (template.content.firstElementChild), true);
-  const hint = "Callers are above, and width is time. Code in scope is orange, and other code is blue.";
-  const status = html("p.muted.status", { "aria-live": "polite" }, hint);
-  const invitation = "Click a frame to zoom to it.";
-  const chosen = html("div.tools.chosen-function", {}, invitation);
-  /** @param {number} id */
-  function offerLinks(id) {
-    const own = functionData().functions[id];
-    refill(chosen, own
-      ? [nameLabel(own), html("a.button", { href: functionLink(own) }, "Callers and callees"), functionLinks(own)]
-      : invitation);
-  }
-  const flame = flameGraph(graph, (text) => (status.textContent = text || hint), offerLinks);
-  const next = html("button", { onclick: flame.nextMatch, title: "n", disabled: true }, "Next match");
-  const search = searchBox("Highlight functions", () => next.toggleAttribute("disabled", !flame.search(search.value)), flame.nextMatch);
-  const tools = html("div.tools", {}, html("button", { onclick: flame.reset }, "Reset zoom"), next);
-  /** @param {string} argument */
-  function show(argument) {
-    flame.draw();
-    graph.focus({ preventScroll: true });
-    if (!argument) return;
-    const own = findFunction(argument);
-    search.value = own.name;
-    next.toggleAttribute("disabled", !flame.search(own.name, own.id));
-    flame.nextMatch();
-  }
-  return { node: card("Flame graph", search, html("div.flame-bar", {}, chosen, tools, status), graph), keys: { n: flame.nextMatch }, show };
+  const node = card("Hotspots", html("div.tools", {}, kinds, search), html("p.muted.small", {}, hint), holder);
+  return { node, retime: () => kinds.press(grouping) };
 }

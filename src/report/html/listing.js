@@ -1,5 +1,14 @@
 // One file's text, with heat, evidence and branches, as rows.
 
+/** The criteria that are not all covered on each line. @param {Annotated["details"]} details */
+function gapsByLine(details) {
+  const ofUnits = details.flatMap((own) => own.sections).flatMap(({ criterion, units }) =>
+    units.filter(([, , isCovered]) => !isCovered).map(([line]) => ({ line, criterion })));
+  const ofTables = details.flatMap((own) => own.tables).filter(({ rows }) => rows.some(([isSeen]) => !isSeen))
+    .map(({ lines }) => ({ line: lines[0], criterion: "compound" }));
+  return Map.groupBy([...ofUnits, ...ofTables], ({ line }) => line);
+}
+
 class Listing {
   /** @param {SourceFile} file */
   constructor(file) {
@@ -13,9 +22,10 @@ class Listing {
     /** @type {Map<number, string>} */
     this.status = new Map();
     data.lines.forEach((line, at) => this.status.set(line, data.statuses[at]));
-    this.heat = new Map(data.heat.map(([line, own, total]) => [line, { own, total }]));
-    this.hottest = data.heat[0]?.[0];
-    this.mostHeat = data.heat[0]?.[1];
+    this.wholeHeat = data.heat;
+    this.retime();
+    this.details = data.details;
+    this.gaps = gapsByLine(data.details);
     this.decisions = Map.groupBy(data.decisions, ([line]) => line);
     this.unprovenTime = new Map(data.unproven_time);
     this.tests = new Map(data.tests);
@@ -24,8 +34,16 @@ class Listing {
     const starts = new Set(this.functions.map((own) => own.line));
     this.stretches = data.lines.filter((line, at) => isUncovered(data.statuses[at]) && (!isUncovered(data.statuses[at - 1]) || starts.has(line)));
     // Lines that the text lacks are shown only if something is known of them.
-    const beyond = new Set(data.lines.concat([...this.heat.keys()]).filter((line) => line > this.text.length));
+    const beyond = new Set(data.lines.concat(data.heat.map(([line]) => line)).filter((line) => line > this.text.length));
     this.numbers = this.text.map((_, at) => at + 1).concat([...beyond].sort((a, b) => a - b));
+  }
+
+  /** Takes the heat from the profile that is shown. */
+  retime() {
+    const heat = profile.heat(this);
+    this.heat = new Map(heat.map(([line, own, total]) => [line, { own, total }]));
+    this.hottest = heat[0]?.[0];
+    this.mostHeat = heat[0]?.[1];
   }
 
   // Closures nest, and only starts are known, so a function's hottest line is asked for first.
@@ -48,7 +66,16 @@ class Listing {
       html("span.mark", { title: evidence && `${evidence.label}: ${tests ? `by ${tests}` : evidence.meaning}` }, evidence?.glyph),
       html("code", {}, this.code(line)),
       this.branches(line),
+      this.gap(line),
       this.remark(line));
+  }
+
+  // On a line that never ran, a gap would be no news.
+  /** @param {number} line */
+  gap(line) {
+    if (!this.gaps.has(line) || isUncovered(this.status.get(line))) return null;
+    const titles = new Set(this.gaps.get(line).map(({ criterion }) => TITLES[criterion]));
+    return html("span.decision.gap", { title: `Not all covered: ${[...titles].join(", ")}` }, "gap");
   }
 
   // Why a line with time is not seen, or which outcomes of a covered line are missing.

@@ -5,6 +5,8 @@ use std::fmt::Write;
 use serde::Serialize;
 
 use super::Shown;
+use super::details::{self, Details};
+use super::functions::Functions;
 use crate::analysis::coverage::FileCoverage;
 use crate::coverage::inference::Status;
 use crate::report::Report;
@@ -32,9 +34,11 @@ pub struct Annotated {
     tests: Vec<(u32, String)>,
     /// A line, with its own and its total share of time.
     heat: Vec<(u32, f32, f32)>,
+    /// With `--criteria`, what was found in each function.
+    details: Vec<Details>,
 }
 
-pub fn annotate(report: &Report, file: &Shown) -> Annotated {
+pub fn annotate(report: &Report, file: &Shown, functions: &Functions) -> Annotated {
     let source = report.paths.sources.read(file.path, &report.recording[file.module]);
     let mut annotated = Annotated { warning: source.warning(), ..Annotated::default() };
     if let Some(listing) = source.listing() {
@@ -42,6 +46,10 @@ pub fn annotate(report: &Report, file: &Shown) -> Annotated {
     }
     if let Some(index) = report.coverage.file_index(file.path) {
         annotated.add_coverage(&report.coverage.files[index]);
+        let own = report.coverage.files[index].functions.iter();
+        annotated.details.extend(own.filter_map(|&function| {
+            details::describe(&report.coverage.functions[function], functions.counted[function])
+        }));
         let lines = report.tests.by_line.range((index, 0)..(index + 1, 0));
         let describe = |tests| clean(&report.tests.describe(tests, MOST_TESTS)).into_owned();
         annotated.tests.extend(lines.map(|(&(_, line), tests)| (line, describe(tests))));

@@ -22,6 +22,7 @@ const KEYS = {
   j: () => focusRow(1),
   k: () => focusRow(-1),
   t: switchTheme,
+  ...strip?.keys(),
 };
 
 document.addEventListener("keydown", (event) => {
@@ -38,5 +39,7 @@ document.getElementById("title").textContent = report.title;
 document.getElementById("subtitle").textContent =
   [report.run?.started?.replace("T", " ").replace("Z", " UTC"), report.subtitle].filter(Boolean).join(", ");
 history.scrollRestoration = "manual";
-addEventListener("hashchange", route);
+addEventListener("hashchange", () => route());
+// Two steps that differ only in their period have the same hash.
+addEventListener("popstate", () => query !== location.search && route());
 route();

@@ -1,7 +1,10 @@
 //! One page that works offline: the data as JSON, and a script that draws it.
 
+mod details;
 mod functions;
 mod listing;
+mod samples;
+mod timeline;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -12,8 +15,8 @@ use serde_json::{Value, json};
 
 use super::{Report, flamegraph, json, markup, summary};
 use crate::analysis::findings::findings;
-use crate::analysis::profile::{Grouping, Hotspot};
-use crate::recording::ModuleIndex;
+use crate::analysis::profile::{Activity, Grouping, Hotspot};
+use crate::recording::{ModuleIndex, Totals};
 use crate::text::shorten;
 
 const BODY: &str = include_str!("body.html");
@@ -23,12 +26,18 @@ const SCRIPTS: &[&str] = &[
     include_str!("widgets.js"),
     include_str!("names.js"),
     include_str!("table.js"),
+    include_str!("profile.js"),
+    include_str!("stretch.js"),
+    include_str!("period.js"),
+    include_str!("timeline.js"),
     include_str!("summary.js"),
     include_str!("hotspots.js"),
+    include_str!("flame.js"),
     include_str!("files.js"),
     include_str!("functions.js"),
     include_str!("listing.js"),
     include_str!("pane.js"),
+    include_str!("details.js"),
     include_str!("source.js"),
     include_str!("router.js"),
     include_str!("main.js"),
@@ -52,21 +61,24 @@ struct Shown<'a> {
 }
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    let files = shown(report);
+    let (files, functions) = (shown(report), functions::list(report));
+    let activity = timeline::activity(report);
     writeln!(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">")?;
     writeln!(out, r#"<meta name="viewport" content="width=device-width, initial-scale=1">"#)?;
     writeln!(out, r#"<meta http-equiv="Content-Security-Policy" content="{POLICY}">"#)?;
     writeln!(out, r#"<link rel="icon" href="data:,">"#)?;
     writeln!(out, "<title>{} · sampcov</title>", markup(&summary::title(report.recording)))?;
     writeln!(out, "<style>\n{STYLE}{}</style>\n</head>\n<body>\n{BODY}", flamegraph::STYLE)?;
-    writeln!(out, r#"<template id="flame-graph">"#)?;
-    flamegraph::write_inline(report, out)?;
-    writeln!(out, "</template>")?;
-    out.write_all(embed("report", &overview(report, &files))?.as_bytes())?;
-    out.write_all(embed("function-list", &functions::list(report))?.as_bytes())?;
+    out.write_all(embed("report", &overview(report, &files, activity.as_ref()))?.as_bytes())?;
+    out.write_all(embed("function-list", &functions)?.as_bytes())?;
+    out.write_all(embed("flame-frames", &flamegraph::outline(report))?.as_bytes())?;
+    if let Some(activity) = &activity {
+        out.write_all(embed("timed-samples", &samples::pack(report, activity))?.as_bytes())?;
+    }
     // Each file is an element of its own, so that only those that are opened are parsed.
-    let listings = (files.par_iter().enumerate())
-        .map(|(index, file)| embed(&format!("file-{index}"), &listing::annotate(report, file)));
+    let listings = (files.par_iter().enumerate()).map(|(index, file)| {
+        embed(&format!("file-{index}"), &listing::annotate(report, file, &functions))
+    });
     for listing in listings.collect::<Vec<_>>() {
         out.write_all(listing?.as_bytes())?;
     }
@@ -97,7 +109,7 @@ fn shown<'a>(report: &Report<'a>) -> Vec<Shown<'a>> {
     files.into_values().collect()
 }
 
-fn overview(report: &Report, files: &[Shown]) -> Value {
+fn overview(report: &Report, files: &[Shown], activity: Option<&Activity>) -> Value {
     let Report { recording, coverage, profile, .. } = report;
     let hotspots = |grouping| Vec::from_iter(json::hotspots(report, grouping).take(HOTSPOT_LIMIT));
     let files = files.iter().map(|file| {
@@ -112,12 +124,18 @@ fn overview(report: &Report, files: &[Shown]) -> Value {
     let names = profile.functions().iter().map(|function| &function.name);
     let longest = recording.runs.iter().max_by_key(|run| run.duration);
     let threads = profile.threads().iter().take(HOTSPOT_LIMIT);
+    // Even totals without a unit have the basic criteria, which need no option.
+    let criteria = coverage.totals.iter().filter(|(_, counts)| counts.total > 0).map(|(it, _)| {
+        let is_basic = Totals::default().iter().any(|(basic, _)| basic == it);
+        json!({ "name": it.name(), "title": it.title(), "is_basic": is_basic })
+    });
     json!({
         "title": summary::title(recording),
         "subtitle": summary::subtitle(recording),
         "runs": recording.runs.len(),
         "run": longest.map(json::run),
         "caveats": report.caveats(),
+        "criteria": Value::from_iter(criteria),
         "totals": coverage.totals,
         "scope": coverage.scope,
         "outlook": summary::no_coverage(report).map_or(coverage.outlook.to_string(), String::from),
@@ -126,6 +144,7 @@ fn overview(report: &Report, files: &[Shown]) -> Value {
         "findings": findings(recording),
         "watches": Vec::from_iter(watches),
         "threads": Value::from_iter(threads.map(|thread| json::thread(report, thread))),
+        "timeline": activity.map(|activity| timeline::chart(report, activity)),
         "hotspots": {
             "function": hotspots(Grouping::Function),
             "line": hotspots(Grouping::Line),

@@ -42,6 +42,16 @@ class Pane {
     return chunk;
   }
 
+  /** Draws anew the rows that have been drawn. */
+  redraw() {
+    this.chunks.forEach((chunk, at) => {
+      if (!chunk.firstChild) return;
+      chunk.replaceChildren();
+      this.draw(at);
+    });
+    this.mark(this.current);
+  }
+
   /** Marks the line, or none for 0. @param {number} line */
   mark(line) {
     const at = this.numbers.indexOf(line);

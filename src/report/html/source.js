@@ -5,6 +5,8 @@ function sourceView(file) {
   const listing = new Listing(file);
   const pane = new Pane(listing);
   const { numbers, unseen, stretches } = listing;
+  const gaps = [...listing.gaps.keys()].sort((a, b) => a - b);
+  const panel = listing.details.length > 0 ? new DetailsPanel(listing) : null;
   const notice = html("span.notice", { role: "status" });
   const context = html("span.context");
   const currentFunction = () => listing.functionAt(Math.ceil(pane.position()));
@@ -13,10 +15,14 @@ function sourceView(file) {
 
   function describeFunction() {
     const own = currentFunction();
+    panel?.follow(pane.current, own);
     if (own === described) return;
     described = own;
-    refill(context, own && [html("span.muted", {}, "In"), nameLabel(own), own.total > 0 &&
-      html("span.muted", {}, `self ${percent(own.self)}, total ${percent(own.total)}`)]);
+    const figures = [
+      own?.total > 0 && `self ${percent(own.self)}, total ${percent(own.total)}`,
+      own?.complexity && `complexity ${grouped(own.complexity)}`,
+    ].filter(Boolean).join(", ");
+    refill(context, own && [html("span.muted", {}, "In"), nameLabel(own), figures && html("span.muted", {}, figures)]);
   }
 
   /** Goes to the line, or to the next that is listed. @param {number} [line] */
@@ -76,20 +82,32 @@ function sourceView(file) {
     N: () => go(preceding(stretches)),
     j: () => go(following(numbers)),
     k: () => go(preceding(numbers)),
+    g: () => go(following(gaps)),
+    c: () => panel?.switchScope(),
   };
   const search = searchBox("Find text or line", () => (notice.textContent = ""), () => find(search.value.trim()));
+  const toHottest = [
+    html("button", { onclick: keys.H, title: "Of this function (H)" }, "Hottest line"),
+    html("button", { onclick: keys.F, title: "F" }, "Hottest in file"),
+  ];
   const tools = html("div.tools", {},
-    html("button", { onclick: keys.H, disabled: !listing.hottest, title: "Of this function (H)" }, "Hottest line"),
-    html("button", { onclick: keys.F, disabled: !listing.hottest, title: "F" }, "Hottest in file"),
+    toHottest,
     html("button", { onclick: keys.n, disabled: !unseen.length, title: "n" }, hasNotRun ? "Next not covered" : "Next not seen"),
+    panel && html("button", { onclick: keys.g, disabled: !gaps.length, title: "g" }, "Next gap"),
     listing.functions.length > 0 && html("a.button", { href: `#functions/${escaped(file.path)}` }, "Functions"),
     search);
   const totals = FILE_KINDS.filter((kind) => file.totals?.[kind].total).map((kind) => `${fraction(file.totals[kind])} ${kind}`);
+  const time = html("span");
+  function describeTime() {
+    time.textContent = `${percent(profile.timeIn(file))} of the time`;
+    for (const button of toHottest) button.toggleAttribute("disabled", !listing.hottest);
+  }
+  describeTime();
   const node = card(baseName(file.path), tools,
-    html("div.muted.small", {}, facts(file.path, ...totals, `${percent(file.self)} of the time`)),
+    html("div.muted.small", {}, facts(file.path, ...totals, time)),
     listing.warning && html("p.warning", {}, listing.warning),
     html("div.whereabouts.small", {}, context, notice),
-    pane.node);
+    html("div.panes", {}, pane.node, panel?.node));
   node.classList.add("source");
   pane.node.addEventListener("scroll", describeFunction);
   pane.node.addEventListener("click", ({ target }) => {
@@ -104,6 +122,7 @@ function sourceView(file) {
     const first = Math.min(listing.status.keys().next().value ?? Infinity, listing.hottest ?? Infinity);
     if (line) go(Number(line));
     else if (first < Infinity) pane.reveal(first);
+    describeFunction();
   }
   function bookmark() {
     const restore = pane.bookmark();
@@ -113,5 +132,11 @@ function sourceView(file) {
       describeFunction();
     };
   }
-  return { node, keys, show, bookmark };
+  function retime() {
+    listing.retime();
+    pane.redraw();
+    describeTime();
+    described = null;
+  }
+  return { node, keys, show, bookmark, retime };
 }

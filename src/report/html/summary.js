@@ -1,7 +1,6 @@
 // The first view: gauges, coverage over time, the hottest code, watches and health.
 
-const KINDS = /** @type {Kind[]} */ (["lines", "blocks", "branches", "functions"])
-  .filter((kind) => report.totals[kind].total);
+const KINDS = report.criteria.filter((criterion) => criterion.is_basic).map(({ name }) => name);
 
 /** @type {Partial<Record<Kind, string>>} */
 const KIND_HINTS = {
@@ -38,19 +37,24 @@ function gauge(kind) {
       hasNotRun && keyed("not-run", linked(NOT_RUN_LINKS[kind], "not run"), grouped(counts.not_run))));
 }
 
+// The criteria that were asked for can be many, so each gets a row, which leads to the files.
+function askedCard() {
+  /** @param {Kind} kind */
+  function row(kind) {
+    const counts = report.totals[kind];
+    return html("div", {},
+      html("dt", {}, html("a", { href: `#files/${kind}` }, TITLES[kind])),
+      html("dd.muted", {}, fraction(counts)),
+      html("dd.meter", {}, html("span", {}, percent(coveredShare(counts))), coverageBar(counts)));
+  }
+  return card("Criteria covered", null, html("dl.asked", {}, ASKED.map(row)));
+}
+
 function glossary() {
   const estimate = "An estimate, with its 95% interval. It never counts as covered.";
   return html("dl.glossary.small", {},
     Object.values(EVIDENCE).map(({ name, label, meaning }) => keyed(name, label, meaning)),
     KINDS.some((kind) => report.totals[kind].estimate) && keyed("estimated", "likely ran", estimate));
-}
-
-// Steps of 1, 2 or 5 times a power of ten, from 0 to at least `top`.
-/** @type {(top: number, least: number) => number[]} */
-function ticks(top, least) {
-  const power = 10 ** Math.floor(Math.log10(Math.max(top / 5, least)));
-  const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => size * 5 >= top);
-  return Array.from({ length: Math.max(Math.ceil(top / step), 1) + 1 }, (_, at) => +(at * step).toPrecision(6));
 }
 
 // The run counted in its own scope, so the page's totals continue its history only if that is the same.
@@ -76,14 +80,12 @@ function historyChart(kind) {
   const trace = (list, count) => list.map((point) => `${x(point.seconds)},${y(count(point))}`).join(" ");
   const floor = `${x(end)},${bottom} ${x(points[0].seconds)},${bottom}`;
   const band = `${trace(estimated, (at) => at.estimate.high)} ${trace(estimated.toReversed(), (at) => at.estimate.low)}`;
-  const [unit, size] = end > 7200 ? ["h", 3600] : end > 300 ? ["min", 60] : ["s", 1];
   return svg("svg", { class: "chart", viewBox: "0 0 564 250", role: "img", "aria-label": `Covered ${kind} over time` },
     levels.map((level) => [
       svg("line", { x1: left, x2: right, y1: y(level), y2: y(level) }),
       svg("text", { x: left - 8, y: y(level) + 4, "text-anchor": "end" }, grouped(level)),
     ]),
-    ticks(end / size, 0.001).filter((time) => time * size <= end).map((time) =>
-      svg("text", { x: x(time * size), y: bottom + 18, "text-anchor": "middle" }, `${time} ${unit}`)),
+    timeTicks(0, end).map(([seconds, label]) => svg("text", { x: x(seconds), y: bottom + 18, "text-anchor": "middle" }, label)),
     svg("polygon", { class: "inferred", points: `${trace(points, covered)} ${floor}` }),
     svg("polygon", { class: "observed", points: `${trace(points, (at) => at.observed)} ${floor}` }),
     svg("polygon", { class: "band", points: band }),
@@ -108,7 +110,7 @@ function historyCard() {
 function hottestCard() {
   const holder = html("div");
   const kinds = choice(["function", "line"], (kind) => {
-    const hottest = hotspotsBy(kind).filter((spot) => spot.self > 0).slice(0, 8);
+    const hottest = profile.hotspots(kind).filter((spot) => spot.self > 0).slice(0, 8);
     /** @type {(column: Column<NamedHotspot>) => Column<NamedHotspot>} */
     const unsorted = (column) => ({ ...column, key: null });
     const [own, , name, place] = hotspotColumns(kind, hottest[0]?.self).map(unsorted);
@@ -136,6 +138,7 @@ function summaryView() {
   const node = html("div.stack", {},
     report.caveats.map((caveat) => html("p.warning", {}, caveat)),
     KINDS.length > 0 && [html("div.gauges", {}, KINDS.map(gauge)), glossary()],
+    ASKED.length > 0 && askedCard(),
     html("p", {}, html("strong", {}, report.outlook), report.not_run && ` ${report.not_run}`),
     // It holds the objections to a patch too. Where nothing is in scope, it may be the outlook.
     report.scope !== report.outlook && html("p.scope", {}, report.scope),

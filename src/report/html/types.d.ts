@@ -2,7 +2,8 @@
 
 // The data that the Rust files beside this one embed, as far as the scripts read it.
 
-type Kind = "lines" | "blocks" | "branches" | "functions";
+/** The name of a criterion. */
+type Kind = string;
 type Totals = Record<Kind, Counts>;
 type Grouping = "function" | "line" | "block";
 
@@ -43,6 +44,7 @@ interface Overview {
   runs: number;
   run: { started: string | null; seconds: number; history: { seconds: number; totals: Totals }[] } | null;
   caveats: string[];
+  criteria: { name: Kind; title: string; is_basic: boolean }[];
   totals: Totals;
   scope: string;
   outlook: string;
@@ -51,6 +53,7 @@ interface Overview {
   findings: { problem: string; remedy: string }[];
   watches: [sentence: string, details: string[]][];
   threads: Thread[];
+  timeline: Timeline | null;
   hotspots: Record<Grouping, Hotspot[]>;
   short_names: [name: string, short: string][];
   files: SourceFile[];
@@ -65,13 +68,65 @@ interface Annotated {
   decisions: [line: number, outcomes: string, missing: string | null][];
   tests: [line: number, names: string][];
   unproven_time: [line: number, cause: string][];
-  heat: [line: number, own: number, total: number][];
+  heat: Heat[];
+  details: { function: number; tables: TruthTable[]; sections: Section[] }[];
+}
+
+type Heat = [line: number, own: number, total: number];
+type Call = [caller: number, callee: number, share: number];
+type FlameFrame = [id: number | null, depth: number, left: number, width: number, samples: number];
+
+interface TruthTable {
+  lines: number[];
+  name: string;
+  conditions: [name: string, matters: boolean][];
+  rows: [isSeen: boolean, cells: string[]][];
+  is_cut: boolean;
+}
+
+interface Section {
+  criterion: Kind;
+  covered: number;
+  total: number;
+  units: [line: number, other: number | null, isCovered: boolean, text: string][];
+  left_out: number;
+}
+
+interface Timeline {
+  from: number;
+  to: number;
+  step: number;
+  cpu: number[];
+  top: [own: Named, series: number[]][];
+  spike: [first: number, end: number, cause: Named] | null;
+}
+
+interface EmbeddedSamples {
+  bins: number[][];
+  stacks: number[];
+  frames: [id: number, line: number | null, block: number | null][][];
+  spots: [id: number, path: number, line: number | null, address: string | null][];
+  paths: string[];
+  is_thinned: boolean;
+}
+
+interface EmbeddedFunction extends Partial<Time> {
+  name: string;
+  short?: string;
+  path: number | null;
+  line: number | null;
+  /** Only if it was sampled. */
+  colour?: string;
+  /** Only if it counts for coverage, as do `lines`. */
+  status?: string;
+  lines?: [covered: number, total: number];
+  complexity?: number;
 }
 
 interface EmbeddedFunctions {
-  list: (Omit<Func, "id" | "path" | "self" | "total"> & { path: number | null })[];
+  list: EmbeddedFunction[];
   paths: string[];
-  calls: [caller: number, callee: number, share: number][];
+  calls: Call[];
 }
 
 // What the scripts pass to each other.
@@ -94,16 +149,53 @@ interface Named extends Place {
   short?: string;
 }
 
-type NamedHotspot = Hotspot & Named;
+/** A function, line or block. */
+interface Spot extends Named {
+  address?: string | null;
+}
 
-interface Func extends Named {
-  id: number;
+interface Time {
   self: number;
   total: number;
   hottest_line?: number | null;
-  /** Only if it counts for coverage, as do `lines`. */
-  status?: string;
-  lines?: [covered: number, total: number];
+}
+
+type NamedHotspot = Spot & Time & { self_samples: number };
+
+/** Shares are of its own time. Lists have the most time first, and frames have parents first. */
+interface Profile {
+  hotspots: (grouping: Grouping) => NamedHotspot[];
+  timeOf: (own: Func) => Time;
+  calls: () => Call[];
+  frames: () => FlameFrame[];
+  heat: (listing: Listing) => Heat[];
+  timeIn: (file: SourceFile) => number;
+}
+
+/** Bins of the timeline. */
+type Stretch = [first: number, end: number];
+
+/** One function's part in a frame. */
+interface Site extends Record<Grouping, Spot> {
+  id: number;
+}
+
+interface Stack {
+  /** Innermost first. */
+  sites: Site[];
+  samples: number;
+  /** In microseconds. */
+  time: number;
+}
+
+/** A function, reached along one path from the root, which has no site. */
+interface CallNode {
+  site: Site | null;
+  depth: number;
+  left: number;
+  time: number;
+  samples: number;
+  children?: Map<number, CallNode>;
 }
 
 interface Neighbour {
@@ -146,6 +238,8 @@ interface View {
   show?: (argument: string) => void;
   /** Gives a function that returns to the reader's present place. */
   bookmark?: () => () => void;
+  /** Draws it for another profile. A view without this is built anew. */
+  retime?: () => void;
 }
 
 interface Route {
@@ -155,8 +249,9 @@ interface Route {
 }
 
 /** A file or a directory. Its children are a map while the tree is built, and a list after. */
-interface Entry<Children> extends Omit<Totals, "blocks"> {
+interface Entry<Children> {
   name: string;
+  totals: Totals;
   children: Children;
   open: boolean;
   self: number;

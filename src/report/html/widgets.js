@@ -5,6 +5,10 @@ const embedded = (id) => JSON.parse(document.getElementById(id).textContent);
 /** @type {Overview} */
 const report = embedded("report");
 const hasNotRun = Object.values(report.totals).some((counts) => counts.not_run > 0);
+/** Of the criteria that have units, by name. */
+const TITLES = Object.fromEntries(report.criteria.map(({ name, title }) => [name, title]));
+/** The names of those that `--criteria` asked for. */
+const ASKED = report.criteria.filter((criterion) => !criterion.is_basic).map(({ name }) => name);
 const fileIndexes = new Map(report.files.map((file, index) => [file.path, index]));
 
 /** What is known of a piece of code, by the letter that the data has for it. @type {Record<string, Evidence>} */
@@ -74,6 +78,8 @@ function svg(tag, attributes = {}, ...children) {
 
 /** @param {number} number */
 const grouped = (number) => number.toLocaleString("en-US");
+/** @type {(number: number, noun: string) => string} */
+const counted = (number, noun) => `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
 /** @param {string} path */
 const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 /** @param {Counts} counts */
@@ -92,6 +98,23 @@ const fraction = (counts) => `${grouped(covered(counts))} / ${grouped(counts.tot
 function percent(share) {
   if (share > 0 && share < 0.0005) return "<0.1%";
   return `${(100 * (share < 1 ? Math.min(share, 0.999) : share)).toFixed(1)}%`;
+}
+
+// Steps of 1, 2 or 5 times a power of ten, from 0 to at least `top`.
+/** @type {(top: number, least: number) => number[]} */
+function ticks(top, least) {
+  const power = 10 ** Math.floor(Math.log10(Math.max(top / 5, least)));
+  const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => size * 5 >= top);
+  return Array.from({ length: Math.max(Math.ceil(top / step), 1) + 1 }, (_, at) => +(at * step).toPrecision(6));
+}
+
+/** Round times between two, in seconds, each with its label. @type {(from: number, to: number) => [number, string][]} */
+function timeTicks(from, to) {
+  const [unit, size] = to - from > 7200 ? ["h", 3600] : to - from > 300 ? ["min", 60] : ["s", 1];
+  const steps = ticks((to - from) / size, 0.001);
+  const first = Math.ceil(from / size / steps[1]) * steps[1];
+  const times = steps.map((step) => +(first + step).toPrecision(6));
+  return times.filter((time) => time * size <= to).map((time) => [time * size, `${time} ${unit}`]);
 }
 
 /** @param {string} status */

@@ -16,6 +16,8 @@ const PATIENCE: Duration = Duration::from_secs(90);
 const LAUNCH: &str = "exec chromium --headless --no-sandbox --disable-gpu --disable-dev-shm-usage \
     --disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND' --window-size=1280,900 \
     --user-data-dir=browser --remote-debugging-pipe 3<&0 4>&1 </dev/null >/dev/null 2>&1";
+/// The protocol's bit for that key.
+const SHIFT: u32 = 8;
 
 pub struct Browser {
     process: Child,
@@ -45,7 +47,7 @@ impl Browser {
         browser
     }
 
-    /// Loads a file afresh. `fragment` is empty or starts with `#`.
+    /// Loads a file afresh. `fragment` is empty, or starts with `?` or `#`.
     pub fn open(&mut self, file: &Path, fragment: &str) {
         for url in ["about:blank".into(), format!("file://{}{fragment}", file.display())] {
             self.call("Page.navigate", json!({ "url": url }));
@@ -86,7 +88,9 @@ impl Browser {
     pub fn back(&mut self) {
         self.act(
             "new Promise(done => {
+                const { hash } = location;
                 addEventListener('hashchange', () => done(), { once: true });
+                addEventListener('popstate', () => location.hash == hash && done(), { once: true });
                 history.back();
             })",
         );
@@ -119,22 +123,39 @@ impl Browser {
             json!(selector),
             json!(text),
         ));
-        for kind in ["mousePressed", "mouseReleased"] {
-            let (x, y) = (&middle[0], &middle[1]);
+        self.point(&[("mousePressed", &middle), ("mouseReleased", &middle)]);
+    }
+
+    /// Drags across an element, between two shares of its width.
+    pub fn drag(&mut self, selector: &str, from: f64, to: f64) {
+        let ends = self.eval(&format!(
+            "{{ const box = document.querySelector({}).getBoundingClientRect();
+                [{from}, {to}].map(share => [box.x + share * box.width, box.y + box.height / 2]) }}",
+            json!(selector),
+        ));
+        let (from, to) = (&ends[0], &ends[1]);
+        self.point(&[("mousePressed", from), ("mouseMoved", to), ("mouseReleased", to)]);
+    }
+
+    fn point(&mut self, events: &[(&str, &Value)]) {
+        for (kind, at) in events {
+            let (x, y) = (&at[0], &at[1]);
             let event = json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": 1 });
             self.call("Input.dispatchMouseEvent", event);
         }
         self.settle();
     }
 
-    /// Presses keys, each a character or a name such as `Enter`.
+    /// Presses keys, each a character or a name such as `Enter` or `Shift+ArrowLeft`.
     pub fn press(&mut self, keys: &[&str]) {
         for key in keys {
+            let (key, modifiers) = key.strip_prefix("Shift+").map_or((*key, 0), |key| (key, SHIFT));
             let text = if key.len() == 1 { key } else { "" };
-            self.call(
-                "Input.dispatchKeyEvent",
-                json!({ "type": "keyDown", "key": key, "text": text }),
-            );
+            for (kind, text) in [("keyDown", text), ("keyUp", "")] {
+                let event =
+                    json!({ "type": kind, "key": key, "text": text, "modifiers": modifiers });
+                self.call("Input.dispatchKeyEvent", event);
+            }
             self.settle();
         }
     }

@@ -1,11 +1,13 @@
 //! The exports, as the programs that people read them with see them.
 
 mod browser;
+mod criteria;
 mod hostile;
 mod mutants;
 mod page;
 mod readers;
 mod reading;
+mod timeline;
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -22,9 +24,13 @@ use crate::support::{Outcome, Sandbox, skip};
 /// Writes a hand-made recording in one format.
 fn export(sandbox: &Sandbox, fixture: Fixture, format: Format) -> PathBuf {
     let analysis = Analysis::new(Arc::new(fixture.build()), &Scope::default());
+    export_analysis(sandbox, &analysis, format)
+}
+
+fn export_analysis(sandbox: &Sandbox, analysis: &Analysis, format: Format) -> PathBuf {
     let extension = if format == Format::Flamegraph { "svg" } else { format.name() };
     let path = sandbox.path(format!("out.{extension}"));
-    report::write(format, &analysis, &Options::default(), &mut File::create(&path).unwrap())
+    report::write(format, analysis, &Options::default(), &mut File::create(&path).unwrap())
         .unwrap();
     path
 }
