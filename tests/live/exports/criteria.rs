@@ -1,5 +1,7 @@
 //! The page of a recording with `--criteria`. `exact/criteria.rs` has the answers, worked by hand.
 
+use std::path::Path;
+
 use sampcov::recording::fixture::Fixture;
 use sampcov::report::Format;
 use serde_json::json;
@@ -8,8 +10,8 @@ use super::browser::Browser;
 use super::{export, have};
 use crate::support::{Build, Program, Sandbox};
 
-fn record(sandbox: &Sandbox, criteria: &str) -> Program {
-    let program = Build::new("criteria.c").flags(&["-O0", "-w"]).finish();
+fn record(sandbox: &Sandbox, source: impl AsRef<Path>, criteria: &str) -> Program {
+    let program = Build::new(source).flags(&["-O0", "-w"]).finish();
     let options = ["--exact", "--criteria", criteria, "--export=html=out.html"];
     sandbox.run(&options, &[program.path.to_str().unwrap()]);
     program
@@ -21,7 +23,7 @@ fn a_reader_gets_from_a_total_to_a_truth_table_loops_paths_and_pairs() {
         return;
     }
     let sandbox = Sandbox::new();
-    let program = record(&sandbox, "all");
+    let program = record(&sandbox, "criteria.c", "all");
     let mut browser = Browser::start(&sandbox);
     browser.open(&sandbox.path("out.html"), "");
     assert_eq!((browser.texts(".gauge").len(), browser.texts(".asked dt").len()), (4, 14));
@@ -90,7 +92,7 @@ fn only_the_criteria_that_were_asked_for_appear() {
         return;
     }
     let sandbox = Sandbox::new();
-    let program = record(&sandbox, "loops");
+    let program = record(&sandbox, "criteria.c", "loops");
     let mut browser = Browser::start(&sandbox);
     browser.open(&sandbox.path("out.html"), "");
     assert_eq!(browser.texts(".asked dt"), ["Loops"]);
@@ -104,5 +106,30 @@ fn only_the_criteria_that_were_asked_for_appear() {
         assert!(!["Criteria", "Complexity", "gap"].iter().any(|it| text.contains(it)), "{text}");
         assert!(browser.texts(".details, .asked").is_empty());
     }
+    browser.assert_quiet();
+}
+
+#[test]
+fn many_paths_are_cut_with_a_word_and_conditions_stay_text() {
+    if !have(&["chromium"]) {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let tests = String::from_iter((1..=5).map(|n| format!("    if (count > {n}) sink = {n};\n")));
+    let source = format!(
+        "#include <string.h>\nint sink;\nint main(int count, char **words) {{\n{tests}    \
+         if (count && !strcmp(*words, \"</script><img>\")) sink = 0;\n}}\n"
+    );
+    std::fs::write(sandbox.path("paths.c"), source).unwrap();
+    record(&sandbox, sandbox.path("paths.c"), "conditions,paths");
+    let mut browser = Browser::start(&sandbox);
+    browser.open(&sandbox.path("out.html"), "#source/paths.c:9");
+    assert!(browser.texts(".truth th")[2].contains("</script><img>"));
+    assert!(browser.texts("img").is_empty());
+    browser.press(&["c"]);
+    let paths = browser.texts(".details section:has(> ul + p) > :not(ul), .details ul:has(+ p) li");
+    assert_eq!(paths[0], "Acyclic paths1 / 96");
+    assert!(paths[1..=30].iter().all(|path| path.starts_with("○a call never went")), "{paths:?}");
+    assert!(paths[31].starts_with("And 66 more."), "{paths:?}");
     browser.assert_quiet();
 }
