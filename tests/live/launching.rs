@@ -1,6 +1,6 @@
 //! A command behaves under `sampcov run` as it does without it.
 
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
 
 use nix::sys::signal::{Signal, kill, killpg};
@@ -116,8 +116,8 @@ fn a_command_that_cannot_run_is_named() {
 
 /// `signals.c` under a sampcov that leads a process group, and the pid of the former.
 fn run_signal_printer(sandbox: &Sandbox, backend: &str) -> (Running, i32) {
-    let mut command = sandbox.command("setsid");
-    command.args([SAMPCOV, "run", "--backend", backend, "-o", "/dev/null", "--"]);
+    let mut command = sandbox.command(SAMPCOV);
+    command.process_group(0).args(["run", "--backend", backend, "-o", "/dev/null", "--"]);
     command.arg(Build::new("signals.c").finish().path).stderr(Stdio::null());
     let run = Running::start(&mut command);
     let pid = run.read_line().strip_prefix("ready ").unwrap().parse().unwrap();
@@ -168,6 +168,25 @@ fn sampcov_is_stopped_for_as_long_as_the_command_is() {
         assert_eq!(run.wait().signal(), Some(libc::SIGKILL));
         assert!(killpg(Pid::from_raw(sampcov), None).is_err(), "a helper process was left");
     }
+}
+
+#[test]
+fn ctrl_z_right_after_fg_stops_both_again() {
+    let sandbox = Sandbox::new();
+    let (mut run, command) = run_signal_printer(&sandbox, "perf");
+    let (sampcov, group) = (run.pid(), Pid::from_raw(run.pid()));
+    let both_stop =
+        || wait_until("both have stopped", || is_stopped(sampcov) && is_stopped(command));
+    run.send_line("stop");
+    both_stop();
+    for _ in 0..20 {
+        killpg(group, Signal::SIGCONT).unwrap();
+        killpg(group, Signal::SIGTSTP).unwrap();
+        both_stop();
+    }
+    killpg(group, Signal::SIGCONT).unwrap();
+    assert_eq!(run.read_line(), "continued");
+    wait_until("sampcov goes on", || !is_stopped(sampcov));
 }
 
 #[test]

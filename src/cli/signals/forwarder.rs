@@ -2,6 +2,7 @@
 //! orphans that the kernel hands to a container's first process.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeSet;
 use std::ffi::c_int;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -58,7 +59,7 @@ impl Forwarder {
             messages: messages.clone(),
             follows_job_control: false,
             has_forwarded_stop: false,
-            awaits_continue: false,
+            handled_early: BTreeSet::new(),
         };
         let thread = thread::Builder::new().name("signals".into());
         let thread = thread.spawn(move || stand_in.run(inbox))?;
@@ -96,8 +97,8 @@ struct StandIn {
     follows_job_control: bool,
     /// The command may be about to stop, so the next SIGCONT must follow.
     has_forwarded_stop: bool,
-    /// sampcov has been stopped, and has yet to pass on the SIGCONT that ended that.
-    awaits_continue: bool,
+    /// Signals around a stop that were dealt with ahead of their messages, which are then ignored.
+    handled_early: BTreeSet<c_int>,
 }
 
 impl StandIn {
@@ -114,6 +115,7 @@ impl StandIn {
                     self.follows_job_control = report_signal(SIGTSTP, &self.messages).is_ok();
                 }
                 Ok(FOLLOW_JOB_CONTROL) => {}
+                Ok(signal) if self.handled_early.remove(&signal.into()) => {}
                 Ok(signal) => self.forward(signal.into()),
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 Err(_) => {}
@@ -122,7 +124,7 @@ impl StandIn {
                 self.reap_orphans();
             }
             // The first process of a container cannot stop itself.
-            if self.follows_job_control && !self.awaits_continue && !is_init {
+            if self.follows_job_control && !is_init {
                 self.stop_with_command();
             }
         }
@@ -134,7 +136,6 @@ impl StandIn {
             self.has_forwarded_stop |= is_needed;
         } else if signal == SIGCONT {
             is_needed |= std::mem::take(&mut self.has_forwarded_stop);
-            self.awaits_continue = false;
         }
         if is_needed {
             // SAFETY: takes no pointer. `nix` cannot represent real-time signals.
@@ -148,9 +149,17 @@ impl StandIn {
         // The kernel may discard the other stop signals, depending on the group.
         let signal = if self.shares_group() { signal } else { SIGSTOP };
         self.has_forwarded_stop = false;
-        self.awaits_continue = true;
-        self.witness
-            .while_mirroring(|| ptrace::between_samples(|| raise_with_default_action(signal)));
+        // The Ctrl-Z that led to this stop must not be taken for one that follows it.
+        if self.witness.also_got(SIGTSTP) {
+            self.handled_early.insert(SIGTSTP);
+        }
+        let stop = || ptrace::between_samples(|| raise_with_default_action(signal));
+        // The message of the SIGCONT cannot be waited for. A Ctrl-Z right after it may overtake
+        // it, or have the kernel discard the signal.
+        if self.witness.while_mirroring(stop) {
+            self.forward(SIGCONT);
+            self.handled_early.insert(SIGCONT);
+        }
     }
 
     fn reap_orphans(&self) {

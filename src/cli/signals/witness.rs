@@ -14,7 +14,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 use std::{mem, ptr};
 
-use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 use nix::fcntl::{OFlag, open};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
@@ -74,16 +74,19 @@ impl Witness {
         let mut answer = [0];
         let asked = self.socket.write_all(&[signal as u8]);
         _ = asked.and_then(|()| self.socket.read_exact(&mut answer));
-        answer == [1] && !(was_stopped && signal == libc::SIGCONT)
+        answer == [1] && !(was_stopped && signal == SIGCONT)
     }
 
     /// Runs `stop`, which stops sampcov. If the command alone is continued or killed meanwhile,
-    /// the witness continues sampcov. Without a witness to do that, sampcov does not stop.
-    pub fn while_mirroring(&mut self, stop: impl FnOnce()) {
-        if self.socket.write_all(&[MIRRORING_BEGINS]).is_ok() {
+    /// the witness continues sampcov. Without a witness to do that, sampcov does not stop, and this
+    /// returns false.
+    pub fn while_mirroring(&mut self, stop: impl FnOnce()) -> bool {
+        let is_mirroring = self.socket.write_all(&[MIRRORING_BEGINS]).is_ok();
+        if is_mirroring {
             stop();
             _ = self.socket.write_all(&[MIRRORING_ENDS]);
         }
+        is_mirroring
     }
 
     pub fn pid(&self) -> i32 {
@@ -114,7 +117,12 @@ fn serve(mut socket: UnixStream, sampcov: Pid, sampcov_stat: &CStr, command_stat
                 }
             }
             MIRRORING_ENDS => {}
-            signal => _ = socket.write_all(&[take_pending(signal.into()).into()]),
+            signal => {
+                let signal = c_int::from(signal);
+                // A later SIGTSTP discards a pending SIGCONT, and must not be undone by it.
+                let got = take_pending(signal) || signal == SIGCONT && is_pending(SIGTSTP);
+                _ = socket.write_all(&[got.into()]);
+            }
         }
     }
     // SAFETY: ends the child without running the parent's exit handlers.
@@ -130,6 +138,15 @@ fn take_pending(signal: c_int) -> bool {
         let mut set: libc::sigset_t = mem::zeroed();
         libc::sigaddset(&mut set, signal);
         libc::sigtimedwait(&set, ptr::null_mut(), wait.as_ref()) == signal
+    }
+}
+
+fn is_pending(signal: c_int) -> bool {
+    // SAFETY: all zeros is the empty set, and it outlives the calls.
+    unsafe {
+        let mut set: libc::sigset_t = mem::zeroed();
+        libc::sigpending(&mut set);
+        libc::sigismember(&set, signal) == 1
     }
 }
 
