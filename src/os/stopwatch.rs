@@ -6,7 +6,8 @@ use std::thread;
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
 
-use super::clock::now;
+use super::clock::{now, process_cpu_time};
+use super::process::own_pid;
 
 /// The lower quartile of some measurements. Whatever disturbs one makes it longer.
 pub fn typical(mut times: Vec<u64>) -> f64 {
@@ -14,10 +15,15 @@ pub fn typical(mut times: Vec<u64>) -> f64 {
     times.get(times.len() / 4).map_or(0.0, |&time| time as f64)
 }
 
+/// The nanoseconds that an operation takes. On a busy machine another process can get the CPU at
+/// every context switch, so this is never more than the CPU time that sampcov used meanwhile.
 pub fn time(operation: impl FnOnce()) -> u64 {
-    let start = now();
+    let pid = own_pid();
+    let (used_before, start) = (process_cpu_time(pid), now());
     operation();
-    now() - start
+    let elapsed = now() - start;
+    let used = process_cpu_time(pid).zip(used_before).map(|(after, before)| after - before);
+    used.map_or(elapsed, |used| used.min(elapsed))
 }
 
 /// The typical nanoseconds that an operation takes.
