@@ -23,7 +23,8 @@ const SOURCE_EXTENSIONS: &[&str] = &[
 
 #[derive(Debug, Default)]
 pub struct Patch {
-    /// For each file, the lines that are added or changed, in order.
+    /// For each file, the lines that are added or changed, in order. A path that ends in a slash
+    /// is a submodule, whose changes the patch does not show.
     pub changed: Vec<(String, Vec<u32>)>,
     /// For each of those files, the number and fingerprint of each line that the patch shows.
     pub fingerprints: BTreeMap<String, Vec<(u32, u32)>>,

@@ -63,7 +63,10 @@ pub fn read(input: impl Read) -> Result<Patch, Error> {
     for (section, format) in sections(&text) {
         for file in PatchSet::parse_bytes(section.as_bytes(), format) {
             let file = file.map_err(|error| Error::Malformed(error.to_string()))?;
-            let (old, new) = trees.paths(file.operation());
+            let (mut old, mut new) = trees.paths(file.operation());
+            if is_submodule(section) {
+                old.iter_mut().chain(&mut new).for_each(|path| path.push('/'));
+            }
             let is_encoded = || section.contains("\nGIT binary patch\n");
             if let Some(path) = new.as_ref().filter(|path| is_source(path) && is_encoded()) {
                 return Err(Error::Binary(path.clone()));
@@ -89,6 +92,12 @@ fn starts_context_hunk((line, next): (&str, &str)) -> bool {
     line.starts_with("***************") && next.starts_with("*** ") && next.ends_with(" ****")
 }
 
+/// Git gives a submodule the mode 160000, and shows its commit as if that were its only line.
+fn is_submodule(section: &str) -> bool {
+    let gives_mode = |line: &&str| line.starts_with("index ") || line.starts_with("new file mode ");
+    header(section).filter(gives_mode).any(|line| line.ends_with(" 160000"))
+}
+
 /// The new source file in a line such as `Binary files a/x.c and b/x.c differ`.
 fn binary_source(line: &str) -> Option<String> {
     let paths = line.strip_prefix("Binary files ")?.strip_suffix(" differ")?;
@@ -108,10 +117,13 @@ fn sections(text: &str) -> Vec<(&str, ParseOptions)> {
     starts.iter().zip(ends).map(section).collect()
 }
 
+fn header(section: &str) -> impl Iterator<Item = &str> {
+    section.lines().take_while(|line| !line.is_empty() && !line.starts_with("@@"))
+}
+
 /// Git's ids for the file before and after, from a header line such as `index 1f3a..9c2e 100644`.
 fn blobs(section: &str) -> Option<(&str, &str)> {
-    let mut header = section.lines().take_while(|line| !line.is_empty() && !line.starts_with("@@"));
-    let ids = header.find_map(|line| line.strip_prefix("index "))?;
+    let ids = header(section).find_map(|line| line.strip_prefix("index "))?;
     ids.split(' ').next()?.split_once("..")
 }
 
@@ -177,7 +189,8 @@ impl Trees {
         }
     }
 
-    /// The new source file in a line such as `Only in v2/src: new.c`.
+    /// The new source file, or what may be a new directory, in a line such as
+    /// `Only in v2/src: new.c`.
     fn only_named(&self, line: &str) -> Option<String> {
         let (directory, name) = line.strip_prefix("Only in ")?.split_once(": ")?;
         let path = parts(format!("{directory}/{name}").as_bytes()).join("/");
@@ -185,7 +198,7 @@ impl Trees {
             Some((old, _)) => path.starts_with(&format!("{old}/")),
             None => path.starts_with("a/"),
         };
-        (is_source(name) && !is_old).then_some(path)
+        ((is_source(name) || !name.contains('.')) && !is_old).then_some(path)
     }
 }
 
@@ -290,8 +303,10 @@ mod tests {
             [one("a.c", &[1]), one("src/new.c", &[1])].concat()
         );
         assert_eq!(lines(format!("Only in v1: old.c\n{edit}")), one("a.c", &[1]));
-        let unshown = format!("Only in v2/src: new.c\n{edit}");
-        assert!(matches!(read(unshown.as_bytes()), Err(Error::OnlyNamed(_))));
+        for name in ["new.c", "directory"] {
+            let unshown = format!("Only in v2/src: {name}\n{edit}");
+            assert!(matches!(read(unshown.as_bytes()), Err(Error::OnlyNamed(_))));
+        }
     }
 
     #[test]

@@ -33,6 +33,9 @@ impl Review {
                 Some(file) if scope.names_file(&file.build_path) => {
                     present.push((path, lines, file))
                 }
+                None if path.ends_with('/') && scope.names_file(path) => {
+                    review.objections.push(hidden_submodule(path))
+                }
                 None if !is_source(path) => {}
                 None if scope.names_file(path) => absent.push(path.as_str()),
                 _ => excluded = true,
@@ -132,6 +135,13 @@ fn build_time(module: &Module) -> Option<SystemTime> {
 
 fn written(path: &Path) -> Option<SystemTime> {
     fs::metadata(path).ok()?.modified().ok()
+}
+
+fn hidden_submodule(path: &str) -> Notice {
+    Notice::new(
+        format!("the patch changes the submodule {path} without showing its lines"),
+        "make it with `git diff --submodule=diff`, or leave the submodule out with --exclude",
+    )
 }
 
 fn unsure_root(doubt: &Doubt, path: &str, file: &Placed) -> Notice {

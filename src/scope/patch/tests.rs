@@ -142,3 +142,15 @@ fn a_patch_without_code_has_nothing_to_cover() {
     assert!(why(comment).unwrap().contains("only comments"));
     assert_eq!(why(patch(&["main.c"])), None);
 }
+
+#[test]
+fn a_new_commit_of_a_submodule_is_not_taken_for_no_change() {
+    let bump = parse(
+        "diff --git a/vendor/z b/vendor/z\nindex 1111111..2222222 160000\n--- a/vendor/z\n\
+         +++ b/vendor/z\n@@ -1 +1 @@\n-Subproject commit 1111111\n+Subproject commit 2222222\n",
+    );
+    let recording = build("/nowhere/app/", &["src/main.c", "vendor/z/util.c"]);
+    assert!(judged(&bump, &recording).1.contains("the submodule vendor/z/"));
+    let excluded = Choice { exclude: vec!["vendor/z".into()], ..bump };
+    assert_eq!(judged(&excluded, &recording).1, "");
+}
