@@ -218,11 +218,11 @@ impl Intake {
         self.pending.take_retraction()
     }
 
-    /// Lets go of the binaries that no process has, and returns them for others to do the same.
-    pub fn release_unused(&mut self) -> Vec<ModuleIndex> {
-        let unused = self.spaces.release_unused();
-        unused.iter().for_each(|&module| self.unwinder.forget(module));
-        unused
+    /// Lets go of the binaries that no process has. The unwinder keeps those that the loader does
+    /// not `release`, since it would not be given their debug files again.
+    pub fn release_unused(&mut self, mut release: impl FnMut(ModuleIndex) -> bool) {
+        let released = self.spaces.release_unused().into_iter().filter(|&module| release(module));
+        released.for_each(|module| self.unwinder.forget(module));
     }
 
     /// Lets later stacks use the unwind tables of a separate debug file.

@@ -127,16 +127,16 @@ impl Loader {
 
     /// Lets go of the binary and debug info of a module that no process has. One that has had a
     /// job since the last call is spared, or a brief program that runs often would be read anew
-    /// each time.
-    pub fn release(&mut self, module: ModuleIndex) {
+    /// each time. Returns whether it was let go; its debug info is then reported anew on demand.
+    pub fn release(&mut self, module: ModuleIndex) -> bool {
         let is_busy = self.locating.contains(&module) || self.analysing.contains(&module);
-        let Some(slot) = self.slots.get_mut(module.index()) else { return };
-        if !std::mem::replace(&mut slot.had_job, is_busy)
-            && let Some(files) = slot.files.take()
-        {
+        let Some(slot) = self.slots.get_mut(module.index()) else { return true };
+        let is_spared = std::mem::replace(&mut slot.had_job, is_busy);
+        if let Some(files) = slot.files.take_if(|_| !is_spared) {
             self.past_notices.extend(files.debug.get().iter().flat_map(|debug| debug.notices()));
             self.lines.send(LinesJob::Forget(module));
         }
+        !is_spared
     }
 
     /// Asks for the functions and lines of these addresses.

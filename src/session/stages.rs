@@ -352,7 +352,7 @@ impl Stages {
         }
         if now > self.last.release + RELEASE {
             self.last.release = now;
-            self.intake.release_unused().into_iter().for_each(|module| self.loader.release(module));
+            self.intake.release_unused(|module| self.loader.release(module));
         }
         if let Some(settling) = &self.settling {
             let frequency = self.intake.recorder().run().frequency / settling.divisor();
