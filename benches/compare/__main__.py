@@ -10,13 +10,14 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import growth
+import on_servers
 import scale
 import side_by_side
 from bench import TARGETS, Bench
 from processes import Failure
 from tools import Perf, Sampcov
 
-USUAL_ROWS = side_by_side.ROWS | scale.ROWS | growth.ROWS
+USUAL_ROWS = side_by_side.ROWS | on_servers.ROWS | scale.ROWS | growth.ROWS
 ROWS = USUAL_ROWS | scale.SOAKS
 
 

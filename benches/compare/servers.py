@@ -1,24 +1,19 @@
-"""Measures what sampcov takes from real servers, beside what it says that it takes.
-
-Two copies of a server share one core and get the same load at the same time, so that the machine's
-noise hits both alike. One is watched. The slowdown is its CPU time for each request over the
-other's, corrected by that ratio before the attach. Needs two cores, nginx, wrk and PostgreSQL.
+"""Real servers under load. Two copies share one core and get the same load at the same time, so
+that the machine's noise hits both alike. Needs two cores, nginx, wrk, Redis and PostgreSQL.
 """
 
-import argparse
-import json
 import os
 import re
 import shutil
 import signal
 import socket
-import statistics
 import subprocess
 import tempfile
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 CLIENT_CORE, SERVER_CORE = (
     ["taskset", "-c", str(cpu)] for cpu in sorted(os.sched_getaffinity(0))[:2]
@@ -50,7 +45,18 @@ class Server(ABC):
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rsplit(") ", 1)[1].split()
         return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
-    def stop(self) -> None:
+    def start_load(self, seconds: float) -> subprocess.Popen[str]:
+        command = [*CLIENT_CORE, *self.client(round(seconds))]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=QUIET, text=True)
+
+    def requests(self, output: str) -> int:
+        """How many it has served to the client that printed this."""
+        return int(re.findall(self.REQUESTS, output)[0])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         self.process.send_signal(signal.SIGINT)
         self.process.wait()
         shutil.rmtree(self.directory)
@@ -69,6 +75,23 @@ class Nginx(Server):
 
     def client(self, seconds: int) -> list[str]:
         return ["wrk", "-t1", "-c16", f"-d{seconds}s", f"http://127.0.0.1:{self.port}/"]
+
+
+class Redis(Server):
+    def command(self) -> list[str]:
+        where = ["--bind", "127.0.0.1", "--port", str(self.port), "--dir", str(self.directory)]
+        return ["redis-server", *where, "--save", ""]
+
+    def client(self, seconds: int) -> list[str]:
+        load = ["-p", str(self.port), "-c", "16", "-r", "10000", "-n", "1000000000", "-q"]
+        return ["timeout", str(seconds), "redis-benchmark", *load, "incr", "key:__rand_int__"]
+
+    def requests(self, output: str) -> int:
+        # The client prints nothing when it is cut off, so the server is asked.
+        ask = ["redis-cli", "-p", str(self.port)]
+        counts = subprocess.check_output([*ask, "info", "stats"], text=True)
+        subprocess.run([*ask, "config", "resetstat"], stdout=QUIET, check=True)
+        return int(re.findall(r"total_commands_processed:(\d+)", counts)[0])
 
 
 class Postgres(Server):
@@ -102,70 +125,14 @@ class Postgres(Server):
         return [*self.pgbench(), "--select-only", "--no-vacuum", "-c4", f"-T{seconds}"]
 
 
-def cost_ratio(pair: Sequence[Server], seconds: int) -> float:
+def cost_ratio(pair: Sequence[Server], seconds: float) -> float:
     """The first server's CPU time for each request, over the second's."""
     before = [server.cpu_seconds() for server in pair]
-    clients = [
-        subprocess.Popen(
-            [*CLIENT_CORE, *server.client(seconds)], stdout=subprocess.PIPE, stderr=QUIET, text=True
-        )
-        for server in pair
-    ]
+    clients = [server.start_load(seconds) for server in pair]
     outputs = [client.communicate()[0] for client in clients]
     time.sleep(0.2)  # The server reaps the processes that served the clients.
     first, second = (
-        (server.cpu_seconds() - start) / int(re.findall(server.REQUESTS, output)[0])
+        (server.cpu_seconds() - start) / server.requests(output)
         for server, start, output in zip(pair, before, outputs, strict=True)
     )
     return first / second
-
-
-def watched(
-    sampcov: str, options: list[str], pair: Sequence[Server], seconds: int
-) -> tuple[float, float]:
-    """The cost ratio under sampcov, and the share that sampcov reports."""
-    attach = [sampcov, "attach", str(pair[0].process.pid), "--no-tui", "-o", os.devnull, *options]
-    tool = subprocess.Popen(
-        [*CLIENT_CORE, *attach, "--export", "json=-"], stdout=subprocess.PIPE, stderr=QUIET
-    )
-    time.sleep(1)
-    before = pair[0].cpu_seconds()
-    ratio = cost_ratio(pair, seconds)
-    used = pair[0].cpu_seconds() - before
-    tool.send_signal(signal.SIGINT)
-    return ratio, json.loads(tool.communicate()[0])["health"]["cost_seconds"] / used
-
-
-def main() -> None:
-    servers: dict[str, type[Nginx] | type[Postgres]] = {"nginx": Nginx, "postgres": Postgres}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("servers", nargs="+", choices=list(servers))
-    parser.add_argument("--sampcov", default="target/release/sampcov")
-    parser.add_argument("--budgets", nargs="+", default=["5%", "1%"])
-    parser.add_argument("--seconds", type=int, default=5)
-    parser.add_argument("--runs", type=int, default=3)
-    arguments = parser.parse_args()
-    for name in arguments.servers:
-        pair = [servers[name](), servers[name]()]
-        try:
-            usual = statistics.median(
-                cost_ratio(pair, arguments.seconds) for _ in range(arguments.runs)
-            )
-            for budget in arguments.budgets:
-                options = ["--budget", budget]
-                runs = [
-                    watched(arguments.sampcov, options, pair, arguments.seconds)
-                    for _ in range(arguments.runs)
-                ]
-                slowdowns = ", ".join(f"{ratio / usual - 1:.1%}" for ratio, _ in sorted(runs))
-                reported = statistics.median(share for _, share in runs)
-                print(
-                    f"{name} at {budget}: measured {slowdowns}; reported {reported:.1%}", flush=True
-                )
-        finally:
-            for server in pair:
-                server.stop()
-
-
-if __name__ == "__main__":
-    main()

@@ -44,6 +44,9 @@ class Sampcov:
     def summary(self) -> Any:
         return json.loads(output_of([self.path, "report", self.recording, "--format", "json"]))
 
+    def total_shares(self) -> dict[str, float]:
+        return {it["function"]: it["total"] for it in reversed(self.summary()["hotspots"])}
+
     def whole_stacks(self) -> float:
         summary = self.summary()
         return float(1 - summary["truncated_stacks"] / summary["samples"])
@@ -78,9 +81,15 @@ class Perf:
     def script(self, *options: str) -> str:
         return output_of(self.perf("script", "-i", self.recording, "--no-inline", *options))
 
+    def stacks(self) -> list[list[str]]:
+        """The functions of each sample, innermost first."""
+        samples = self.script("-F", "ip,sym", "--max-stack", "1000").strip().split("\n\n")
+        stacks = (re.findall(r"^\s*[0-9a-f]+ (.*)$", sample, re.MULTILINE) for sample in samples)
+        return [stack for stack in stacks if stack]
+
     def whole_stacks(self) -> float:
-        stacks = self.script("-F", "ip,sym", "--max-stack", "1000").strip().split("\n\n")
-        return sum(" _start" in stack for stack in stacks) / len(stacks)
+        stacks = self.stacks()
+        return sum("_start" in stack for stack in stacks) / len(stacks)
 
     def lost_samples(self) -> int:
         events = self.script("-F", "tid", "-G", "--show-lost-events")

@@ -7,13 +7,13 @@ use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 use std::{env, panic, thread};
 
 use crate::support::{Build, Outcome, Running, SAMPCOV, Sandbox, skip};
 
 pub const CPUS: u32 = 8;
-/// Only a hung guest takes this long.
+/// Only a hung guest prints nothing for this long.
 const PATIENCE: Duration = Duration::from_secs(900);
 /// On the guest's command line. Checks change the whole system, so they never run without it.
 const MARKER: &str = "sampcov_test_guest";
@@ -76,8 +76,10 @@ fn boot(sandbox: &Sandbox, kernel: &Path) -> String {
     command.args(["-nodefaults", "-display", "none", "-no-reboot", "-serial", "file:console"]);
     command.args(["-initrd", "initramfs", "-append", &format!("{KERNEL_PARAMETERS} {MARKER}")]);
     let mut qemu = Running::start(command.arg("-kernel").arg(kernel));
-    let start = Instant::now();
-    while qemu.is_alive() && start.elapsed() < PATIENCE {
+    let started = SystemTime::now();
+    let last_output = || sandbox.path("console").metadata().and_then(|it| it.modified());
+    let silence = || last_output().unwrap_or(started).elapsed().unwrap_or_default();
+    while qemu.is_alive() && silence() < PATIENCE {
         thread::sleep(Duration::from_millis(50));
     }
     String::from_utf8_lossy(&fs::read(sandbox.path("console")).unwrap()).into_owned()

@@ -9,6 +9,7 @@ mod guest;
 mod permissions;
 mod sampling;
 mod slowdown;
+mod soak;
 #[path = "../live/support/mod.rs"]
 mod support;
 
@@ -53,4 +54,10 @@ fn slowdown_on_linux_6_12() {
         TARGETS,
         checks!(@named slowdown::print_the_measured_and_the_reported_cost,),
     );
+}
+
+#[test]
+#[ignore = "a benchmark of 30 minutes"]
+fn soak_on_linux_6_12() {
+    guest::run("6.12", &[], checks!(@named soak::print_memory_descriptors_and_disk_use,));
 }

@@ -1,5 +1,5 @@
 //! A benchmark: what sampcov takes from a program on an emulated machine, where each of its
-//! operations costs many times as much. It works like `benches/budget.py`.
+//! operations costs many times as much. It works like `benches/compare/servers.py`.
 
 use std::thread::sleep;
 use std::time::Duration;
