@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 use std::{mem, ptr, thread};
 
@@ -22,17 +22,25 @@ const SIGNALS: std::ops::RangeInclusive<c_int> = 1..=64;
 /// The signals that sampcov's parent left ignored, one bit each.
 static IGNORED_AT_START: AtomicU64 = AtomicU64::new(0);
 
-/// Runs before `main`, because Rust's runtime then overwrites what SIGPIPE was set to.
+/// The standard streams that it left closed, by descriptor.
+static CLOSED_AT_START: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+
+/// Runs before `main`, because Rust's runtime then overwrites what SIGPIPE was set to, and opens
+/// `/dev/null` in place of a closed stream.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static NOTE_IGNORED: extern "C" fn() = {
-    extern "C" fn note_ignored() {
+static NOTE_INHERITED: extern "C" fn() = {
+    extern "C" fn note_inherited() {
         for signal in SIGNALS {
             let ignored = disposition(signal, None) == libc::SIG_IGN;
             IGNORED_AT_START.fetch_or(u64::from(ignored) << (signal - 1), Ordering::Relaxed);
         }
+        for (stream, is_closed) in (0..).zip(&CLOSED_AT_START) {
+            // SAFETY: takes no pointer, and changes nothing.
+            is_closed.store(unsafe { libc::fcntl(stream, libc::F_GETFD) } < 0, Ordering::Relaxed);
+        }
     }
-    note_ignored
+    note_inherited
 };
 
 /// Returns what a signal was set to, and sets it to `SIG_IGN` or `SIG_DFL` if that is given.
@@ -122,6 +130,12 @@ fn execute_when_released(mut gate: UnixStream, argv: &[*const c_char]) -> ! {
         // Signals that cannot be changed only give an error.
         let original = if ignored_at_start(signal) { libc::SIG_IGN } else { libc::SIG_DFL };
         disposition(signal, Some(original));
+    }
+    for (stream, is_closed) in (0..).zip(&CLOSED_AT_START) {
+        if is_closed.load(Ordering::Relaxed) {
+            // SAFETY: the child does not use its standard streams.
+            unsafe { libc::close(stream) };
+        }
     }
     // Under Yama only an ancestor may trace, and sampcov's helpers are siblings.
     // SAFETY: takes no pointer. Without Yama it only gives an error.

@@ -37,6 +37,13 @@ fn streams_and_the_exit_status_pass_through() {
 }
 
 #[test]
+fn a_closed_stream_stays_closed() {
+    let script = r#""$0" run -o out.sampcov -- sh -c 'test -e /proc/$$/fd/1 || exit 7' >&-"#;
+    let outcome = Outcome::of(Sandbox::new().command("sh").args(["-c", script, SAMPCOV]));
+    assert_eq!(outcome.status.code(), Some(7), "{}", outcome.stderr);
+}
+
+#[test]
 fn signal_settings_limits_and_descriptors_are_the_commands_own() {
     let sandbox = Sandbox::new();
     let show = "grep -h -e SigIgn -e SigBlk -e 'open files' /proc/self/status /proc/self/limits";
