@@ -66,9 +66,11 @@ fn a_reader_gets_from_a_total_to_a_truth_table_loops_paths_and_pairs() {
     browser.press(&["g"]);
     assert!(browser.text(".current code").contains("@sum"));
 
+    browser.click(".line code", "|| d) && e");
+    let of_five = browser.eval("location.hash");
     for width in [1280, 880, 640, 360] {
         browser.resize(width);
-        browser.open(&sandbox.path("out.html"), "#source/criteria.c:11");
+        browser.open(&sandbox.path("out.html"), of_five.as_str().unwrap());
         let room = browser.eval(
             "['.listing', '.findings'].map(it => document.querySelector(it)).map(it =>
                 it.clientHeight > 120 && it.clientWidth > 300 && it.getBoundingClientRect().right <= innerWidth)",
