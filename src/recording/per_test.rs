@@ -84,7 +84,9 @@ fn keep_processes(run: &mut Run, processes: &BTreeSet<(u128, i32)>) {
     let sampled = |run: &Run| run.samples.values().map(|weight| weight.nanos as f64).sum::<f64>();
     let before = sampled(run);
     let pid = |key: &SampleKey| run.threads[key.thread.0 as usize].pid;
-    run.samples.retain(|key, _| processes.contains(&(run.id, pid(key))));
+    let is_wanted = |key: &SampleKey| processes.contains(&(run.id, pid(key)));
+    run.samples.retain(|key, _| is_wanted(key));
+    run.timeline.retain(is_wanted);
     // Whose the unsampled time is, is not known, so the tests get their part of it.
     run.health.unplaced = run.health.unplaced.mul_f64(sampled(run) / before.max(1.0));
     run.history.clear();

@@ -67,6 +67,17 @@ impl Timeline {
         }
     }
 
+    /// Leaves only some samples. Whose a slice's unplaced time is, is not known, so they keep the
+    /// part of it that they have of the slice's sampled time.
+    pub(super) fn retain(&mut self, is_wanted: impl Fn(&SampleKey) -> bool) {
+        for slice in self.slices.iter_mut().map(Arc::make_mut) {
+            let sampled = |slice: &Slice| slice.samples.iter().map(|it| it.1.nanos as f64).sum();
+            let before: f64 = sampled(slice);
+            slice.samples.retain(|(key, _)| is_wanted(key));
+            slice.unplaced = slice.unplaced.mul_f64(sampled(slice) / before.max(1.0));
+        }
+    }
+
     /// Gives each stack another id.
     pub(super) fn renumber(&mut self, new_id: impl Fn(StackId) -> StackId) {
         for slice in self.slices.iter_mut().map(Arc::make_mut) {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::recording::fixture::Fixture;
+use crate::recording::{StackId, Test, Thread};
 
 fn after(seconds: f64) -> Option<Moment> {
     Some(Moment::AfterStart(Duration::from_secs_f64(seconds)))
@@ -26,6 +27,33 @@ fn a_period_holds_its_own_samples_and_its_outside_the_others() {
         own_samples(&recording, Focus { outside: true, ..focus }),
         [("serve".into(), 19_000)]
     );
+}
+
+#[test]
+fn a_period_of_one_test_holds_no_time_of_another() {
+    let mut recording = Fixture::spike().build();
+    let run = &mut recording.runs[0];
+    run.threads.push(Thread { pid: 7, tid: 7, ..run.threads[0].clone() });
+    let key = SampleKey { stack: StackId(0), thread: ThreadId(1), waiting: false };
+    let weight = Weight { samples: 250, nanos: 250_000_000 };
+    run.samples.insert(key, weight);
+    run.timeline.add(Duration::from_secs(12), key, weight);
+    let [from, to, unplaced] = [12, 13, 4].map(Duration::from_secs);
+    run.timeline.add_unplaced(from, to, unplaced);
+    for (name, pid) in [("long", 4242), ("brief", 7)] {
+        let test = Test { processes: [(1, pid)].into(), ..Test::default() };
+        recording.modules[0].traps.tests.insert(name.into(), test);
+    }
+    recording.keep_tests(|name| name == "brief");
+
+    let focus = |from| Focus {
+        period: Some(Period::between(&recording, after(from), None).unwrap()),
+        ..Focus::default()
+    };
+    assert_eq!(own_samples(&recording, focus(12.0)), [(UNPLACED.into(), 0), ("serve".into(), 250)]);
+    let filter = Filter { focus: focus(12.0), ..Filter::default() };
+    assert_eq!(filter.unplaced(&recording), Duration::from_millis(500));
+    assert_eq!(own_samples(&recording, focus(12.25)), []);
 }
 
 #[test]
