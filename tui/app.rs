@@ -3,6 +3,7 @@
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::buffer::Buffer;
 use ratatui::text::Span;
+use sampcov::analysis::profile::Focus;
 use sampcov::session::Command;
 use sampcov::source::Sources;
 use sampcov::text::file_name;
@@ -35,6 +36,8 @@ pub struct App {
     /// The views to which Esc leads back.
     trail: Vec<Tab>,
     narrowing: Narrowing,
+    /// The globs of `--test`.
+    tests: Vec<String>,
     lens: Derived<Narrowing, Lens>,
     search: Search,
     typing: bool,
@@ -54,6 +57,7 @@ impl App {
             tab: Tab::default(),
             trail: Vec::new(),
             narrowing: Narrowing::default(),
+            tests: Vec::new(),
             lens: Derived::default(),
             search: Search::default(),
             typing: false,
@@ -62,8 +66,13 @@ impl App {
         }
     }
 
+    /// Starts with what the command line has chosen.
+    pub fn narrow(&mut self, focus: Focus, tests: Vec<String>) {
+        (self.narrowing.focus, self.tests) = (focus, tests);
+    }
+
     pub fn receive(&mut self, picture: Picture) {
-        self.narrowing.recent &= picture.sampling().is_some();
+        self.latest.iter().for_each(|old| self.narrowing.follow(old, &picture));
         let news = self.latest.as_ref().and_then(|old| news(old, &picture));
         self.message = news.or(self.message.take());
         self.latest = Some(picture);
@@ -82,15 +91,28 @@ impl App {
         let Self { tab, narrowing, typing, .. } = *self;
         let (frozen, message, search) =
             (self.frozen.is_some(), self.message.as_ref(), &self.search);
-        let can_go_back =
-            !self.trail.is_empty() || narrowing.thread.is_some() || !search.is_empty();
-        Chrome { latest, frozen, tab, narrowing, search, typing, message, can_go_back }
-            .draw(buffer);
+        let is_narrowed = narrowing.has_thread() || narrowing.focus.period.is_some();
+        let can_go_back = !self.trail.is_empty() || is_narrowed || !search.is_empty();
         if tab.uses_lens() {
             let picture = self.frozen.as_ref().unwrap_or(latest).clone();
             let version = picture.profile_version;
             self.lens.get(&self.jobs, narrowing, version, move || Lens::new(&picture, narrowing));
         }
+        let lens = self.lens.last().filter(|_| tab.uses_lens()).map(|lens| &**lens);
+        let tests = &self.tests;
+        Chrome {
+            latest,
+            frozen,
+            tab,
+            narrowing,
+            lens,
+            tests,
+            search,
+            typing,
+            message,
+            can_go_back,
+        }
+        .draw(buffer);
         match &mut self.help {
             Some(scroll) => help::draw(tab, scroll, body, buffer),
             None => _ = self.with_view(|view, context| view.draw(context, body, buffer)),
@@ -130,7 +152,11 @@ impl App {
                 return Some(Request::Send(Command::Save));
             }
             Action::Freeze => self.frozen = self.latest.clone(),
-            Action::Recent => self.narrowing.recent ^= true,
+            Action::Recent => {
+                (self.narrowing.recent, self.narrowing.focus.period) =
+                    (!self.narrowing.recent, None)
+            }
+            Action::Idle => self.toggle_idle(),
             Action::Help => self.help = Some(Scroll::default()),
             Action::Show(tab) => self.show(tab),
             Action::NextTab => self.show(step(1)),
@@ -156,8 +182,13 @@ impl App {
                 self.enter(Tab::Source);
             }
             Effect::Filter(thread) => {
-                self.narrowing.thread = thread;
+                self.narrowing.set_thread(thread);
                 thread.into_iter().for_each(|_| self.enter(Tab::Hotspots));
+            }
+            Effect::Period(period, function) => {
+                self.narrowing.set_period(period);
+                self.views.select(function);
+                self.enter(Tab::Hotspots);
             }
             Effect::Probe(focus) => {
                 let released = self.latest.as_ref()?.sampling()?.focus == Some(focus);
@@ -169,6 +200,18 @@ impl App {
             }
         }
         None
+    }
+
+    fn toggle_idle(&mut self) {
+        let idle = self.latest.as_ref().map_or(0, |picture| picture.profile.hidden_threads());
+        let shown = &mut self.narrowing.focus.show_idle;
+        *shown = !*shown && idle > 0;
+        let text = match *shown {
+            _ if idle == 0 => "No thread is hidden for only idling.",
+            true => "Idle threads are counted.",
+            false => "Idle threads are hidden.",
+        };
+        self.say(text);
     }
 
     /// Returns whether the key was for the search text.
@@ -208,11 +251,15 @@ impl App {
         if self.views.get(self.tab).back() {
             return;
         }
-        match self.trail.pop() {
-            Some(Tab::Threads) => (self.tab, self.narrowing.thread) = (Tab::Threads, None),
-            Some(tab) => self.tab = tab,
+        let previous = self.trail.pop();
+        self.tab = previous.unwrap_or(self.tab);
+        match previous {
+            Some(Tab::Threads) => self.narrowing.set_thread(None),
+            Some(Tab::Time) => self.narrowing.set_period(None),
+            Some(_) => {}
             None if !self.search.is_empty() => self.search = Search::default(),
-            None => self.narrowing.thread = None,
+            None if self.narrowing.focus.period.is_some() => self.narrowing.set_period(None),
+            None => self.narrowing.set_thread(None),
         }
     }
 
@@ -224,7 +271,7 @@ impl App {
         let context = Context {
             picture: self.frozen.as_ref().or(self.latest.as_ref())?,
             lens: self.lens.last(),
-            thread: self.narrowing.thread,
+            narrowing: self.narrowing,
             jobs: &self.jobs,
             sources: &self.sources,
             search: &self.search,

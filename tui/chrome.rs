@@ -9,7 +9,7 @@ use sampcov::text::figures::{counted, grouped};
 use sampcov::text::{clean, file_name, keep_start, shorten};
 
 use super::keys::{self, Action};
-use super::lens::Narrowing;
+use super::lens::{Lens, Narrowing};
 use super::picture::Picture;
 use super::theme;
 use super::views::Tab;
@@ -17,6 +17,8 @@ use super::widgets::figures::clock;
 use super::widgets::{Search, faint, lines, remark};
 
 const LEAST: (u16, u16) = (80, 24);
+/// From this many columns on, there is room for two spaces between tabs.
+const WIDE: u16 = 90;
 /// From this many rows on, one is left empty below the tabs.
 const ROOMY: u16 = 30;
 
@@ -25,6 +27,9 @@ pub struct Chrome<'a> {
     pub frozen: bool,
     pub tab: Tab,
     pub narrowing: Narrowing,
+    /// `None` if the view uses none, or until it is ready.
+    pub lens: Option<&'a Lens>,
+    pub tests: &'a [String],
     pub search: &'a Search,
     pub typing: bool,
     pub message: Option<&'a Span<'a>>,
@@ -57,7 +62,7 @@ impl Chrome<'_> {
             [self.target(usize::from(width).saturating_sub(figures.width() + 2))],
         );
         figures.right_aligned().render(row(0), buffer);
-        self.tabs().render(row(1), buffer);
+        self.tabs(width).render(row(1), buffer);
         lines(buffer, row(height - 2), [self.status(usize::from(width) - 2)]);
         lines(buffer, row(height - 1), [self.hints(usize::from(width) - 1)]);
     }
@@ -94,17 +99,21 @@ impl Chrome<'_> {
         ])
     }
 
-    fn tabs(&self) -> Line<'static> {
-        let mut spans = Vec::new();
+    fn tabs(&self, width: u16) -> Line<'static> {
+        let (mut spans, problems) = (Vec::new(), self.latest.findings.len());
+        let gap = if width >= WIDE { " " } else { "" };
         for (tab, number) in Tab::ALL.into_iter().zip(1..) {
+            let [number, name] = [format!("{gap}{number} "), format!("{tab:?}{gap}")];
+            spans.extend(gap.is_empty().then(|| " ".into()));
             spans.extend(match tab == self.tab {
-                true => [format!(" {number} "), format!("{tab:?} ")]
-                    .map(|text| Span::styled(text, theme::CURRENT_TAB)),
-                false => [faint(format!(" {number} ")), format!("{tab:?} ").into()],
+                true => [number, name].map(|text| Span::styled(text, theme::CURRENT_TAB)),
+                false => [faint(number), name.into()],
             });
+            if tab == Tab::Health && problems > 0 {
+                let lead = if gap.is_empty() { " " } else { "" };
+                spans.push(Span::styled(format!("{lead}!{problems}{gap}"), theme::WARNING));
+            }
         }
-        let problems = self.latest.findings.len();
-        spans.extend((problems > 0).then(|| Span::styled(format!("!{problems}"), theme::WARNING)));
         spans.into()
     }
 
@@ -117,17 +126,7 @@ impl Chrome<'_> {
         }
         parts.extend(self.message.map(|it| Span::styled(keep_start(&it.content, width), it.style)));
         let setting = |text: String| Span::styled(format!("◆ {}", clean(&text)), theme::TITLE);
-        let Narrowing { thread, recent } = self.narrowing;
-        if self.tab.uses_lens() {
-            let thread = thread.and_then(|id| {
-                self.latest.recording.runs.get(id.run)?.threads.get(id.thread.0 as usize)
-            });
-            parts
-                .extend(thread.map(|thread| {
-                    setting(format!("only thread {} ({})", thread.name, thread.tid))
-                }));
-            parts.extend(recent.then(|| setting("last 5 s".into())));
-        }
+        parts.extend(self.omissions().into_iter().map(setting));
         if let Some(live) = self.latest.sampling() {
             parts.extend(self.frozen.then(|| setting("frozen; recording goes on".into())));
             parts.extend(
@@ -147,6 +146,29 @@ impl Chrome<'_> {
             }
         }
         parts.into_iter().flat_map(|part| [part, "   ".into()]).collect()
+    }
+
+    /// How the samples of this view are narrowed.
+    fn omissions(&self) -> Vec<String> {
+        let Narrowing { thread, recent, focus } = self.narrowing;
+        let mut parts = Vec::new();
+        if self.tab.uses_lens() || self.tab == Tab::Time {
+            let thinned = if self.lens.is_some_and(|it| it.thinned) { ", thinned" } else { "" };
+            parts.extend(focus.period.map(|period| format!("only samples of {period}{thinned}")));
+            let thread = thread.and_then(|id| {
+                self.latest.recording.runs.get(id.run)?.threads.get(id.thread.0 as usize)
+            });
+            parts.extend(thread.map(|it| format!("only thread {} ({})", it.name, it.tid)));
+            parts.extend(focus.tid.map(|tid| format!("only thread {tid}")));
+            parts.extend((recent && self.tab.uses_lens()).then(|| "last 5 s".into()));
+        }
+        if let Some(hidden @ 1..) = self.lens.map(|lens| lens.profile.hidden_threads() as u64) {
+            parts.push(format!("{} hidden (I shows)", counted(hidden, "idle thread")));
+        }
+        if !self.tests.is_empty() {
+            parts.push(format!("only tests {}", self.tests.join(", ")));
+        }
+        parts
     }
 
     fn name(&self, focus: Focus) -> Option<String> {

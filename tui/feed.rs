@@ -30,10 +30,10 @@ impl Feed {
         let (hurry, hurried) = crossbeam_channel::bounded(1);
         let commands = match &input {
             Input::Live(link) => Some(link.commands.clone()),
-            Input::Saved(_) => None,
+            Input::Saved { .. } => None,
         };
         thread::spawn(move || match input {
-            Input::Saved(recording) => {
+            Input::Saved { recording, .. } => {
                 events.send(Event::Picture(Picture::new(recording, &scope).into())).ok()
             }
             Input::Live(link) => follow(&link, &scope, &events, &hurried, &meter)

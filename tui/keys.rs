@@ -3,7 +3,7 @@
 use crossterm::event::KeyCode::{self, Char};
 use crossterm::event::{KeyEvent, KeyModifiers};
 
-use super::views::Tab::{self, Coverage, Flame, Health, Hotspots, Overview, Source, Threads};
+use super::views::Tab::{self, Coverage, Flame, Health, Hotspots, Overview, Source, Threads, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -24,6 +24,9 @@ pub enum Action {
     Sort,
     Group,
     Recent,
+    Idle,
+    /// Makes the selected stretch longer, or with `false` shorter.
+    Lengthen(bool),
     Invert,
     Open,
     Assembly,
@@ -83,6 +86,12 @@ const BINDINGS: &[Binding] = {
         "Enter" [Source] "callee" "Follow the line's hottest call; Esc returns": &[(Key::Enter, Enter)];
         "Enter" [Flame] "zoom" "Zoom in on the function; Esc zooms out": &[(Key::Enter, Enter)];
         "Enter" [Threads] "filter" "Show only this thread's time in other views": &[(Key::Enter, Enter)];
+        "Enter" [Time] "narrow to it" "Show only the selected stretch in other views":
+            &[(Key::Enter, Enter)];
+        "←→ hl" [Time] "move" "Move the selected stretch": SIDEWAYS;
+        "+-" [Time] "length" "Make the stretch longer or shorter":
+            &[(Char('+'), Lengthen(true)), (Char('='), Lengthen(true)), (Char('-'), Lengthen(false))];
+        "H" [Time] "spike" "Select the largest spike": &[(Char('H'), Hottest)];
         "←→ hl" [Overview] "new code" "Switch between hot functions and new code": SIDEWAYS;
         "←→ hl" [Hotspots] "callers" "Move between the list, its lines, callers and callees": SIDEWAYS;
         "←→ hl" [Coverage] "fold" "Fold or unfold the row": SIDEWAYS;
@@ -106,6 +115,8 @@ const BINDINGS: &[Binding] = {
             &[(Char('n'), Match(true)), (Char('N'), Match(false))];
         "t" [Hotspots, Source, Flame] "recent" "Show the last few seconds, or all time":
             &[(Char('t'), Recent)];
+        "I" [Overview, Hotspots, Source, Flame, Threads] ""
+            "Show or hide the threads that only idle, under the wall clock": &[(Char('I'), Idle)];
         "p" [Hotspots, Coverage, Source] "probe here"
             "Put all probes on the file or function; again to release": &[(Char('p'), Probe)];
         "w" [Overview, Hotspots, Coverage] "watch" "Watch the function or line until it runs":
@@ -117,11 +128,11 @@ const BINDINGS: &[Binding] = {
         "g G" [] "" "Go to the top or bottom":
             &[(Char('g'), Move(Motion::First)), (Key::Home, Move(Motion::First)),
             (Char('G'), Move(Motion::Last)), (Key::End, Move(Motion::Last))];
-        "Tab 1-7" [] "next view" "Change the view": &[(Key::Tab, NextTab), (Key::BackTab, PreviousTab),
+        "Tab 1-8" [] "next view" "Change the view": &[(Key::Tab, NextTab), (Key::BackTab, PreviousTab),
             (Char('1'), Show(Overview)), (Char('2'), Show(Hotspots)), (Char('3'), Show(Coverage)),
             (Char('4'), Show(Source)), (Char('5'), Show(Flame)), (Char('6'), Show(Threads)),
-            (Char('7'), Show(Health))];
-        "Esc" [] "back" "Go back, or drop the search or the thread filter": &[(Key::Esc, Back)];
+            (Char('7'), Show(Health)), (Char('8'), Show(Time))];
+        "Esc" [] "back" "Go back, or drop the search, the stretch or the thread": &[(Key::Esc, Back)];
         "z" [] "freeze" "Freeze the picture; recording goes on": &[(Char('z'), Freeze)];
         "S" [] "save" "Save the recording now": &[(Char('S'), Save)];
         "Ctrl-Z" [] "" "Suspend sampcov": &[(control('z'), Suspend)];

@@ -1,40 +1,87 @@
-//! The profile as the user has narrowed it: to one thread, to the last few seconds, or both.
+//! The profile as the user has narrowed it: to one thread, and to a period or the last few seconds.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::FxHashMap;
 use sampcov::analysis::Profile;
-use sampcov::analysis::profile::{Filter, Focus, Grouping, Hotspot, RunThread, Spot};
+use sampcov::analysis::profile::{
+    Filter, Focus, Grouping, Hotspot, Moment, Period, RunThread, Spot,
+};
+use sampcov::recording::Thread;
 
-use super::picture::Picture;
+use super::picture::{Picture, profile};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Narrowing {
+    /// Chosen in the dashboard. `--thread` sets `focus.tid` instead, which may be of several runs.
     pub thread: Option<RunThread>,
+    /// Never set along with a period.
     pub recent: bool,
+    pub focus: Focus,
+}
+
+impl Narrowing {
+    pub fn set_thread(&mut self, thread: Option<RunThread>) {
+        (self.thread, self.focus.tid) = (thread, None);
+    }
+
+    pub fn set_period(&mut self, period: Option<Period>) {
+        (self.focus.period, self.recent) = (period, false);
+    }
+
+    pub fn has_thread(self) -> bool {
+        self.thread.is_some() || self.focus.tid.is_some()
+    }
+
+    pub fn chooses(self, id: RunThread, thread: &Thread) -> bool {
+        self.thread == Some(id) || self.focus.tid == Some(thread.tid)
+    }
+
+    /// Keeps the period true to a live recording, whose slices widen as it grows, and whose time
+    /// starts anew when it is rotated.
+    pub fn follow(&mut self, old: &Picture, new: &Picture) {
+        self.recent &= new.sampling().is_some();
+        let period = self.focus.period.filter(|_| old.started() == new.started());
+        self.focus.period = period.and_then(|Period { from, to }| {
+            let [from, to] = [from, to].map(|time| Some(Moment::AfterStart(time)));
+            Period::between(&new.recording, from, to).ok()
+        });
+    }
 }
 
 pub struct Lens {
     pub profile: Arc<Profile>,
+    /// Some samples may be left out.
     pub narrowed: bool,
+    /// Small shares are rougher than their samples suggest.
+    pub thinned: bool,
     /// No two lenses have the same.
     pub version: u64,
 }
 
 impl Lens {
-    pub fn new(picture: &Picture, Narrowing { thread, recent }: Narrowing) -> Self {
+    pub fn new(
+        picture: &Picture,
+        narrowing @ Narrowing { thread, recent, focus }: Narrowing,
+    ) -> Self {
         static MADE: AtomicU64 = AtomicU64::new(0);
         let samples = picture.sampling().filter(|_| recent).map(|live| &live.recent);
-        let narrowed = samples.is_some() || thread.is_some();
-        let profile = match narrowed {
-            true => {
-                Profile::filtered(&picture.recording, Filter { samples, thread, focus: Focus::ALL })
-                    .into()
-            }
+        let is_chosen = samples.is_some() || narrowing.has_thread() || focus.period.is_some();
+        let profile = match is_chosen || focus.show_idle && picture.profile.hidden_threads() > 0 {
+            true => profile(&picture.recording, Filter { samples, thread, focus }),
             false => picture.profile.clone(),
         };
-        Self { profile, narrowed, version: MADE.fetch_add(1, Ordering::Relaxed) }
+        Self {
+            narrowed: is_chosen || profile.hidden_threads() > 0,
+            thinned: profile.is_thinned(&picture.recording),
+            version: MADE.fetch_add(1, Ordering::Relaxed),
+            profile,
+        }
+    }
+
+    pub fn why_empty(&self, picture: &Picture) -> &'static str {
+        if self.narrowed { "No samples pass the filter." } else { picture.why_no_time() }
     }
 
     /// The index of the hotspot that is, or has become, this spot.

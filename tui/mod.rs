@@ -23,6 +23,7 @@ use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 use crossterm::event::KeyEvent;
+use sampcov::analysis::profile::Focus;
 use sampcov::recording::Recording;
 use sampcov::scope::Scope;
 use sampcov::session::{Command, Link};
@@ -41,7 +42,13 @@ const PATIENCE: Duration = Duration::from_millis(8);
 
 pub enum Input {
     Live(Link),
-    Saved(Arc<Recording>),
+    Saved {
+        recording: Arc<Recording>,
+        /// How the views are narrowed at first.
+        focus: Focus,
+        /// The globs of `--test`, to which the recording has been narrowed.
+        tests: Vec<String>,
+    },
 }
 
 enum Event {
@@ -58,10 +65,14 @@ enum Event {
 pub fn run(input: Input, scope: Scope, sources: Sources, quit: Arc<AtomicBool>) -> io::Result<()> {
     let (sender, events) = crossbeam_channel::unbounded();
     let jobs = Jobs::new(sender.clone(), PATIENCE);
-    let feed = Feed::start(input, scope, sender.clone(), jobs.meter());
+    let meter = jobs.meter();
+    let mut app = App::new(sources, jobs);
+    if let Input::Saved { focus, tests, .. } = &input {
+        app.narrow(*focus, tests.clone());
+    }
+    let feed = Feed::start(input, scope, sender.clone(), meter);
     // Keys must not queue for a CPU behind the threads that read a large binary.
     sampcov::os::clock::wake_promptly();
-    let mut app = App::new(sources, jobs);
     let shown =
         Screen::open(sender).and_then(|screen| show(screen, &mut app, &feed, &events, &quit));
     feed.send(Command::Stop);

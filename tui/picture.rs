@@ -1,9 +1,10 @@
 //! All that the dashboard shows at one moment.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use sampcov::analysis::findings::{self, Vitals};
-use sampcov::analysis::profile::Grouping;
+use sampcov::analysis::profile::{Filter, Grouping};
 use sampcov::analysis::{Coverage, Profile};
 use sampcov::recording::{Module, ModuleIndex, Recording, Run};
 use sampcov::scope::Scope;
@@ -18,6 +19,7 @@ pub struct Picture {
     pub live: Option<Arc<Live>>,
     pub vitals: Vitals,
     pub findings: Arc<[Notice]>,
+    /// Of all samples but those of threads that only idle.
     pub profile: Arc<Profile>,
     /// Grows whenever the profile or the recent samples change.
     pub profile_version: u64,
@@ -67,9 +69,7 @@ impl Picture {
             !Arc::ptr_eq(&old.places, &new.places) || old.table.is_some() != new.table.is_some()
         });
         if renamed || next.time() != self.time() {
-            next.profile = Profile::new(&next.recording).into();
-            // The overview reads these as it draws.
-            next.profile.hotspots(Grouping::Function);
+            next.profile = profile(&next.recording, Filter::default());
             next.profile_version += 1;
         }
         next
@@ -103,6 +103,11 @@ impl Picture {
         self.recording.runs.last()
     }
 
+    /// It changes when a live recording is rotated.
+    pub fn started(&self) -> Option<SystemTime> {
+        self.run().map(|run| run.started)
+    }
+
     /// The live state, as long as sampling goes on.
     pub fn sampling(&self) -> Option<&Live> {
         self.live.as_deref().filter(|live| !live.ended)
@@ -133,4 +138,11 @@ impl Picture {
             _ => "No code is in scope. Choose some with --module or --include.",
         }
     }
+}
+
+pub fn profile(recording: &Recording, filter: Filter) -> Arc<Profile> {
+    let profile = Profile::filtered(recording, filter);
+    // The overview reads these as it draws.
+    profile.hotspots(Grouping::Function);
+    profile.into()
 }

@@ -304,6 +304,8 @@ pub struct View {
     #[command(flatten)]
     pub tests: TestArgs,
     #[command(flatten)]
+    pub focus: FocusArgs,
+    #[command(flatten)]
     pub paths: Paths,
 }
 

@@ -49,11 +49,12 @@ pub fn view(args: View) -> Result<(), Error> {
     let sources = Sources::new(args.paths.source_map);
     let (recording, scope) =
         open(&args.file, args.scope.choice()?, &args.tests, &search, sources.clone())?;
+    let focus = args.focus.resolve(&recording, &args.file)?;
     if !console::has_screen() {
         return Err(Error::NoTerminal);
     }
-    tui::run(tui::Input::Saved(recording), scope, sources, signals::quit_flag()?)
-        .map_err(Error::Dashboard)
+    let input = tui::Input::Saved { recording, focus, tests: args.tests.globs };
+    tui::run(input, scope, sources, signals::quit_flag()?).map_err(Error::Dashboard)
 }
 
 pub fn merge(args: Merge) -> Result<(), Error> {

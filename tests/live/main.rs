@@ -27,5 +27,6 @@ mod short_runs;
 mod stacks;
 mod support;
 mod targets;
+mod time;
 mod timers;
 mod trees;

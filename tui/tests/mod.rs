@@ -6,6 +6,7 @@ mod ending;
 #[allow(dead_code)]
 mod pty;
 mod screens;
+mod time;
 
 use std::fs;
 use std::sync::Arc;

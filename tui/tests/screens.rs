@@ -40,6 +40,7 @@ fn each_view() {
         ("help", "4?"),
     ];
     views.into_iter().for_each(|(name, keys)| snapshots(name, &eventful(), keys));
+    snapshots("time", &Fixture::spike().build(), "8");
 }
 
 /// An ELF file with one segment, in which each of the fixture's blocks of 16 bytes is two loads,
@@ -123,7 +124,7 @@ fn odd_text_does_no_harm() {
     let mut dashboard = Dashboard::live(fixture.samples(name, &[(name, 2)], 5).build());
     let source = b"a\tb\r\ncaf\xe9 \x1b]0;x\x07 \xe4\xb8\x96\tz\r\n";
     fs::write(dashboard.sources.path().join("http/odd.c"), source).unwrap();
-    for keys in ["1", "2", "3", "5j", "6", "7", "4"] {
+    for keys in ["1", "2", "3", "5j", "6", "7", "8", "4"] {
         dashboard.press(keys);
         let text = dashboard.text();
         assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
@@ -149,7 +150,7 @@ proptest! {
     #[test]
     fn any_keys_at_any_size_leave_a_way_out(
         steps in prop::collection::vec(
-            ("[1-7hjkljkgGHbsuUaoitpwzn/e?\n\n\t\x1b]{0,12}", (0..200u16, 0..60u16), 0..3usize),
+            ("[1-88hjkljkgGHIbcsuUaoitpwzn+\\-/e?\n\n\t\x1b]{0,12}", (0..200u16, 0..60u16), 0..4usize),
             1..6,
         )
     ) {
@@ -158,7 +159,14 @@ proptest! {
         for (keys, size, later) in steps {
             dashboard.press(&keys);
             stage = stage.max(later);
-            let mut recording = if stage == 0 { Fixture::new("/srv/demo").build() } else { eventful() };
+            let mut recording = match stage {
+                0 => Fixture::new("/srv/demo").build(),
+                _ => eventful(),
+            };
+            let run = &mut recording.runs[0];
+            for (second, (&key, &weight)) in (0..).zip(run.samples.iter().filter(|_| stage > 2)) {
+                run.timeline.add(Duration::from_secs(second), key, weight);
+            }
             recording.modules.iter_mut().filter(|_| stage < 2).for_each(|module| module.table = None);
             dashboard.size = if size.0 % 2 == 0 { size } else { (80, 24) };
             dashboard.show(recording, Some(Live::default()));

@@ -8,13 +8,14 @@ mod hotspots;
 mod overview;
 mod source;
 mod threads;
+mod time;
 
 use std::sync::Arc;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Span;
-use sampcov::analysis::profile::{RunThread, Spot};
+use sampcov::analysis::profile::{Grouping, Period, RunThread, Spot};
 use sampcov::session::Focus;
 use sampcov::source::Sources;
 use sampcov::text::{file_name, keep_start, shorten, shorten_path};
@@ -24,13 +25,12 @@ use source::Target;
 
 use super::derived::Jobs;
 use super::keys::Action;
-use super::lens::Lens;
+use super::lens::{Lens, Narrowing};
 use super::picture::Picture;
 use super::widgets::{Direction, Search, faint, panel};
 
 /// Shown in place of what a job has not finished yet.
 const WORKING: &str = "Working…";
-const NONE_PASS: &str = "No samples pass the filter.";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tab {
@@ -42,17 +42,18 @@ pub enum Tab {
     Flame,
     Threads,
     Health,
+    Time,
 }
 
 impl Tab {
-    pub const ALL: [Self; 7] = {
+    pub const ALL: [Self; 8] = {
         use Tab::*;
-        [Overview, Hotspots, Coverage, Source, Flame, Threads, Health]
+        [Overview, Hotspots, Coverage, Source, Flame, Threads, Health, Time]
     };
 
-    /// Whether the thread filter and the choice of recent samples apply.
+    /// Whether its samples are those that the user has narrowed to.
     pub fn uses_lens(self) -> bool {
-        matches!(self, Self::Hotspots | Self::Source | Self::Flame)
+        matches!(self, Self::Overview | Self::Hotspots | Self::Source | Self::Flame)
     }
 }
 
@@ -60,7 +61,7 @@ pub struct Context<'a> {
     pub picture: &'a Picture,
     /// `None` for a view that uses none, and until the first is ready.
     pub lens: Option<&'a Arc<Lens>>,
-    pub thread: Option<RunThread>,
+    pub narrowing: Narrowing,
     pub jobs: &'a Jobs,
     pub sources: &'a Sources,
     pub search: &'a Search,
@@ -86,6 +87,8 @@ pub trait View {
 pub enum Effect {
     Open(Target),
     Filter(Option<RunThread>),
+    /// Narrows to a period, or else to all time, and selects a function of it.
+    Period(Option<Period>, Option<Spot>),
     Probe(Focus),
     Watch(String),
     Say(&'static str),
@@ -100,6 +103,7 @@ pub struct Views {
     flame: flame::Flame,
     threads: threads::Threads,
     health: health::Health,
+    time: time::Time,
 }
 
 impl Views {
@@ -112,11 +116,19 @@ impl Views {
             Tab::Flame => &mut self.flame,
             Tab::Threads => &mut self.threads,
             Tab::Health => &mut self.health,
+            Tab::Time => &mut self.time,
         }
     }
 
     pub fn open(&mut self, target: Target) {
         self.source.open(target);
+    }
+
+    /// Turns Hotspots and Source to a function, or else to the hottest one.
+    pub fn select(&mut self, function: Option<Spot>) {
+        self.hotspots.select(function.clone());
+        let code = function.filter(|spot| spot.module.is_some());
+        self.open(code.map_or(Target::Hottest, |spot| Target::Inside(Grouping::Function, spot)));
     }
 }
 

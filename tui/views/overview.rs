@@ -12,7 +12,7 @@ use sampcov::recording::{Counts, Criterion, Discovery, Run, Watch};
 use sampcov::text::figures::grouped;
 use sampcov::text::{file_name, keep_start, shorten, shorten_path};
 
-use super::{Context, Effect, Target, View, chart, watch, whereabouts};
+use super::{Context, Effect, Target, View, WORKING, chart, watch, whereabouts};
 use crate::tui::keys::Action;
 use crate::tui::lens::has_become;
 use crate::tui::picture::Picture;
@@ -32,7 +32,12 @@ pub struct Overview {
 }
 
 impl View for Overview {
-    fn draw(&mut self, &Context { picture, .. }: &Context, area: Rect, buffer: &mut Buffer) {
+    fn draw(
+        &mut self,
+        context @ &Context { picture, .. }: &Context,
+        area: Rect,
+        buffer: &mut Buffer,
+    ) {
         let watches = picture.run().map_or(0, |run| run.watches.len().min(WATCHES)) as u16;
         let gap = u16::from(area.height > 24);
         let gauges = picture.coverage.totals.iter().count() as u16;
@@ -42,7 +47,7 @@ impl View for Overview {
         let [left, right] = Layout::horizontal([Fill(6), Fill(5)]).spacing(1).areas(middle);
         let [over_time, new] = Layout::vertical([Fill(6), Fill(5)]).spacing(gap).areas(right);
         draw_gauges(picture, gauges, buffer);
-        self.draw_hot(picture, left, buffer);
+        self.draw_hot(context, left, buffer);
         chart::draw(picture, over_time, buffer);
         self.draw_new(picture, new, buffer);
         if let Some(run) = picture.run().filter(|_| watches > 0) {
@@ -50,12 +55,12 @@ impl View for Overview {
         }
     }
 
-    fn act(&mut self, &Context { picture, .. }: &Context, action: Action) -> Option<Effect> {
+    fn act(&mut self, &Context { picture, lens, .. }: &Context, action: Action) -> Option<Effect> {
         let on_new = self.on_new;
         let cursor = if on_new { &mut self.new } else { &mut self.hot };
         let spot_at = |row: usize| match on_new {
             true => discoveries(picture).nth(row).map(|(_, spot)| spot),
-            false => Some(picture.profile.hotspots(Grouping::Function).get(row)?.spot.clone()),
+            false => Some(lens?.profile.hotspots(Grouping::Function).get(row)?.spot.clone()),
         };
         match action {
             Action::Move(motion) => cursor.go(motion, spot_at),
@@ -75,12 +80,18 @@ impl View for Overview {
 }
 
 impl Overview {
-    fn draw_hot(&mut self, picture: &Picture, area: Rect, buffer: &mut Buffer) {
+    fn draw_hot(
+        &mut self,
+        &Context { picture, lens, .. }: &Context,
+        area: Rect,
+        buffer: &mut Buffer,
+    ) {
         let area = panel(buffer, area, "Hot functions", Line::default());
-        let hotspots = picture.profile.hotspots(Grouping::Function);
+        let Some(lens) = lens else { return remark(buffer, area, WORKING) };
+        let hotspots = lens.profile.hotspots(Grouping::Function);
         let hot = &hotspots[..hotspots.partition_point(|hotspot| hotspot.own.nanos > 0)];
         if hot.is_empty() {
-            return remark(buffer, area, picture.why_no_time());
+            return remark(buffer, area, lens.why_empty(picture));
         }
         let place = if area.width >= 60 { area.width / 4 } else { 0 };
         let columns =
@@ -89,11 +100,11 @@ impl Overview {
         let [_, bar, name, place] = grid.widths();
         self.hot.follow(hot.len(), |spot, row| has_become(spot, &hot[row].spot));
         grid.draw(buffer, (&mut self.hot, !self.on_new), hot.len(), |row| {
-            let (spot, share) = (&hot[row].spot, picture.profile.share(hot[row].own));
+            let (spot, share) = (&hot[row].spot, lens.profile.share(hot[row].own));
             let place = whereabouts(picture, spot, place).into();
             [
                 heat(share),
-                heat_bar(share, picture.profile.share(hot[0].own), bar),
+                heat_bar(share, lens.profile.share(hot[0].own), bar),
                 shorten(&spot.name, name).into(),
                 place,
             ]

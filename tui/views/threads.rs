@@ -6,8 +6,8 @@ use std::time::Duration;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
-use rustc_hash::FxHashMap;
-use sampcov::analysis::profile::RunThread;
+use rustc_hash::{FxHashMap, FxHashSet};
+use sampcov::analysis::profile::{Focus, RunThread};
 use sampcov::recording::{Thread, ThreadId, ThreadState, Weight};
 use sampcov::text::figures::{counted, seconds};
 use sampcov::text::keep_start;
@@ -15,6 +15,7 @@ use sampcov::text::keep_start;
 use super::{Context, Effect, View, WORKING, next};
 use crate::tui::derived::Derived;
 use crate::tui::keys::Action;
+use crate::tui::lens::{Lens, Narrowing};
 use crate::tui::picture::Picture;
 use crate::tui::theme;
 use crate::tui::widgets::Column::{Name, Number, Text};
@@ -44,14 +45,16 @@ struct Row {
     thread: Thread,
     cpu: Duration,
     waiting: Duration,
+    only_idles: bool,
     /// Its shares of all CPU time, and of that of the last few seconds.
     share: f64,
     recent: f64,
 }
 
 fn rows(picture: &Picture, order: Order) -> Vec<Row> {
-    let times: FxHashMap<_, _> =
-        picture.profile.threads().iter().map(|time| (time.id, time)).collect();
+    let all = Lens::new(picture, Narrowing { focus: Focus::ALL, ..Narrowing::default() });
+    let times: FxHashMap<_, _> = all.profile.threads().iter().map(|time| (time.id, time)).collect();
+    let busy = FxHashSet::from_iter(picture.profile.threads().iter().map(|time| time.id));
     let mut recent = FxHashMap::<ThreadId, u64>::default();
     for (key, weight) in
         picture.sampling().iter().flat_map(|live| &live.recent).filter(|(key, _)| !key.waiting)
@@ -71,6 +74,7 @@ fn rows(picture: &Picture, order: Order) -> Vec<Row> {
                 thread: thread.clone(),
                 cpu,
                 waiting: Duration::from_nanos(waiting.nanos),
+                only_idles: times.contains_key(&id) && !busy.contains(&id),
                 share: cpu.div_duration_f64(picture.vitals.cpu.max(Duration::from_nanos(1))),
                 recent: recent.get(&id.thread).map_or(0.0, |&nanos| nanos as f64 / all_recent),
             });
@@ -113,14 +117,15 @@ impl View for Threads {
         let [_, bar, _, _, _, name, ..] = grid.widths();
         self.cursor.follow(rows.len(), |&id, row| rows[row].id == id);
         grid.draw(buffer, (&mut self.cursor, true), rows.len(), |row| {
-            let Row { id, thread, cpu, waiting, share, recent } = &rows[row];
+            let Row { id, thread, cpu, waiting, only_idles, share, recent } = &rows[row];
             let time =
                 |time: &Duration| if time.is_zero() { String::new() } else { seconds(*time) };
             let number =
                 |id: i32| faint(if id == 0 { "many".into() } else { id.to_string() }).into();
-            let chosen = if context.thread == Some(*id) { " ◆ chosen" } else { "" };
+            let chosen = if context.narrowing.chooses(*id, thread) { " ◆ chosen" } else { "" };
             let short = keep_start(&thread.name, name.saturating_sub(chosen.len()));
             let state = match thread.state {
+                _ if *only_idles => faint("‖ idle").into(),
                 ThreadState::Running => Line::styled("▶ running", theme::ACCENT),
                 ThreadState::Waiting => Line::from("‖ waiting"),
                 ThreadState::Exited => faint("■ exited").into(),
@@ -149,8 +154,9 @@ impl View for Threads {
             Action::Move(motion) => self.cursor.go(motion, id_at),
             Action::Sort => self.order = next(&ORDERS, self.order),
             Action::Enter => {
-                let id = id_at(self.cursor.index())?;
-                return Some(Effect::Filter(Some(id).filter(|&id| context.thread != Some(id))));
+                let Row { id, thread, .. } = self.rows.last()?.get(self.cursor.index())?;
+                let is_chosen = context.narrowing.chooses(*id, thread);
+                return Some(Effect::Filter((!is_chosen).then_some(*id)));
             }
             _ => {}
         }

@@ -87,6 +87,14 @@ impl Activity {
         Period { from: time(bins.start), to: time(bins.end) }
     }
 
+    /// The bins that a period touches, or else the nearest one.
+    pub fn bins_of(&self, period: Period) -> Range<usize> {
+        let offset = |time: Duration| time.saturating_sub(self.period.from).as_nanos();
+        let step = self.step.as_nanos();
+        let start = ((offset(period.from) / step) as usize).min(self.bins.len() - 1);
+        start..(offset(period.to).div_ceil(step) as usize).clamp(start + 1, self.bins.len())
+    }
+
     /// For each bin, the nanoseconds of one function or else of all.
     pub fn series(&self, function: Option<u32>) -> Vec<u64> {
         let own = |bin: &Bin, function| bin.functions.get(&function).copied().unwrap_or(0);

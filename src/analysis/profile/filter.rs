@@ -151,7 +151,7 @@ impl Profile {
                 seconds(Duration::from_nanos(self.total.nanos)),
             ));
         }
-        if period.is_some() && is_thinned(recording) {
+        if self.is_thinned(recording) {
             sentences.push(
                 "There are too many distinct stacks to keep the time of each sample, so small \
                  shares of a period are rougher. A shorter recording, or --rotate, keeps more."
@@ -166,9 +166,14 @@ impl Profile {
         }
         sentences
     }
+
+    /// Whether it is of a period, and the timeline has dropped rare stacks to stay small.
+    pub fn is_thinned(&self, recording: &Recording) -> bool {
+        self.focus.period.is_some() && has_lost_times(recording)
+    }
 }
 
-fn is_thinned(recording: &Recording) -> bool {
+fn has_lost_times(recording: &Recording) -> bool {
     let taken = recording.runs.iter().flat_map(|run| run.samples.values());
     let kept = period::slices(recording).flat_map(|(_, _, slice)| &slice.samples);
     kept.map(|(_, weight)| weight.samples).sum::<u64>() < taken.map(|weight| weight.samples).sum()

@@ -39,7 +39,7 @@ pub const UNPLACED: &str = "[kernel and unsampled]";
 #[derive(Debug)]
 pub struct Profile {
     focus: Focus,
-    /// How many threads are left out for only idling.
+    thread: Option<RunThread>,
     hidden_threads: usize,
     total: Weight,
     threads: Vec<ThreadTime>,
@@ -110,6 +110,7 @@ impl Profile {
         }
         Self {
             focus: filter.focus,
+            thread: filter.thread,
             hidden_threads: filter.hidden_threads(recording).len(),
             total,
             threads,
@@ -120,9 +121,14 @@ impl Profile {
         }
     }
 
-    /// The filter that gives its samples, unless it is of the latest ones or of a `RunThread`.
+    /// The filter that gives its samples, unless it is of the latest ones.
     pub fn filter(&self) -> Filter<'static> {
-        Filter { focus: self.focus, ..Filter::default() }
+        Filter { samples: None, thread: self.thread, focus: self.focus }
+    }
+
+    /// How many threads are left out for only idling.
+    pub fn hidden_threads(&self) -> usize {
+        self.hidden_threads
     }
 
     /// All samples, and all time, unplaced time included.

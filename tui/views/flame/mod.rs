@@ -14,7 +14,7 @@ use sampcov::analysis::profile::{Call, Grouping, Spot};
 use sampcov::text::figures::{counted, percent};
 use sampcov::text::shorten;
 
-use super::{Context, Effect, NONE_PASS, Target, View, WORKING, spot_panel};
+use super::{Context, Effect, Target, View, WORKING, spot_panel};
 use crate::tui::derived::Derived;
 use crate::tui::keys::{Action, Motion};
 use crate::tui::lens::has_become;
@@ -52,7 +52,7 @@ impl View for Flame {
         });
         let Some(graph) = graph else { return remark(buffer, body, WORKING) };
         if graph.tree().calls().len() == 1 {
-            let why = if graph.lens.narrowed { NONE_PASS } else { context.picture.why_no_time() };
+            let why = graph.lens.why_empty(context.picture);
             return remark(buffer, body, why);
         }
         if !self.moved {

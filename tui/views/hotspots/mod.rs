@@ -14,9 +14,7 @@ use sampcov::analysis::profile::{Grouping, Hotspot, Spot};
 use sampcov::recording::Weight;
 use sampcov::text::file_name;
 
-use super::{
-    Context, Effect, NONE_PASS, Target, View, WORKING, fit_name, next, probe, watch, whereabouts,
-};
+use super::{Context, Effect, Target, View, WORKING, fit_name, next, probe, watch, whereabouts};
 use crate::tui::derived::Derived;
 use crate::tui::keys::Action;
 use crate::tui::lens::{Lens, has_become};
@@ -100,8 +98,7 @@ impl View for Hotspots {
                 let selected = (rows.lens.clone(), grouping, rows.order[self.cursor.index()]);
                 self.details.draw(context, selected, details, buffer);
             }
-            Some(rows) if rows.lens.narrowed => remark(buffer, list, NONE_PASS),
-            Some(_) => remark(buffer, list, context.picture.why_no_time()),
+            Some(rows) => remark(buffer, list, rows.lens.why_empty(context.picture)),
         }
     }
 
@@ -142,6 +139,12 @@ impl View for Hotspots {
 }
 
 impl Hotspots {
+    /// Lists functions, with this one selected, or else the first.
+    pub fn select(&mut self, function: Option<Spot>) {
+        self.show(Grouping::Function, self.order);
+        function.into_iter().for_each(|spot| self.cursor.seek(spot));
+    }
+
     fn show(&mut self, grouping: Grouping, order: Order) {
         (self.grouping, self.order, self.cursor, self.details.pane) =
             (grouping, order, Cursor::default(), None);
@@ -159,8 +162,7 @@ impl Hotspots {
             (Action::Enter, None) => Some(Effect::Open(Target::Inside(grouping, spot))),
             (Action::Enter, Some(Pane::Lines)) => Some(Effect::Open(Target::Exactly(spot))),
             (Action::Enter, Some(_)) => {
-                self.show(Grouping::Function, self.order);
-                self.cursor.seek(spot);
+                self.select(Some(spot));
                 None
             }
             // A function or line has no one address, but its hottest line has.

@@ -179,10 +179,11 @@ impl Source {
         if self.place.is_none() {
             let (lens, target, shown) =
                 (context.lens.cloned().ok_or(WORKING)?, self.target.clone(), picture.clone());
+            let why = lens.why_empty(picture);
             let found = self.found.get(context.jobs, target.clone(), lens.version, move || {
                 target.resolve(&shown, &lens)
             });
-            let spot = Option::clone(&*found.ok_or(WORKING)?).ok_or(picture.why_no_time())?;
+            let spot = Option::clone(&*found.ok_or(WORKING)?).ok_or(why)?;
             let module = spot
                 .module
                 .ok_or("This time was spent outside any module, so it has no source.")?;
