@@ -4,6 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
+use sampcov::recording::Criterion;
 use sampcov::session::Focus;
 use sampcov::text::figures::{counted, grouped};
 use sampcov::text::{clean, file_name, keep_start, shorten};
@@ -191,9 +192,12 @@ impl Chrome<'_> {
                 .collect();
         }
         let sampling = self.latest.sampling().is_some();
+        let has_criteria =
+            self.latest.coverage.totals.iter().any(|(it, _)| it > Criterion::Functions);
         let mut useful: Vec<_> = keys::bindings(self.tab)
             .filter(|binding| !binding.hint.is_empty())
             .filter(|binding| sampling || !binding.action().needs_sampling())
+            .filter(|binding| has_criteria || binding.action() != Action::Criteria)
             .filter(|binding| self.can_go_back || binding.action() != Action::Back)
             .collect();
         useful.sort_by_key(|binding| binding.action() != Action::Back);

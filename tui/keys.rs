@@ -30,6 +30,7 @@ pub enum Action {
     Invert,
     Open,
     Assembly,
+    Criteria,
     Probe,
     Watch,
     Save,
@@ -95,7 +96,7 @@ const BINDINGS: &[Binding] = {
         "←→ hl" [Overview] "new code" "Switch between hot functions and new code": SIDEWAYS;
         "←→ hl" [Hotspots] "callers" "Move between the list, its lines, callers and callees": SIDEWAYS;
         "←→ hl" [Coverage] "fold" "Fold or unfold the row": SIDEWAYS;
-        "←→ hl" [Source] "" "Switch between source and assembly, or scroll sideways": SIDEWAYS;
+        "←→ hl" [Source] "" "Switch between the two panes, or scroll sideways": SIDEWAYS;
         "←→ hl" [Flame] "" "Move sideways": SIDEWAYS;
         "b" [Hotspots] "group by" "Group by function, line, block, file or module": &[(Char('b'), Group)];
         "u" [Coverage] "never seen" "List the functions never seen, or return to the tree":
@@ -104,6 +105,8 @@ const BINDINGS: &[Binding] = {
         "H" [Hotspots, Flame] "" "Go to the hottest function": &[(Char('H'), Hottest)];
         "u U" [Source] "not seen" "Go to the next or previous code not seen":
             &[(Char('u'), Unseen(true)), (Char('U'), Unseen(false))];
+        "c" [Source] "criteria" "Show the --criteria of the line, of its function, or none":
+            &[(Char('c'), Criteria)];
         "a" [Source] "assembly" "Show or hide the assembly": &[(Char('a'), Assembly)];
         "o" [Flame] "source" "Show the function's hottest line": &[(Char('o'), Open)];
         "o" [Coverage] "source" "Show the source of the file or function": &[(Char('o'), Open)];

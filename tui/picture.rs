@@ -33,7 +33,9 @@ pub struct Picture {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Proof {
     tables: usize,
+    /// Of samples, probes, traps and walks.
     facts: usize,
+    armed: usize,
     probes: u64,
 }
 
@@ -95,8 +97,17 @@ impl Picture {
 
     fn proof_now(&self) -> Proof {
         let with_tables = || self.recording.modules.iter().filter(|module| module.table.is_some());
-        let facts = with_tables().map(|module| module.facts.len()).sum();
-        Proof { tables: with_tables().count(), facts, probes: self.vitals.probes }
+        let facts = |Module { facts, traps, .. }: &Module| {
+            let walks = traps.walks.values().map(|walked| 1 + walked.findings.len());
+            facts.len() + traps.facts.len() + walks.sum::<usize>()
+        };
+        let armed = with_tables().filter_map(|module| module.traps.armed.as_ref());
+        Proof {
+            tables: with_tables().count(),
+            facts: with_tables().map(facts).sum(),
+            armed: armed.map(|armed| armed.blocks.count_ones(..)).sum(),
+            probes: self.vitals.probes,
+        }
     }
 
     pub fn run(&self) -> Option<&Run> {

@@ -100,6 +100,30 @@ fn the_guilty_line_of_a_quadratic_is_one_key_away() {
 }
 
 #[test]
+fn the_source_of_a_traced_program_has_its_criteria() {
+    let program = Build::new("criteria.c").flags(&["-O0", "-fno-omit-frame-pointer"]).finish();
+    let sandbox = Sandbox::new();
+    sandbox.run(&["--exact", "--criteria=all"], &[program.path.to_str().unwrap()]);
+    let mut view = sandbox.command(SAMPCOV);
+    let mut pty = Pty::start(view.args(["view", "out.sampcov"]), (140, 60));
+    pty.wait_for("% mcdc");
+    pty.press("3");
+    pty.wait_for("criteria.c");
+    pty.press("/at_least_once\r");
+    pty.wait_for("at_least_once ─");
+    pty.press("\r");
+    pty.wait_for("at_least_once, complexity 2");
+    for (marker, text) in [
+        ("value", "● true   true   true"),
+        ("sum", "○ this loop never ran zero times"),
+        ("result", "never reached line"),
+    ] {
+        pty.press(&format!("/@{marker}\r"));
+        pty.wait_for(text);
+    }
+}
+
+#[test]
 fn signals_end_it_like_a_quit() {
     for signal in [Signal::SIGINT, Signal::SIGTERM] {
         let mut attached = attach("demo.c", "checksum", &[]);

@@ -74,7 +74,8 @@ fn a_spike_is_named_and_can_be_reported_compared_and_viewed_alone() {
     pty.wait_for("only samples of 0 s to");
     pty.press("5");
     pty.wait_until("a flame graph of the calm alone", |screen| {
-        screen.contents().contains("▏serve") && !screen.contents().contains("compact")
+        let text = screen.contents();
+        text.contains("in itself") && text.contains("serve") && !text.contains("compact")
     });
 }
 

@@ -1,6 +1,7 @@
 //! The dashboard on hand-made recordings: what it draws, and what keys do.
 
 mod behaviour;
+mod criteria;
 mod ending;
 #[path = "../../tests/live/support/pty.rs"]
 #[allow(dead_code)]

@@ -5,6 +5,7 @@ use proptest::test_runner::RngSeed;
 use ratatui::style::Color;
 use sampcov::binary::Binary;
 use sampcov::recording::fixture::Code;
+use sampcov::recording::walks::Asked;
 
 use super::*;
 use crate::tui::theme;
@@ -41,6 +42,8 @@ fn each_view() {
     ];
     views.into_iter().for_each(|(name, keys)| snapshots(name, &eventful(), keys));
     snapshots("time", &Fixture::spike().build(), "8");
+    snapshots("criteria", &criteria::traced(Asked::ALL), "j\n");
+    snapshots("criteria_totals", &criteria::traced(Asked::ALL), "");
 }
 
 /// An ELF file with one segment, in which each of the fixture's blocks of 16 bytes is two loads,
@@ -161,7 +164,7 @@ proptest! {
             stage = stage.max(later);
             let mut recording = match stage {
                 0 => Fixture::new("/srv/demo").build(),
-                _ => eventful(),
+                _ => criteria::traced(Asked::ALL),
             };
             let run = &mut recording.runs[0];
             for (second, (&key, &weight)) in (0..).zip(run.samples.iter().filter(|_| stage > 2)) {

@@ -23,6 +23,10 @@ use crate::tui::widgets::{Cursor, Grid, faint, lines, panel, remark};
 
 /// The most watches that are listed; the latest are.
 const WATCHES: usize = 4;
+/// The units of `--criteria` are too many for a gauge each, and get this many columns instead.
+const GAUGES: [Criterion; 4] =
+    [Criterion::Lines, Criterion::Blocks, Criterion::Branches, Criterion::Functions];
+const CRITERION_WIDTH: usize = 20;
 
 #[derive(Default)]
 pub struct Overview {
@@ -40,9 +44,8 @@ impl View for Overview {
     ) {
         let watches = picture.run().map_or(0, |run| run.watches.len().min(WATCHES)) as u16;
         let gap = u16::from(area.height > 24);
-        let gauges = picture.coverage.totals.iter().count() as u16;
-        let outlook = verdict(picture).len() as u16;
-        let rows = [Length(gauges + 1 + outlook), Fill(1), Length(watches + watches.min(1))];
+        let gauges = GAUGES.len() + 1 + below_gauges(picture, area.width).len();
+        let rows = [Length(gauges as u16), Fill(1), Length(watches + watches.min(1))];
         let [gauges, middle, bottom] = Layout::vertical(rows).spacing(gap).areas(area);
         let [left, right] = Layout::horizontal([Fill(6), Fill(5)]).spacing(1).areas(middle);
         let [over_time, new] = Layout::vertical([Fill(6), Fill(5)]).spacing(gap).areas(right);
@@ -154,14 +157,14 @@ fn draw_gauges(picture: &Picture, area: Rect, buffer: &mut Buffer) {
     if totals.blocks.total == 0 {
         return remark(buffer, area, picture.why_no_coverage());
     }
-    let gauges = Vec::from_iter(totals.iter());
+    let gauges = GAUGES.map(|criterion| (criterion, totals[criterion]));
     let counted = |all: Counts| format!("{} / {}", grouped(all.covered()), grouped(all.total));
     let counted = Vec::from_iter(gauges.iter().map(|&(_, counts)| counted(counts)));
     let estimates = Vec::from_iter(gauges.iter().map(|&(_, counts)| estimate(counts)));
     let widest = |texts: &[String]| texts.iter().map(|text| text.chars().count() as u16).max();
     let [counts, estimate] = [&counted, &estimates].map(|texts| widest(texts).unwrap_or(0) + 1);
     let columns = [Text("", 9), Name(""), Number("", 5), Number("", counts), Text("", estimate)];
-    let [rows, verdict] = Layout::vertical([Length(gauges.len() as u16), Fill(1)]).areas(area);
+    let [rows, below] = Layout::vertical([Length(gauges.len() as u16), Fill(1)]).areas(area);
     let grid = Grid::new(buffer, rows, columns);
     grid.draw(buffer, (&mut Cursor::<()>::default(), false), gauges.len(), |row| {
         let (criterion, counts) = gauges[row];
@@ -177,14 +180,21 @@ fn draw_gauges(picture: &Picture, area: Rect, buffer: &mut Buffer) {
             Line::styled(format!(" {}", estimates[row]), theme::ESTIMATED),
         ]
     });
-    lines(buffer, verdict, self::verdict(picture).into_iter().map(|it| faint(it).into()));
+    lines(buffer, below, below_gauges(picture, area.width));
 }
 
-/// The sentences under the gauges.
-fn verdict(picture: &Picture) -> Vec<String> {
+/// The share of each criterion that was asked for, and then what the figures mean.
+fn below_gauges(picture: &Picture, width: u16) -> Vec<Line<'static>> {
+    let asked = picture.coverage.totals.iter().filter(|(it, _)| !GAUGES.contains(it));
+    let shares = Vec::from_iter(asked.map(|(criterion, counts)| {
+        let share = format!("{:>5} ", fraction(counts.covered(), counts.total));
+        let name = format!("{:<1$}", criterion.name(), CRITERION_WIDTH - share.len());
+        [Span::styled(share, theme::STRONG), name.into()]
+    }));
+    let shares = shares.chunks(usize::from(width) / CRITERION_WIDTH).map(|row| row.concat().into());
     let mut sentences = picture.coverage.outlook.sentences();
     sentences.extend(picture.coverage.not_run_meaning(&picture.recording));
-    sentences
+    shares.chain(sentences.into_iter().map(|it| faint(it).into())).collect()
 }
 
 fn estimate(counts: Counts) -> String {

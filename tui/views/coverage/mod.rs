@@ -247,11 +247,12 @@ fn draw_details(context: &Context, tree: &Tree, node: &Node, area: Rect, buffer:
         spot.source = None;
     }
     let area = spot_panel(context.picture, &spot, area, buffer);
+    let names = node.totals.iter().map(|(criterion, _)| criterion.name().len()).max().unwrap_or(0);
     let tally = |(criterion, counts): (Criterion, Counts)| {
         let estimate = counts.estimate.filter(|estimate| estimate.high > counts.covered());
         let estimate = estimate.map(|it| format!(" est. {}–{}", grouped(it.low), grouped(it.high)));
         Line::from(vec![
-            faint(format!("{:<10}", criterion.name())),
+            faint(format!("{:<names$} ", criterion.name())),
             format!("{} / {}", grouped(counts.covered()), grouped(counts.total)).into(),
             Span::styled(estimate.unwrap_or_default(), theme::ESTIMATED),
         ])

@@ -1,7 +1,8 @@
-//! A source file with heat and coverage at each line, and the assembly beside it.
+//! A source file with heat and coverage at each line, and its assembly or criteria beside it.
 
 mod assembly;
 mod code;
+mod criteria;
 mod page;
 mod target;
 mod text;
@@ -25,11 +26,12 @@ use crate::tui::theme;
 use crate::tui::widgets::figures::fraction;
 use crate::tui::widgets::{Cursor, Direction, faint, lines, panel, remark, wrapped};
 use assembly::Assembly;
+use criteria::Criteria;
 use page::Page;
 pub use target::Target;
 use text::{Marks, Text};
 
-/// From this width on, the assembly is beside the source and not below it.
+/// From this width on, the second pane is beside the source and not below it.
 const WIDE: u16 = 130;
 const SIDEWAYS_STEP: usize = 8;
 /// The most rows that the words about the selected line take from the source.
@@ -51,10 +53,18 @@ pub struct Source {
     skip: usize,
     hottest_rank: usize,
     assembly: Assembly,
-    /// The user's choice. Without one, the assembly is shown when the source is missing.
+    /// The user's choice. Without one, the assembly is shown if there is nothing else to read.
     wants_assembly: Option<bool>,
-    shows_assembly: bool,
-    on_assembly: bool,
+    criteria: Criteria,
+    /// The pane that was last drawn with the source, and whether it takes the keys.
+    second: Option<Pane>,
+    on_second: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pane {
+    Assembly,
+    Criteria,
 }
 
 impl View for Source {
@@ -72,7 +82,7 @@ impl View for Source {
             let text =
                 format!("! No source lines are known for this code of {name}; see 7 Health.");
             lines(buffer, top, [Line::styled(text, theme::WARNING)]);
-            (self.shows_assembly, self.on_assembly) = (true, true);
+            (self.second, self.on_second) = (Some(Pane::Assembly), true);
             return self.assembly.draw(context, &[], true, rest, buffer);
         };
         self.load(context, module, &path);
@@ -91,19 +101,30 @@ impl View for Source {
             page.as_ref().and_then(|page| page.marks.numbers.get(self.cursor.index()).copied());
         match action {
             Action::Assembly => {
-                (self.wants_assembly, self.on_assembly) = (Some(!self.shows_assembly), false)
+                self.wants_assembly = Some(self.second != Some(Pane::Assembly));
+                self.on_second = false;
             }
-            Action::Left | Action::Right if self.shows_assembly => {
-                self.on_assembly = action == Action::Right
+            Action::Criteria if !page.as_ref().is_some_and(Page::has_criteria) => {
+                return Some(Effect::Say(
+                    "No criteria were measured here; record with --criteria.",
+                ));
+            }
+            Action::Criteria => {
+                self.criteria.cycle(self.second == Some(Pane::Criteria));
+                (self.wants_assembly, self.on_second) = (Some(false), false);
+            }
+            Action::Left | Action::Right if self.second.is_some() => {
+                self.on_second = action == Action::Right
             }
             Action::Left => self.skip = self.skip.saturating_sub(SIDEWAYS_STEP),
             Action::Right => self.skip += SIDEWAYS_STEP,
-            Action::Move(motion) if self.on_assembly => self.assembly.go(motion),
+            Action::Move(motion) if self.on_assembly() => self.assembly.go(motion),
+            Action::Move(motion) if self.on_second => self.criteria.go(motion),
             Action::Move(motion) => {
                 self.cursor.go(motion, |row| page?.marks.numbers.get(row).copied())
             }
             Action::Hottest => {
-                let moved = match self.on_assembly {
+                let moved = match self.on_assembly() {
                     true => self.assembly.go_to_hottest(),
                     false => next_hottest(&page?.marks.hottest, line?, &mut self.hottest_rank)
                         .map(|line| self.cursor.seek(line)),
@@ -123,7 +144,7 @@ impl View for Source {
     }
 
     fn find(&mut self, &Context { picture, search, .. }: &Context, direction: Direction) -> bool {
-        if self.on_assembly {
+        if self.on_assembly() {
             return self
                 .assembly
                 .find(direction, |row| row.text.as_ref().is_some_and(|text| search.matches(text)));
@@ -144,8 +165,12 @@ impl Source {
         self.aim(target);
     }
 
+    fn on_assembly(&self) -> bool {
+        self.on_second && self.second == Some(Pane::Assembly)
+    }
+
     fn aim(&mut self, target: Target) {
-        (self.target, self.place, self.skip, self.on_assembly) = (target, None, 0, false);
+        (self.target, self.place, self.skip, self.on_second) = (target, None, 0, false);
         self.found = Derived::default();
     }
 
@@ -194,7 +219,7 @@ impl Source {
             .address
             .and_then(|address| picture.recording[module].places.get(address).next()?.source);
         if let (None, Some((file, line))) = (&spot.source, known) {
-            self.on_assembly = false;
+            self.on_second = false;
             self.go_to(module, Spot { source: Some((file.clone(), line)), ..spot });
         }
         self.place.clone().ok_or(WORKING)
@@ -232,8 +257,13 @@ impl Source {
     }
 
     fn draw_page(&mut self, context: &Context, page: &Page, area: Rect, buffer: &mut Buffer) {
-        self.shows_assembly = self.wants_assembly.unwrap_or(page.text.source.listing().is_none());
-        self.on_assembly &= self.shows_assembly;
+        let has_criteria = self.criteria.is_wanted() && page.has_criteria();
+        let lacks_source = page.text.source.listing().is_none();
+        self.second = match self.wants_assembly.unwrap_or(lacks_source && !has_criteria) {
+            true => Some(Pane::Assembly),
+            false => has_criteria.then_some(Pane::Criteria),
+        };
+        self.on_second &= self.second.is_some();
         let numbers = &page.marks.numbers;
         self.cursor.follow(numbers.len(), |&line, row| {
             numbers[row] >= line && (row == 0 || numbers[row - 1] < line)
@@ -242,15 +272,17 @@ impl Source {
         let describe = |line: &u32| page.describe(*line, area.width);
         let rows = line.as_ref().map_or(1, |line| describe(line).len().min(MOST_ROWS_OF_WORDS));
         let [area, bottom] = Layout::vertical([Fill(1), Length(rows as u16)]).areas(area);
-        let [source, assembly] = match area.width {
-            _ if !self.shows_assembly => [area, Rect::ZERO],
+        let [source, second] = match area.width {
+            _ if self.second.is_none() => [area, Rect::ZERO],
             WIDE.. => Layout::horizontal([Fill(3), Fill(2)]).spacing(1).areas(area),
             _ => Layout::vertical([Fill(1); 2]).areas(area),
         };
 
-        if self.shows_assembly {
-            self.draw_assembly(context, page, line, assembly, buffer);
+        if self.second == Some(Pane::Assembly) {
+            self.draw_assembly(context, page, line, second, buffer);
             self.cursor.follow(numbers.len(), |&line, row| numbers[row] == line);
+        } else if let Some(line) = line.filter(|_| has_criteria) {
+            self.criteria.draw(page, line, self.on_second, second, buffer);
         }
 
         let seen = page.coverage().map(|file| file.totals.lines);
@@ -268,7 +300,7 @@ impl Source {
         let [top, source] =
             Layout::vertical([Length(warning.len().min(3) as u16), Fill(1)]).areas(source);
         lines(buffer, top, warning);
-        page.draw(context, (&mut self.cursor, !self.on_assembly), self.skip, source, buffer);
+        page.draw(context, (&mut self.cursor, !self.on_second), self.skip, source, buffer);
         lines(buffer, bottom, numbers.get(self.cursor.index()).into_iter().flat_map(describe));
     }
 
@@ -281,7 +313,7 @@ impl Source {
         area: Rect,
         buffer: &mut Buffer,
     ) {
-        if !self.on_assembly && line != self.shared_line {
+        if !self.on_second && line != self.shared_line {
             self.shared_line = line;
             if let Some(address) = line.and_then(|line| page.address(line)) {
                 self.assembly.show(page.module, address);
@@ -289,9 +321,9 @@ impl Source {
         }
         let marked =
             line.and_then(|line| page.text.blocks.get(&line)).map_or(&[][..], |blocks| blocks);
-        self.assembly.draw(context, marked, self.on_assembly, area, buffer);
+        self.assembly.draw(context, marked, self.on_second, area, buffer);
         let block = self.assembly.selected().and_then(|row| row.block);
-        if let Some(block) = block.filter(|block| self.on_assembly && !marked.contains(block)) {
+        if let Some(block) = block.filter(|block| self.on_second && !marked.contains(block)) {
             let lines =
                 page.text.blocks.iter().filter(|(_, blocks)| blocks.binary_search(&block).is_ok());
             self.shared_line = lines.map(|(&line, _)| line).max().or(line);
@@ -302,7 +334,7 @@ impl Source {
     /// Goes to the start of a stretch of code that is not seen.
     fn find_unseen(&mut self, picture: &Picture, direction: Direction) -> bool {
         let is_unseen = |status: Option<Status>| status.is_some_and(|it| !it.is_covered());
-        if let Some((module, _)) = self.place.as_ref().filter(|_| self.on_assembly) {
+        if let Some((module, _)) = self.place.as_ref().filter(|_| self.on_assembly()) {
             let unseen = |block| is_unseen(assembly::status(picture, *module, block));
             return self
                 .assembly

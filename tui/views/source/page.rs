@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
-use sampcov::analysis::coverage::{FileCoverage, UnprovenTime};
+use sampcov::analysis::coverage::{FileCoverage, FunctionCoverage, UnprovenTime};
 use sampcov::arch::address::ElfAddress;
 use sampcov::coverage::inference::Status;
 use sampcov::recording::{ModuleIndex, Watch};
@@ -40,6 +40,29 @@ impl Page<'_> {
 
     pub fn status(&self, line: u32) -> Option<Status> {
         self.coverage()?.status(line)
+    }
+
+    fn functions(&self) -> impl Iterator<Item = &FunctionCoverage> {
+        self.coverage().into_iter().flat_map(|file| self.picture.coverage.functions_in(file))
+    }
+
+    pub fn has_criteria(&self) -> bool {
+        self.functions().any(|function| function.complexity.is_some())
+    }
+
+    /// The function that starts last before the line, of those with code from it if there are any.
+    /// That tells a closure from the rest of the function around it.
+    pub fn function_around(&self, line: u32) -> Option<&FunctionCoverage> {
+        let coverage = &self.picture.coverage;
+        let (file, module) = (coverage.file_index(&self.path)?, coverage.module(self.module)?);
+        let blocks = self.text.blocks.get(&line).into_iter().flatten();
+        let owners = blocks.flat_map(|&block| module.functions_at(block));
+        let starts_before = |function: &&FunctionCoverage| {
+            function.place.is_some_and(|(at, start)| at == file && start <= line)
+        };
+        let owners = owners.map(|index| &coverage.functions[index]).filter(starts_before);
+        (owners.max_by_key(|it| it.place))
+            .or_else(|| self.functions().filter(starts_before).max_by_key(|it| it.place))
     }
 
     pub fn source(&self, line: u32) -> &str {
