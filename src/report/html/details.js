@@ -8,17 +8,17 @@ const coveredMark = (isCovered, labels = ["not seen", "covered"]) =>
   fill(glyphOf(isCovered ? "o" : "n"), { role: "img", title: labels[Number(isCovered)], "aria-label": labels[Number(isCovered)] }, []);
 
 /** @type {(table: TruthTable, lineLink: (line: number) => Child) => HTMLElement} */
-function truthTable({ lines, name, conditions, rows, is_cut }, lineLink) {
+function truthTable({ lines, name, conditions, rows, note }, lineLink) {
   /** @type {(tag: string, cells: Child[]) => HTMLElement} */
   const row = (tag, cells) => html("tr", {}, cells.map((cell) => html(tag, {}, cell)));
   const shown = conditions.map(([, matters]) => coveredMark(matters, ["never shown to matter", "shown to matter"]));
   return html("section.truth", {},
     html("h3", {}, lineLink(lines[0]), html("span", {}, "Truth table of ", quoted(name))),
+    note && html("p.muted", {}, quoted(note)),
     html("div.table", {}, html("table", {},
       html("thead", {}, row("th", ["seen", ...conditions.map(([condition]) => quoted(condition)), "outcome"])),
       html("tbody", {}, rows.map(([isSeen, cells]) => fill(row("td", [coveredMark(isSeen), ...cells]), { class: !isSeen && "muted" }, []))),
-      html("tfoot", {}, row("td", ["matters", ...shown, ""])))),
-    is_cut && html("p.muted", {}, "There are too many ways to list, so these are only those that were seen."));
+      html("tfoot", {}, row("td", ["matters", ...shown, ""])))));
 }
 
 class DetailsPanel {

@@ -25,7 +25,7 @@ struct Table {
     conditions: Vec<(String, bool)>,
     /// Whether it was seen, and its cells, of which the outcome is the last.
     rows: Vec<(bool, Vec<String>)>,
-    is_cut: bool,
+    note: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -61,7 +61,7 @@ fn table(table: &TruthTable) -> Table {
             .map(|it| (clean(&it.name).into(), it.matters))
             .collect(),
         rows: rows.collect(),
-        is_cut: table.is_cut,
+        note: table.note(),
     }
 }
 

@@ -81,7 +81,7 @@ interface TruthTable {
   name: string;
   conditions: [name: string, matters: boolean][];
   rows: [isSeen: boolean, cells: string[]][];
-  is_cut: boolean;
+  note: string | null;
 }
 
 interface Section {

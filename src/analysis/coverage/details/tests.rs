@@ -148,3 +148,18 @@ fn a_table_claims_no_truth_that_is_not_known() {
     ];
     assert_eq!(rows(coverage.functions[0].details().truth_tables[0]), expected);
 }
+
+#[test]
+fn a_table_says_how_many_rows_probes_cannot_see() {
+    let note = |reachable: Option<&[Way]>| {
+        let findings = |ways: &[Way]| {
+            Arc::new(ways.iter().map(|&way| Finding::Evaluation { decision: 0, way }).collect())
+        };
+        let reachable = reachable.map(findings);
+        let walked = Walked { asked: Asked::ALL, reachable, ..Walked::default() };
+        truth_tables(&graph(), &walked)[0].note()
+    };
+    assert_eq!(note(None), None);
+    let note = note(Some(&[Way::default().with(0, false)])).unwrap();
+    assert!(note.starts_with("Beyond the reach of probes: 2 of 3 rows."), "{note}");
+}

@@ -17,6 +17,8 @@ pub struct TruthTable {
     pub rows: Vec<Row>,
     /// There are too many ways to list, so the rows are only those that were seen.
     pub is_cut: bool,
+    /// How many rows the probes of a sampled recording could not have seen.
+    beyond_reach: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,19 +63,30 @@ pub fn truth_tables(graph: &Graph, walked: &Walked) -> Vec<TruthTable> {
     let decisions = graph.decisions.iter().enumerate();
     let compound = decisions.filter(|(_, it)| walked.asked.conditions && it.conditions.len() > 1);
     let table = |(index, decision)| {
-        let first = |decision| Finding::Evaluation { decision, way: Way::default() };
-        let seen = walked.findings.range(first(index)..first(index + 1));
-        let seen = seen.filter_map(|finding| match finding {
-            Finding::Evaluation { way, .. } => Some(*way),
-            _ => None,
-        });
-        TruthTable::new(graph, decision, &seen.collect())
+        let reachable = walked.reachable.as_deref().map(|findings| evaluations(findings, index));
+        TruthTable::new(graph, decision, &evaluations(&walked.findings, index), reachable)
     };
     compound.map(table).collect()
 }
 
+fn evaluations(findings: &BTreeSet<Finding>, decision: usize) -> BTreeSet<Way> {
+    let first = |decision| Finding::Evaluation { decision, way: Way::default() };
+    let own = findings.range(first(decision)..first(decision + 1));
+    let ways = own.filter_map(|finding| match finding {
+        Finding::Evaluation { way, .. } => Some(*way),
+        _ => None,
+    });
+    ways.collect()
+}
+
 impl TruthTable {
-    fn new(graph: &Graph, decision: &Decision, seen: &BTreeSet<Way>) -> Self {
+    /// `reachable` is what probes could have seen, if no traps followed the function.
+    fn new(
+        graph: &Graph,
+        decision: &Decision,
+        seen: &BTreeSet<Way>,
+        reachable: Option<BTreeSet<Way>>,
+    ) -> Self {
         let conditions = decision.conditions.iter().enumerate().map(|(place, condition)| Column {
             line: condition.line,
             name: condition.name.clone(),
@@ -82,6 +95,10 @@ impl TruthTable {
         });
         let all = ways(decision);
         let is_cut = all.is_none();
+        let is_beyond = |way: &&Way| {
+            !seen.contains(way) && reachable.as_ref().is_some_and(|it| !it.contains(way))
+        };
+        let beyond_reach = all.iter().flatten().filter(is_beyond).count();
         let rows = (all.unwrap_or_else(|| seen.iter().copied().collect()).into_iter())
             .map(|way| Row::new(graph, decision, way, seen.contains(&way)));
         Self {
@@ -90,7 +107,23 @@ impl TruthTable {
             conditions: conditions.collect(),
             rows: rows.collect(),
             is_cut,
+            beyond_reach,
         }
+    }
+
+    /// Why rows are missing or cannot be seen, to be shown with the table.
+    pub fn note(&self) -> Option<String> {
+        if self.is_cut {
+            return Some(
+                "There are too many ways to list, so these are only those that were seen.".into(),
+            );
+        }
+        let (beyond, rows) = (self.beyond_reach, self.rows.len());
+        (beyond > 0).then(|| {
+            format!(
+                "Beyond the reach of probes: {beyond} of {rows} rows. `run --exact` sees them all."
+            )
+        })
     }
 
     /// Its own, and those of its conditions.
