@@ -97,7 +97,8 @@ struct StandIn {
     follows_job_control: bool,
     /// The command may be about to stop, so the next SIGCONT must follow.
     has_forwarded_stop: bool,
-    /// Signals around a stop that were dealt with ahead of their messages, which are then ignored.
+    /// Signals around a stop that were dealt with ahead of their messages. Any thread may have
+    /// been stopped while sending one, so they are ignored until the inbox has fallen quiet.
     handled_early: BTreeSet<c_int>,
 }
 
@@ -115,10 +116,10 @@ impl StandIn {
                     self.follows_job_control = report_signal(SIGTSTP, &self.messages).is_ok();
                 }
                 Ok(FOLLOW_JOB_CONTROL) => {}
-                Ok(signal) if self.handled_early.remove(&signal.into()) => {}
+                Ok(signal) if self.handled_early.contains(&signal.into()) => {}
                 Ok(signal) => self.forward(signal.into()),
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                Err(_) => {}
+                Err(_) => self.handled_early.clear(),
             }
             if adopts_orphans {
                 self.reap_orphans();
@@ -132,8 +133,9 @@ impl StandIn {
 
     fn forward(&mut self, signal: c_int) {
         let mut is_needed = !(self.witness.also_got(signal) && self.shares_group());
-        if signal == SIGTSTP {
-            self.has_forwarded_stop |= is_needed;
+        if signal == SIGTSTP && is_needed {
+            self.has_forwarded_stop = true;
+            self.handled_early.remove(&SIGCONT);
         } else if signal == SIGCONT {
             is_needed |= std::mem::take(&mut self.has_forwarded_stop);
         }
