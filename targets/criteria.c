@@ -106,6 +106,17 @@ int recovers(int really) {
     return state; // @state
 }
 
+// Its calls share a frame. The start of one and the end of the next make walks that none has made.
+int splices(int set, int leave) {
+    int x = 0;
+    if (set)
+        x = 1;
+    for (int i = 0; i < 1; i++)
+        if (leave)
+            return 0;
+    return x;
+}
+
 int calls(void) {
     five(1, 0, 1, 0, 1), five(0, 1, 1, 0, 1), five(1, 0, 0, 1, 1);
     five(1, 0, 1, 0, 0), five(1, 0, 0, 0, 1), five(0, 0, 1, 0, 1);
@@ -117,6 +128,7 @@ int calls(void) {
     jumps(2);
     recursive(2);
     cases(2, 0), cases(3, 1.5);
+    splices(1, 1), splices(0, 0);
     return recovers(1);
 }
 

@@ -93,6 +93,7 @@ struct Gap<'a> {
     criterion: &'static str,
     line: u32,
     text: &'a str,
+    beyond_reach: bool,
 }
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
@@ -278,8 +279,13 @@ fn function<'a>(report: &Report<'a>, function: &'a FunctionCoverage) -> Function
         complexity: function.complexity,
         gaps: function.complexity.map(|_| {
             let gaps = function.gaps().into_iter();
-            gaps.map(|it| Gap { criterion: it.criterion.name(), line: it.line, text: &it.text })
-                .collect()
+            gaps.map(|it| Gap {
+                criterion: it.criterion.name(),
+                line: it.line,
+                text: &it.text,
+                beyond_reach: it.is_beyond_reach,
+            })
+            .collect()
         }),
     }
 }

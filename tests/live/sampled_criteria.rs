@@ -8,16 +8,17 @@ use crate::exact::criteria::{IN_C, IN_EVERY_LANGUAGE, function, run, unoptimised
 use crate::exact::{generated, uprobes_work};
 use crate::support::{Program, Report, Sandbox};
 
-const BEYOND_REACH: &str = " (beyond the reach of probes)";
-
 /// Each gap as its line, its criterion and its text without advice, and whether probes can reach it.
 fn gaps(function: &Value) -> BTreeSet<(String, bool)> {
     let gaps = function["gaps"].as_array().into_iter().flatten();
     let gap = |gap: &Value| {
         let text = gap["text"].as_str().unwrap();
-        let unit = text.trim_end_matches(BEYOND_REACH).trim_end_matches(" (as far as probes saw)");
+        let is_reached = gap["beyond_reach"] == false;
+        let remark =
+            if is_reached { " (as far as probes saw)" } else { " (beyond the reach of probes)" };
+        let unit = text.trim_end_matches(remark);
         let unit = unit.split("; try").next().unwrap();
-        (format!("{} {} {unit}", gap["line"], gap["criterion"]), !text.ends_with(BEYOND_REACH))
+        (format!("{} {} {unit}", gap["line"], gap["criterion"]), is_reached)
     };
     gaps.filter(|gap| gap["criterion"] != "basis_paths").map(gap).collect()
 }
@@ -96,6 +97,17 @@ fn rust_comes_out_as_worked_by_hand() {
         &within_reach(IN_EVERY_LANGUAGE),
         &["five", "moves"],
     );
+}
+
+#[test]
+fn a_sampled_run_proves_them_too() {
+    let (sandbox, program) = (Sandbox::new(), unoptimised("criteria.rs", "rustc"));
+    let record = |duration: &str| {
+        let limit = duration.trim_start_matches("--duration=");
+        let script = format!("timeout {limit} {} forever; true", program.path.display());
+        sandbox.run(&["--criteria=conditions", "--budget=30%"], &["sh", "-c", &script])
+    };
+    record_until(record, |report| wrong_counts(report, &[("five", "mcdc 5/5, compound 6/13")]));
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! One function as its source has it: the graph that walks go through. It holds no address, so
 //! copies of a function have equal graphs. Every number is an index into one of its lists.
-//!
-//! Recording files hold these types as they are, so a change needs a section with a new name.
 
 use serde::{Deserialize, Serialize};
 

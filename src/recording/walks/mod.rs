@@ -23,7 +23,7 @@ pub struct Asked {
     pub dataflow: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Walked {
     pub asked: Asked,
     pub findings: BTreeSet<Finding>,
@@ -35,7 +35,7 @@ pub struct Walked {
     pub reachable: Option<Arc<BTreeSet<Finding>>>,
 }
 
-/// A piece of one call's walk. Recording files hold it as it is, so variants are only appended.
+/// A piece of one call's walk.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Finding {
     Edge(usize),

@@ -20,6 +20,7 @@ pub const IN_C: &[(&str, &str)] = &[
     ("recursive", "loops 3/4, decisions 2/2"),
     ("cases", "decisions 3/5, conditions 1/2, mcdc 0/0, basis_paths 2/4"),
     ("shared", "mcdc 1/2, compound 2/3, acyclic_paths 2/3"),
+    ("splices", "loops 1/4, du_pairs 4/5"),
     ("fail", "decisions 1/2, basis_paths 1/2"),
 ];
 

@@ -3,7 +3,7 @@
 //! Each search starts with a probe at the walk's end. It looks for a rival that would give the same
 //! hits, and tries each of a few probes that would cut that rival off.
 
-use rustc_hash::FxHashSet;
+use fixedbitset::FixedBitSet;
 
 use super::Route;
 use crate::arch::DEBUG_REGISTERS;
@@ -82,10 +82,14 @@ impl<'a> Search<'a> {
         most: usize,
         lack: &dyn Fn(&mut Self, &[usize]) -> Lack,
     ) -> bool {
-        let Some(mut candidates) = lack(self, probes) else { return true };
-        let mut tried = FxHashSet::from_iter(probes.iter().copied());
-        candidates.retain(|&spot| probes.len() < most && tried.insert(spot));
-        for spot in candidates {
+        let Some(candidates) = lack(self, probes) else { return true };
+        if probes.len() == most {
+            return false;
+        }
+        for (index, &spot) in candidates.iter().enumerate() {
+            if probes.contains(&spot) || candidates[..index].contains(&spot) {
+                continue;
+            }
             probes.push(spot);
             if self.visits < MOST_VISITS && self.extend(probes, most, lack) {
                 return true;
@@ -136,7 +140,8 @@ impl<'a> Search<'a> {
         probes: &[usize],
     ) -> Option<Origin> {
         let Some((hit, onward)) = hit else { return (!moves.is_empty()).then_some(Origin::Hit) };
-        let (points, mut seen) = (&self.route.points, FxHashSet::default());
+        let points = &self.route.points;
+        let mut seen = FixedBitSet::with_capacity(points.len());
         while let Some((from, to)) = moves.pop() {
             self.visits += 1;
             if let Some(spot) = points[from].spot.filter(|it| probes.contains(it)) {
@@ -146,7 +151,7 @@ impl<'a> Search<'a> {
                 }
             } else if points[from].is_source {
                 return Some(Origin::Outside);
-            } else if seen.insert(from) {
+            } else if !seen.put(from) {
                 moves.extend(points[from].previous.iter().map(|&it| (it, from)));
             }
         }
@@ -180,7 +185,7 @@ impl<'a> Search<'a> {
                 _ => None,
             })
         };
-        let (mut seen, mut is_reached) = (FxHashSet::default(), false);
+        let (mut seen, mut is_reached) = (FixedBitSet::with_capacity(2 * points.len()), false);
         // Each with the point nearest to the use that gives another value.
         let mut pending =
             Vec::from_iter(self.route.spots[used].points.iter().map(|&it| (it, None)));
@@ -200,7 +205,9 @@ impl<'a> Search<'a> {
                 if other.is_some() && (set.is_none() || spot == set) {
                     return Some(Vec::from_iter(spot_of(other)));
                 }
-                if !self.route.is_probed(before, probes) && seen.insert((before, other.is_some())) {
+                if !self.route.is_probed(before, probes)
+                    && !seen.put(2 * before + usize::from(other.is_some()))
+                {
                     pending.push((before, other));
                 }
             }

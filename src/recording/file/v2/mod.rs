@@ -16,6 +16,7 @@ pub(super) mod target;
 pub(super) mod timeline;
 mod traps;
 pub(super) mod trials;
+mod walk_graph;
 mod walks;
 
 use super::packing::{self, Malformed, require};
