@@ -17,6 +17,9 @@ use crate::watch::WatchObserver;
 
 /// Each takes five descriptors and a ring of locked memory.
 const MOST_THREADS: usize = 16;
+/// The part of their turn's income that these probes spend. The rest pays for the last round of the
+/// others, whose accounts end with their turn.
+const PART: f64 = 0.85;
 const OWN_TURN: u64 = 300 * MILLISECOND;
 const OTHERS_TURN: u64 = 200 * MILLISECOND;
 
@@ -111,7 +114,7 @@ impl OrderedProbes {
         budget: ProbeBudget,
     ) {
         let Self { provider, threads, unconfirmed, totals, notices, has_turn, .. } = self;
-        let now = provider.now();
+        let (now, budget) = (provider.now(), ProbeBudget { part: PART * budget.part, ..budget });
         let mut context = Context { provider, observer, totals, sequences: unconfirmed };
         for thread in threads.values_mut().filter(|thread| *has_turn && thread.due <= now) {
             if let Err(error) = thread.attend(&mut context, goals, budget) {

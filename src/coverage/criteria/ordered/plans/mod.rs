@@ -1,14 +1,16 @@
 //! Chooses, for each finding that a function's units need, probes that can prove it.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+mod pairs;
+mod paths;
+
+use std::collections::{BTreeMap, VecDeque};
 
 use super::Route;
 use super::cuts::{Search, Trail};
 use crate::arch::DEBUG_REGISTERS;
 use crate::coverage::criteria::Shape;
-use crate::coverage::criteria::rank::Basis;
 use crate::coverage::criteria::units::{self, MANY_RUNS};
-use crate::recording::walks::graph::{ENTRY, Graph, Loop, Next, NodeKind, SEQUENCE, Step};
+use crate::recording::walks::graph::{ENTRY, Graph, Loop, Next, NodeKind, Step};
 use crate::recording::walks::{Asked, Finding};
 
 /// How many of a loop's back edges, or of the blocks that hold one site, get plans.
@@ -178,59 +180,6 @@ impl<'a> Planner<'a> {
         Some(())
     }
 
-    /// The acyclic paths, and enough whole calls for a basis: those paths, and one call over each edge.
-    fn add_paths(&mut self) {
-        let (graph, mut basis) = (self.graph, Basis::default());
-        let is_exit = |node: usize| graph.nodes[node].kind == NodeKind::Exit;
-        let mut calls = BTreeSet::new();
-        for path in self.shape.acyclic_paths(graph).unwrap_or_default() {
-            let start = graph.edges[path[0]].from;
-            if start != ENTRY {
-                self.add_path_from_head(start, &path);
-            } else if let Some(probes) = self.probes(self.trail(&path)) {
-                self.add(probes, self.goal(Finding::Path(path.clone()), &path));
-                if is_exit(graph.edges[path[path.len() - 1]].to) && basis.add(&self.counts(&path)) {
-                    calls.insert(path);
-                }
-            }
-        }
-        for (index, edge) in graph.edges.iter().enumerate() {
-            let before = self.shortest(ENTRY, &|node| node == edge.from);
-            let halves = before.zip(self.shortest(edge.to, &is_exit));
-            calls.extend(halves.map(|(before, after)| [before, vec![index], after].concat()));
-        }
-        for call in calls {
-            if let Some(probes) = self.probes(self.trail(&call)) {
-                self.add(probes, self.goal(Finding::Call(self.counts(&call)), &call));
-            }
-        }
-    }
-
-    /// Such a path begins only when the call has come round the loop.
-    fn add_path_from_head(&mut self, head: usize, path: &[usize]) {
-        let first = &self.route.points[self.route.edges[path[0]].start];
-        let edge_of = |point: usize| self.route.points[point].edge;
-        let (round, barred): (Vec<usize>, Vec<usize>) =
-            first.previous.iter().partition(|&&it| self.shape.back[edge_of(it)]);
-        for back in Vec::from_iter(round.into_iter().take(MOST_VARIANTS).map(edge_of)) {
-            let edges = [&[back], path].concat();
-            let mut trail = Trail { barred: barred.clone(), ..self.trail(&edges) };
-            trail.start += self.route.edges[back].len();
-            debug_assert_eq!(self.graph.edges[back].to, head);
-            if let Some(probes) = self.probes(trail) {
-                self.add(probes, self.goal(Finding::Path(path.to_vec()), &edges));
-            }
-        }
-    }
-
-    fn counts(&self, call: &[usize]) -> Vec<(usize, u32)> {
-        let mut counts = BTreeMap::new();
-        for &edge in call.iter().filter(|&&it| is_choice(self.graph, it)) {
-            *counts.entry(edge).or_default() += 1;
-        }
-        Vec::from_iter(counts)
-    }
-
     /// The edges of a shortest way to a node that `is_goal` accepts.
     fn shortest(&self, from: usize, is_goal: &dyn Fn(usize) -> bool) -> Option<Vec<usize>> {
         let (mut came_by, mut pending) = (BTreeMap::from([(from, None)]), VecDeque::from([from]));
@@ -255,86 +204,5 @@ impl<'a> Planner<'a> {
     fn steps(&self, point: usize) -> &'a [Step] {
         let point = &self.route.points[point];
         &self.graph.edges[point.edge].steps[point.steps.clone()]
-    }
-
-    /// From each jump's target, follows the code that falls through to each jump that is taken.
-    fn add_sequences(&mut self) {
-        let (graph, points) = (self.graph, &self.route.points);
-        let is_own = |site: u32| graph.sites[site as usize].variable == SEQUENCE;
-        let jump = |steps: &[Step]| {
-            steps.iter().find_map(|&it| {
-                if let Step::Use(site) = it { is_own(site).then_some(site) } else { None }
-            })
-        };
-        for (first, point) in points.iter().enumerate() {
-            let steps = self.steps(first);
-            let start = steps.iter().enumerate().find_map(|(at, &step)| match step {
-                Step::Define(site) if is_own(site) => Some((site, &steps[at..])),
-                _ => None,
-            });
-            let Some((definition, rest)) = start else { continue };
-            let mut lead = self.trail(&[point.edge]).points;
-            lead.truncate(lead.len() - (self.route.edges[point.edge].end - first));
-            let mut pending = vec![(vec![first], jump(rest))];
-            while let Some((way, usage)) = pending.pop() {
-                let Some(usage) = usage else {
-                    let next = points[way[way.len() - 1]].next.iter();
-                    let next = next.filter(|it| !way.contains(it));
-                    pending
-                        .extend(next.map(|&it| ([&way[..], &[it]].concat(), jump(self.steps(it)))));
-                    continue;
-                };
-                let mut edges = Vec::from_iter(way.iter().map(|&it| points[it].edge));
-                edges.dedup();
-                let points = [&lead[..], &way].concat();
-                if let Some(probes) =
-                    self.probes(Trail { points, start: lead.len(), barred: Vec::new() })
-                {
-                    self.add(probes, self.goal(Finding::Pair { definition, usage }, &edges));
-                }
-            }
-        }
-    }
-
-    fn add_pairs(&mut self) {
-        let graph = self.graph;
-        // By site, the spots whose block ends with its value, or uses the value that it starts with.
-        let (mut sets, mut uses) =
-            (BTreeMap::<u32, Vec<usize>>::new(), BTreeMap::<u32, Vec<usize>>::new());
-        let goal = |definition, usage, spots| Goal {
-            finding: Finding::Pair { definition, usage },
-            edges: Vec::new(),
-            spots,
-        };
-        for (index, spot) in self.route.spots.iter().enumerate() {
-            let (mut values, mut read) = (BTreeMap::new(), BTreeSet::new());
-            for &step in self.steps(spot.points[0]) {
-                let (Step::Define(site) | Step::Use(site)) = step else { continue };
-                match graph.sites[site as usize].variable {
-                    SEQUENCE => {}
-                    variable if step == Step::Define(site) => _ = values.insert(variable, site),
-                    variable => _ = read.insert((values.get(&variable).copied(), site)),
-                }
-            }
-            values.into_values().for_each(|site| sets.entry(site).or_default().push(index));
-            for (definition, usage) in read {
-                match definition {
-                    Some(definition) => self.add(vec![index], goal(definition, usage, vec![index])),
-                    None => uses.entry(usage).or_default().push(index),
-                }
-            }
-        }
-        for (definition, usage) in units::pairs(graph, &self.shape) {
-            let (Some(sets), Some(uses)) = (sets.get(&definition), uses.get(&usage)) else {
-                continue;
-            };
-            for &used in uses.iter().take(MOST_VARIANTS) {
-                for &set in sets.iter().take(MOST_VARIANTS) {
-                    if let Some(probes) = self.search.for_pair(definition, set, used) {
-                        self.add(probes, goal(definition, usage, vec![set, used]));
-                    }
-                }
-            }
-        }
     }
 }
