@@ -73,7 +73,7 @@ fn prove(program: &Program, options: &[&str], counts: &[(&str, &str)], others: &
     )
 }
 
-/// The paths of `five` have more joins than four probes can tell apart.
+/// Some ways through `five` are beyond reach.
 fn within_reach<'a>(counts: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str)> {
     counts.iter().copied().filter(|&(name, _)| name != "five").collect()
 }
@@ -107,7 +107,8 @@ fn a_sampled_run_proves_them_too() {
         let script = format!("timeout {limit} {} forever; true", program.path.display());
         sandbox.run(&["--criteria=conditions", "--budget=30%"], &["sh", "-c", &script])
     };
-    record_until(record, |report| wrong_counts(report, &[("five", "mcdc 5/5, compound 6/13")]));
+    let counts = ["value", "stops"].map(|name| (name, "mcdc 1/2, compound 2/3"));
+    record_until(record, |report| wrong_counts(report, &counts));
 }
 
 #[test]
