@@ -116,7 +116,7 @@ impl<'a> Search<'a> {
                     rivals.extend(route.points[twin].previous.iter().map(|&it| (it, twin)));
                     is_entered |= route.points[twin].is_source;
                 }
-                let hit = last_hit.map(|at: usize| (way[at], way[at + 1]));
+                let hit = last_hit.map(|at: usize| (way[at], way[at + 1], at >= trail.start));
                 let origin = if is_entered {
                     Some(Origin::Outside)
                 } else {
@@ -132,21 +132,24 @@ impl<'a> Search<'a> {
     }
 
     /// Where a call can come from that goes over one of the `moves` without a further hit. `hit` is
-    /// the trail's move from its last probe.
+    /// the trail's move from its last probe, and whether that spot's other points are ruled out.
     fn origin(
         &mut self,
         mut moves: Vec<(usize, usize)>,
-        hit: Option<(usize, usize)>,
+        hit: Option<(usize, usize, bool)>,
         probes: &[usize],
     ) -> Option<Origin> {
-        let Some((hit, onward)) = hit else { return (!moves.is_empty()).then_some(Origin::Hit) };
+        let Some((hit, onward, is_sure)) = hit else {
+            return (!moves.is_empty()).then_some(Origin::Hit);
+        };
         let points = &self.route.points;
         let mut seen = FixedBitSet::with_capacity(points.len());
         while let Some((from, to)) = moves.pop() {
             self.visits += 1;
             if let Some(spot) = points[from].spot.filter(|it| probes.contains(it)) {
                 let looks_alike = !self.route.spots[spot].decides || to == onward;
-                if points[hit].spot == Some(spot) && looks_alike {
+                let is_there = from == hit || !is_sure && points[hit].spot == Some(spot);
+                if is_there && looks_alike {
                     return Some(Origin::Hit);
                 }
             } else if points[from].is_source {
