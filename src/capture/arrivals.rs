@@ -1,5 +1,5 @@
 //! Looks out for processes that join the target without descending from it, of which the kernel
-//! sends no news: those that are put in its cgroup, and a followed service after a restart.
+//! sends no news: those that are put in its cgroup, and a named service after a restart.
 
 use super::Outbox;
 use crate::os::clock::{MILLISECOND, RecurringJob};

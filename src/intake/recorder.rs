@@ -1,4 +1,4 @@
-//! Adds unwound samples to the recording, within bounds on its size.
+//! Owns the live recording: adds unwound samples and hits to it, within bounds on its size.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

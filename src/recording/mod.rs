@@ -1,4 +1,4 @@
-//! Raw evidence about a program. All that is inferred from it is derived, never stored.
+//! The evidence about a program. Coverage of blocks and the estimate are derived, never stored.
 
 mod criteria;
 mod error;

@@ -1,4 +1,4 @@
-//! Runs the probes and the watches of a session side by side, on one budget.
+//! Shares the debug registers and one budget among moving probes, ordered probes and watches.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Connects the stages of a live recording: capture, intake, loader and probes.
+//! Connects the stages of a live recording: capture, intake, loader, probes and traps.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
