@@ -13,8 +13,6 @@ use crate::text::{clean, shorten};
 
 /// Sentences are wrapped to this many columns.
 const WIDTH: usize = 80;
-/// A spike is looked for among this many stretches of the recording.
-const SPIKE_BINS: usize = 120;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let recording = report.recording;
@@ -42,7 +40,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
 }
 
 fn spike(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    let activity = Activity::new(report.recording, report.profile, SPIKE_BINS);
+    let activity = Activity::new(report.recording, report.profile, Activity::MOST_BINS);
     let Some(activity) = activity else { return Ok(()) };
     let Some(Spike { bins, function }) = activity.spike.clone() else { return Ok(()) };
     let name = shorten(&report.profile.functions()[function as usize].name, WIDTH / 2);

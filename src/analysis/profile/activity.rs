@@ -45,6 +45,9 @@ pub struct Spike {
 }
 
 impl Activity {
+    /// A run has no more slices than this, so each gets a bin and a short spike is not flattened.
+    pub const MOST_BINS: usize = 600;
+
     /// Of the samples in `profile`, which `recording` gave. `None` if their times are not known.
     pub fn new(recording: &Recording, profile: &Profile, most_bins: usize) -> Option<Self> {
         let whole = profile.focus.period.unwrap_or_else(|| Period::whole(recording));

@@ -6,8 +6,6 @@ use super::short_name;
 use crate::analysis::profile::Activity;
 use crate::report::Report;
 
-/// A run has no more slices than this, so each gets a bin.
-const MOST_BINS: usize = 600;
 /// With fewer bins there is nothing to choose from.
 const FEWEST_BINS: usize = 4;
 
@@ -34,7 +32,7 @@ struct Named<'a> {
 
 /// `None` if the page has no timeline.
 pub fn activity(report: &Report) -> Option<Activity> {
-    Activity::new(report.recording, report.profile, MOST_BINS)
+    Activity::new(report.recording, report.profile, Activity::MOST_BINS)
         .filter(|activity| activity.bins.len() >= FEWEST_BINS && report.profile.total().samples > 0)
 }
 

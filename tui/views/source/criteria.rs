@@ -105,8 +105,7 @@ fn section(section: &Section, with_lines: bool, width: u16) -> Vec<Line<'static>
 
 /// The conditions head their columns if there is room. Otherwise they are listed, and numbered.
 fn truth_table(table: &TruthTable, width: u16) -> Vec<Line<'static>> {
-    let cut = if table.is_cut { " (too many rows to list those not seen)" } else { "" };
-    let title = format!("Truth table of {}{cut}", table.name);
+    let title = format!("Truth table of {}", table.name);
     let mut rows = wrapped(Span::default(), &title, theme::STRONG, width);
 
     let names = table.conditions.iter().map(|it| clean(&it.name).replace('`', ""));
@@ -122,6 +121,9 @@ fn truth_table(table: &TruthTable, width: u16) -> Vec<Line<'static>> {
     for (row, text) in table.rows.iter().zip(body.drain(1..)) {
         let style = if row.is_seen { theme::FAINT } else { theme::PLAIN };
         rows.push(vec![sign(row.is_seen), Span::styled(text, style)].into());
+    }
+    if let Some(note) = table.note() {
+        rows.extend(wrapped(Span::default(), &note, theme::FAINT, width));
     }
     rows
 }

@@ -30,8 +30,6 @@ use crate::tui::widgets::{Cursor, Grid, faint, lines, panel, remark};
 use bars::Bars;
 use stretch::Scale;
 
-/// Enough for each slice of a run to be a bin, so that a short spike in a long run is found.
-const MOST_BINS: usize = 1200;
 /// How many of the selected stretch's hottest functions are sure to be listed.
 const HOTTEST_LISTED: usize = 8;
 
@@ -63,7 +61,7 @@ impl Timeline {
         if lens.profile.total().nanos == 0 {
             return Err(lens.why_empty(picture));
         }
-        let activity = Activity::new(&picture.recording, &lens.profile, MOST_BINS).ok_or(
+        let activity = Activity::new(&picture.recording, &lens.profile, Activity::MOST_BINS).ok_or(
             "This recording does not say when its samples were taken, as an older sampcov wrote \
              all or part of it. Record again to get a timeline.",
         )?;
