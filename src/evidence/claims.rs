@@ -33,8 +33,13 @@ impl ClaimReader {
         spaces: &Spaces,
         modules: &[Module],
     ) -> Vec<Claim> {
-        let mut claims = of_stack(steps, modules);
-        claims.extend(self.of_registers(sample, spaces, modules));
+        let mut claims;
+        if sample.kernel.is_empty() {
+            claims = of_stack(steps, 0, modules);
+            claims.extend(self.of_registers(sample, spaces, modules));
+        } else {
+            claims = of_kernel_sample(steps, follows_system_call(steps, spaces), modules);
+        }
         claims.retain(|claim| !modules[claim.module.index()].facts.contains(&claim.fact));
         // Writing over a library changes the code of the processes that have it mapped.
         let mut intact = FxHashMap::default();
@@ -69,13 +74,22 @@ impl ClaimReader {
     }
 }
 
-/// The sampled instruction, and the calls that led to it.
-fn of_stack(steps: &[Step], modules: &[Module]) -> Vec<Claim> {
+/// Only the calls that led to the kernel. Unless it was entered by a system call, it may be handling
+/// a fault, and then the function that was just called may never go on. While a signal handler
+/// returns, the registers that it restores are incomplete.
+fn of_kernel_sample(steps: &[Step], is_system_call: bool, modules: &[Module]) -> Vec<Claim> {
+    let before_signal = steps.split(|step| step.kind == Kind::Interrupted).next();
+    of_stack(before_signal.unwrap_or_default(), if is_system_call { 1 } else { 2 }, modules)
+}
+
+/// The sampled instruction and the calls that led to it, without the innermost `doubtful` frames.
+fn of_stack(steps: &[Step], doubtful: usize, modules: &[Module]) -> Vec<Claim> {
     let (mut claims, mut rests_on_library, mut after_signal) = (Vec::new(), false, false);
-    for step in steps.iter().take_while(|step| step.proven) {
+    for (depth, step) in steps.iter().take_while(|step| step.proven).enumerate() {
         rests_on_library |= !is_in_program(step.code, modules);
         // Code that a signal stopped may never go on, nor then the function that was just called.
-        let is_doubtful = std::mem::replace(&mut after_signal, step.kind == Kind::Interrupted);
+        let is_doubtful = std::mem::replace(&mut after_signal, step.kind == Kind::Interrupted)
+            || depth < doubtful;
         let Some((module, address)) = step.code.filter(|_| !is_doubtful) else { continue };
         let fact = match step.kind {
             Kind::Sampled => Fact::Passed(address),
@@ -94,18 +108,53 @@ fn is_in_program(code: Option<(ModuleIndex, ElfAddress)>, modules: &[Module]) ->
 /// What a sample tells of its thread's fate since the samples before it.
 pub fn sighting(sample: &Sample, steps: &[Step], spaces: &Spaces) -> Sighting {
     let progress = match sample.cause {
-        Cause::Running { .. } => Progress::Ticked,
+        Cause::Running { .. } if sample.kernel.is_empty() => Progress::Ticked,
         Cause::Waiting { .. } if is_in_system_call(steps, spaces) => Progress::InSystemCall,
-        Cause::Waiting { .. } | Cause::Probe => Progress::Unknown,
+        Cause::Running { .. } | Cause::Waiting { .. } | Cause::Probe => Progress::Unknown,
     };
     // The outermost frame is skipped: that of a coroutine counts as `Interrupted` without any signal.
     let in_handler = steps.iter().rev().skip(1).any(|step| step.kind == Kind::Interrupted);
     Sighting { task: sample.task, time: sample.time, progress, in_handler }
 }
 
+/// A blocked thread is shown at its system call, and one that runs in the kernel just after it.
 fn is_in_system_call(steps: &[Step], spaces: &Spaces) -> bool {
+    has_system_call(steps, 0, spaces)
+}
+
+fn follows_system_call(steps: &[Step], spaces: &Spaces) -> bool {
+    has_system_call(steps, arch::SYSCALL_INSTRUCTION.len() as u64, spaces)
+}
+
+fn has_system_call(steps: &[Step], bytes_back: u64, spaces: &Spaces) -> bool {
     let Some((module, at)) = steps.first().and_then(|step| step.code) else { return false };
+    let at = ElfAddress(at.0.saturating_sub(bytes_back));
     let instruction =
         spaces.module(module).binary.copy(at..at + arch::SYSCALL_INSTRUCTION.len() as u64);
     instruction.is_some_and(|bytes| bytes == arch::SYSCALL_INSTRUCTION)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::recording::fixture::Fixture;
+
+    #[test]
+    fn a_sample_in_the_kernel_proves_only_the_calls_that_are_sure_to_have_gone_on() {
+        use Kind::{Interrupted, Returning, Sampled};
+        let step = |(kind, at)| {
+            let code = Some((ModuleIndex(0), ElfAddress(at)));
+            Step { address: RuntimeAddress(at), code, kind, proven: true }
+        };
+        let kinds = [Sampled, Returning, Returning, Interrupted, Returning, Returning];
+        let steps = Vec::from_iter(kinds.into_iter().zip(0..).map(step));
+        let modules = Fixture::demo().build().modules;
+        let facts = |is_system_call| {
+            let claims = of_kernel_sample(&steps, is_system_call, &modules);
+            Vec::from_iter(claims.iter().map(|claim| claim.fact))
+        };
+        let called = |at| Fact::Called { return_address: ElfAddress(at) };
+        assert_eq!(facts(true), [called(1), called(2)]);
+        assert_eq!(facts(false), [called(2)]);
+    }
 }

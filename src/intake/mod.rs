@@ -17,7 +17,7 @@ use crate::os::clock;
 use crate::os::process::{self, Mapping, Stat};
 use crate::probe::planner::{FactSource, Focus, Planner};
 use crate::probe::scheduler::Observer;
-use crate::recording::{Module, ModuleIndex};
+use crate::recording::{KERNEL, Module, ModuleIndex};
 use crate::scope::Selection;
 use crate::space::{KernelNames, Spaces};
 use crate::unwind::{Kind, Unwinder, Unwound};
@@ -141,21 +141,28 @@ impl Intake {
         Some(module)
     }
 
-    /// Such a sample proves nothing: the kernel may be changing the thread's registers or its whole
-    /// program, or ending it for a fault.
-    fn take_kernel_sample(&mut self, sample: &Sample) {
-        if !self.recorder.has_kernel() {
+    /// Gives the recording the kernel's module, which also shows that the kernel is sampled.
+    pub fn add_kernel(&mut self) -> ModuleIndex {
+        let known = self.recorder.modules().iter().position(|module| module.path == KERNEL);
+        known.map(|index| ModuleIndex(index as u32)).unwrap_or_else(|| {
             let module = self.spaces.add_kernel();
             self.add_module(module);
+            module
+        })
+    }
+
+    fn take_kernel_sample(&mut self, sample: &Sample) {
+        if !self.recorder.has_kernel() {
+            let module = self.add_kernel();
             self.recorder.set_kernel(module, KernelNames::read());
         }
-        self.unwind(sample);
+        self.hold_claims(sample, None);
         // A thread that is starting or ending has no user stack.
         self.stack.is_whole |= sample.stack.is_empty();
     }
 
     /// Unwinds a sample or a hit, holds what it seems to prove, and tells the planner.
-    fn prove(&mut self, sample: &Sample, period: Option<u32>) {
+    fn hold_claims(&mut self, sample: &Sample, period: Option<u32>) {
         self.unwind(sample);
         let (steps, modules) = (&self.stack.steps, self.recorder.modules());
         let claims = self.claims.read(sample, steps, &self.spaces, modules);
@@ -166,7 +173,12 @@ impl Intake {
                 self.recorder.discovered(claim.module, block, sample.time);
             }
         }
+    }
 
+    /// Does that for a thread in its own code, which also shows the planner where it works.
+    fn prove(&mut self, sample: &Sample, period: Option<u32>) {
+        self.hold_claims(sample, period);
+        let steps = &self.stack.steps;
         let frames = steps.iter().filter_map(|step| step.code);
         let nanos = if let Cause::Running { nanos } = sample.cause { nanos } else { 0 };
         if matches!(sample.cause, Cause::Waiting { .. }) {

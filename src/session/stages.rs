@@ -11,7 +11,7 @@ use super::probing::Probing;
 use super::start::{self, Start};
 use super::{Error, Focus, Live, Settings};
 use crate::budget::Settling;
-use crate::capture::{Capture, Cause, Event, Target};
+use crate::capture::{Capture, Cause, Event, Target, perf};
 use crate::intake::{CodeChange, Intake, Recorder};
 use crate::loader::{Loaded, Loader};
 use crate::os::clock::{self, MILLISECOND, SECOND};
@@ -366,6 +366,7 @@ impl Stages {
             self.rates.update(now, counters);
             let unplaced = (counters - self.period_began).unplaced;
             self.intake.recorder_mut().note_unplaced(now, unplaced);
+            self.note_kernel_is_sampled(unplaced);
         }
 
         self.history.receive(self.intake.recorder_mut().run_mut());
@@ -378,6 +379,17 @@ impl Stages {
         }
         // An idle watch has news too: how long it has been watched.
         has_new_facts || has_new_walks || self.probing.is_watching()
+    }
+
+    /// Without this, unplaced time would be blamed on a lack of privileges until the first sample
+    /// in the kernel.
+    fn note_kernel_is_sampled(&mut self, unplaced: Duration) {
+        let is_sampled = self.capture.backend() == Backend::Perf && perf::samples_kernel();
+        if is_sampled && !unplaced.is_zero() && !self.modules().is_empty() {
+            let before = self.module_counts();
+            self.intake.add_kernel();
+            self.add_modules(before);
+        }
     }
 
     fn name_addresses(&mut self) {
