@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Shape;
 use super::units::MANY_RUNS;
-use crate::recording::walks::graph::{Graph, Next, NodeKind, SEQUENCE, Step};
+use crate::recording::walks::graph::{Graph, Loop, Next, NodeKind, SEQUENCE, Step};
 use crate::recording::walks::{Asked, Finding, Way};
 
 /// The state of one call. The default knows nothing of it.
@@ -40,6 +40,8 @@ pub(super) struct Rules {
     pub shape: Shape,
     pub asked: Asked,
     lists_paths: bool,
+    /// By loop: whether a caught exception can go on in it.
+    is_resumable: Vec<bool>,
     /// For the edge of a condition: its decision, its place there and its value.
     conditions: FxHashMap<usize, (usize, usize, bool)>,
 }
@@ -81,7 +83,8 @@ impl Rules {
             }
         }
         let lists_paths = asked.paths && !shape.has_too_many_paths(&graph);
-        Self { graph, shape, asked, lists_paths, conditions }
+        let is_resumable = graph.loops.iter().map(|it| is_resumable(&graph, &shape, it)).collect();
+        Self { graph, shape, asked, lists_paths, is_resumable, conditions }
     }
 
     pub fn edges_of_conditions(&self) -> impl Iterator<Item = usize> {
@@ -126,7 +129,11 @@ impl Rules {
         begun.for_each(|(in_loop, _)| walk.count_run(in_loop));
         walk.runs.retain(|&in_loop, &mut Runs { seen, is_all }| {
             let stays = graph.loops[in_loop].nodes.binary_search(&edge.to).is_ok();
-            if !stays && (is_all || seen == MANY_RUNS) {
+            // Any other way out may be a `throw`, after which the same stay goes on.
+            let is_own_test = |&it: &usize| graph.edges[it].from == edge.from;
+            let is_over = !self.is_resumable[in_loop]
+                || graph.loops[in_loop].into_body.iter().any(is_own_test);
+            if !stays && (is_all && is_over || seen == MANY_RUNS) {
                 found.push(Finding::Stay { in_loop, runs: seen });
             }
             stays
@@ -166,7 +173,9 @@ impl Rules {
                 let loops = self.graph.loops.iter().enumerate();
                 for (in_loop, headed) in loops.filter(|(_, it)| it.head == to) {
                     if headed.nodes.binary_search(&from).is_err() {
-                        walk.runs.insert(in_loop, Runs { seen: 0, is_all: true });
+                        let is_all =
+                            !self.is_resumable[in_loop] || self.shape.postorder.contains(&from);
+                        walk.runs.insert(in_loop, Runs { seen: 0, is_all });
                     }
                     if headed.into_body.is_empty() {
                         walk.count_run(in_loop);
@@ -176,4 +185,11 @@ impl Rules {
             _ => {}
         }
     }
+}
+
+/// Whether a handler leads into the loop, other than one that stands before it in the source.
+fn is_resumable(graph: &Graph, shape: &Shape, in_loop: &Loop) -> bool {
+    let is_before = |node: usize| (1..in_loop.line).contains(&graph.nodes[node].line);
+    let mut edges = graph.edges.iter().filter(|edge| in_loop.nodes.binary_search(&edge.to).is_ok());
+    edges.any(|edge| !shape.postorder.contains(&edge.from) && !is_before(edge.from))
 }

@@ -92,6 +92,16 @@ fn c_and_cpp_come_out_as_worked_by_hand() {
 }
 
 #[test]
+fn an_exception_that_is_caught_in_a_loop_does_not_cut_its_stay_in_two() {
+    for compiler in ["g++", "clang++"] {
+        let report = run(&Sandbox::new(), &unoptimised("catcher.cpp", compiler), "all");
+        assert_eq!(report.stdout, "10\n");
+        let expected = [("from_callee", "loops 1/4"), ("from_itself", "loops 1/4")];
+        assert_counts(&report, compiler, &expected);
+    }
+}
+
+#[test]
 fn rust_has_no_units_for_checks_or_drop_flags() {
     let report = run(&Sandbox::new(), &unoptimised("criteria.rs", "rustc"), "all");
     assert_eq!(report.stdout, "7\n");

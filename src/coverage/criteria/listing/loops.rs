@@ -7,6 +7,7 @@ use petgraph::graph::NodeIndex;
 
 use super::Draft;
 use super::text::ClauseKind;
+use crate::cfg::Exit;
 use crate::coverage::criteria::shape::digraph;
 use crate::recording::walks::graph::{ENTRY, Loop, NodeKind};
 
@@ -15,7 +16,8 @@ pub fn innermost(loops: &[Loop], node: usize) -> Option<&Loop> {
 }
 
 impl Draft<'_> {
-    /// Leaves out a loop that can be entered in the middle, or never left.
+    /// Leaves out a loop that can be entered in the middle, or never left, or that may seem left
+    /// when it is not.
     pub(super) fn loops(&self, groups: &[Vec<usize>]) -> Vec<Loop> {
         let graph = &self.graph;
         let dominators = simple_fast(&digraph(graph), NodeIndex::new(ENTRY));
@@ -34,13 +36,22 @@ impl Draft<'_> {
             }
             let line = graph.nodes[head].line;
             let is_left = nodes.iter().any(|&node| self.leaves(node, &nodes));
-            (is_left && line != 0).then(|| {
+            (is_left && line != 0 && !self.may_jump_back_into(&nodes)).then(|| {
                 let into_body = self.edges_into_body(head, &nodes, groups);
                 Loop { line, head, nodes: nodes.into_iter().collect(), into_body }
             })
         };
         let heads = (0..graph.nodes.len()).filter(|&it| graph.nodes[it].kind == NodeKind::LoopHead);
         heads.filter_map(found).collect()
+    }
+
+    /// Whether a call that never returns may be a `longjmp` to a `setjmp` in the loop.
+    fn may_jump_back_into(&self, nodes: &BTreeSet<usize>) -> bool {
+        let blocks = &self.code.blocks;
+        let edges = nodes.iter().flat_map(|&node| &self.out[node]);
+        let mut inside = edges.flat_map(|&edge| &self.stretches[edge].blocks);
+        inside.any(|&block| blocks[block].returns_twice())
+            && blocks.iter().any(|it| matches!(it.table.exit, Exit::Call(_)) && it.next.is_empty())
     }
 
     fn leaves(&self, node: usize, nodes: &BTreeSet<usize>) -> bool {
