@@ -2,6 +2,7 @@
 //!
 //! A test that fails with a mutant is run again without it. If it fails then too, none of its kills
 //! count: they are tried again one at a time, or, if that was already so, without that test.
+//! If it passes, it must then fail with the mutant once more.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -110,6 +111,15 @@ impl<'a> Campaign<'a> {
                 Trial::Failed { how, .. } => Verdict::Killed { test: index, how },
             };
             let (how, output) = match trial(None)? {
+                // A test that fails only now and then would mostly pass that check.
+                Trial::Passed if matches!(detection, Verdict::Killed { .. }) => {
+                    match trial(Some(&self.suite.mutants[mutant]))? {
+                        Trial::Cancelled => return Err(Halt::Cancelled),
+                        Trial::Failed { .. } | Trial::TimedOut => return Ok(detection),
+                        Trial::Passed => verdict = Verdict::Undecided,
+                    }
+                    continue;
+                }
                 Trial::Passed => return Ok(detection),
                 Trial::Cancelled => return Err(Halt::Cancelled),
                 Trial::TimedOut => ("it took too long".into(), String::new()),
