@@ -76,6 +76,7 @@ impl Chrome<'_> {
             None => Span::styled("■ saved", theme::ACCENT),
         };
         let which = match &self.latest.recording.runs[..] {
+            [run] if run.pid == 0 => "  ".into(),
             [run] => format!(" pid {}  ", run.pid),
             runs => format!(" {}  ", counted(runs.len() as u64, "run")),
         };

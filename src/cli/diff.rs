@@ -94,15 +94,21 @@ fn write_hotspots(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
 fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     write_hotspots(diff, out)?;
     let Pair { old, new } = diff.totals;
-    writeln!(out, "\n{:<12}{:>20}{:>20}{:>9}", "Covered", "old", "new", "change")?;
+    writeln!(out, "\n{:<16}{:>20}{:>20}{:>9}", "Covered", "old", "new", "change")?;
     for &criterion in Criterion::ALL {
         let is_shown = |totals: &Totals| totals.iter().any(|(shown, _)| shown == criterion);
         if !is_shown(&old) && !is_shown(&new) {
             continue;
         }
-        let (unit, old, new) = (criterion.name(), old[criterion], new[criterion]);
+        let unit = criterion.name();
+        if !is_shown(&old) || !is_shown(&new) {
+            let side = |totals: Totals| part(is_shown(&totals).then_some(totals[criterion]));
+            writeln!(out, "  {unit:<14}{:>20}{:>20}", side(old), side(new))?;
+            continue;
+        }
+        let (old, new) = (old[criterion], new[criterion]);
         let change = i64::from(new.covered()) - i64::from(old.covered());
-        writeln!(out, "  {unit:<10}{:>20}{:>20}{change:>+9}", part(Some(old)), part(Some(new)))?;
+        writeln!(out, "  {unit:<14}{:>20}{:>20}{change:>+9}", part(Some(old)), part(Some(new)))?;
     }
     let modules = diff.changed.modules.iter().map(|module| {
         let (newly, no_longer) = (module.blocks.newly, module.blocks.no_longer);

@@ -70,7 +70,7 @@ impl Outlook {
     pub fn sentences(self) -> Vec<String> {
         match self {
             Self::TooLittleEvidence => {
-                vec!["There is too little evidence to estimate how much ran unseen.".into()]
+                vec!["Too little evidence to estimate what ran unseen; --exact finds it.".into()]
             }
             Self::NoProbes => {
                 vec!["Without probes there is no estimate, and much that runs stays unseen.".into()]
@@ -83,7 +83,7 @@ impl Outlook {
                 "Much that they ran stays unseen; --exact finds it.".into(),
             ],
             Self::Exact => vec!["Traps have found all that ran while they were in place.".into()],
-            Self::AllCovered => vec!["All the code in scope is covered.".into()],
+            Self::AllCovered => vec!["Every block in scope is covered.".into()],
             Self::Estimated { prospect, min_runs } => vec![
                 prospect.to_string(),
                 match min_runs {

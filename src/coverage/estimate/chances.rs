@@ -72,7 +72,8 @@ impl RunChances {
         let results = TrialResults::new(trials, proof, cpu_time)?;
         let functions = frontier::functions(table, scope);
         let mut frontier = results.frontier(table, proof, scope, &functions)?;
-        let min_runs = min_runs(results.share_watched(&frontier, scope));
+        let share_watched = Some(results.share_watched(&frontier, scope)).filter(|&it| it > 0.0)?;
+        let min_runs = min_runs(share_watched);
         for (&block, chance) in &mut frontier {
             *chance = results.ran_unseen(*chance, block, min_runs);
         }
@@ -234,6 +235,6 @@ impl<'a> TrialResults<'a> {
 /// The fewest runs that the probing can vouch for, if it watched a typical goal for this share of
 /// the CPU time. Code that runs n times is then caught with a chance of 1 - exp(-n * share).
 fn min_runs(share_watched: f32) -> u32 {
-    let [fewest, sure] = [MEASURABLE_HITS, SURE_HITS].map(|hits| hits / share_watched.max(1e-9));
+    let [fewest, sure] = [MEASURABLE_HITS, SURE_HITS].map(|hits| hits / share_watched);
     USUAL_MIN_RUNS.clamp(fewest, sure).round().max(1.0) as u32
 }

@@ -15,6 +15,7 @@ pub use watch::{describe, stack, watches};
 
 use super::Report;
 use crate::analysis::findings::{self, Vitals};
+use crate::budget::DEFAULT_SHARE;
 use crate::recording::{Backend, Clock, Recording, Run};
 use crate::text::clean;
 use crate::text::figures::{counted, percent, seconds};
@@ -29,6 +30,8 @@ pub fn title(recording: &Recording) -> String {
     let names: BTreeSet<_> = recording.runs.iter().map(|run| clean(&run.name)).collect();
     let first = Vec::from_iter(names.iter().take(3).cloned()).join(", ");
     match &recording.runs[..] {
+        // A cgroup or a name may have had no process at the start.
+        [run] if run.pid == 0 => first,
         [run] => format!("{first} (pid {})", run.pid),
         runs if names.len() > 3 => format!("{first} and others ({} runs)", runs.len()),
         runs => format!("{first} ({} runs)", runs.len()),
@@ -55,10 +58,19 @@ pub fn health(recording: &Recording) -> String {
         format!("estimated cost {cost} for samples, not counting the traps")
     } else {
         let (probes, hits) = (counted(vitals.probes, "probe"), counted(vitals.probe_hits, "hit"));
-        format!("{probes}, {hits}, estimated cost {cost}")
+        format!("{probes}, {hits}, estimated cost {cost}{}", cost_at_light_load(&vitals))
     };
     let lost = counted(vitals.lost_samples, "sample");
     format!("{lost} lost, {} cut, {cost}", counted(vitals.truncated_stacks, "stack"))
+}
+
+/// A thread that mostly sleeps has a budget for each wake-up, so its cost can look like a breach.
+fn cost_at_light_load(vitals: &Vitals) -> String {
+    if vitals.cost_share() <= DEFAULT_SHARE || vitals.load() >= 1.0 {
+        return String::new();
+    }
+    let of_elapsed = percent(vitals.cost_share() * vitals.load());
+    format!(" of its CPU time, which is {of_elapsed} of the elapsed time")
 }
 
 pub fn backend(recording: &Recording) -> &'static str {
