@@ -38,7 +38,7 @@ impl ClaimReader {
             claims = of_stack(steps, 0, modules);
             claims.extend(self.of_registers(sample, spaces, modules));
         } else {
-            claims = of_kernel_sample(steps, follows_system_call(steps, spaces), modules);
+            claims = of_kernel_sample(steps, KernelEntry::of(sample, steps, spaces), modules);
         }
         claims.retain(|claim| !modules[claim.module.index()].facts.contains(&claim.fact));
         // Writing over a library changes the code of the processes that have it mapped.
@@ -74,12 +74,38 @@ impl ClaimReader {
     }
 }
 
-/// Only the calls that led to the kernel. Unless it was entered by a system call, it may be handling
-/// a fault, and then the function that was just called may never go on. While a signal handler
-/// returns, the registers that it restores are incomplete.
-fn of_kernel_sample(steps: &[Step], is_system_call: bool, modules: &[Module]) -> Vec<Claim> {
+/// Why a thread is in the kernel.
+#[derive(Clone, Copy)]
+enum KernelEntry {
+    Interrupt,
+    /// It may never return to the next instruction.
+    SystemCall,
+    /// The code may never go on, nor then the function that was just called.
+    Fault,
+}
+
+impl KernelEntry {
+    fn of(sample: &Sample, steps: &[Step], spaces: &Spaces) -> Self {
+        if sample.registers.may_be_at_fault() {
+            Self::Fault
+        } else if follows_system_call(steps, spaces) {
+            Self::SystemCall
+        } else {
+            Self::Interrupt
+        }
+    }
+}
+
+/// The frames that are sure to go on. Those beyond a signal are not: while its handler returns,
+/// the registers that it restores are incomplete.
+fn of_kernel_sample(steps: &[Step], entry: KernelEntry, modules: &[Module]) -> Vec<Claim> {
+    let doubtful = match entry {
+        KernelEntry::Interrupt => 0,
+        KernelEntry::SystemCall => 1,
+        KernelEntry::Fault => 2,
+    };
     let before_signal = steps.split(|step| step.kind == Kind::Interrupted).next();
-    of_stack(before_signal.unwrap_or_default(), if is_system_call { 1 } else { 2 }, modules)
+    of_stack(before_signal.unwrap_or_default(), doubtful, modules)
 }
 
 /// The sampled instruction and the calls that led to it, without the innermost `doubtful` frames.
@@ -140,7 +166,7 @@ mod tests {
     use crate::recording::fixture::Fixture;
 
     #[test]
-    fn a_sample_in_the_kernel_proves_only_the_calls_that_are_sure_to_have_gone_on() {
+    fn a_sample_in_the_kernel_proves_only_the_frames_that_are_sure_to_go_on() {
         use Kind::{Interrupted, Returning, Sampled};
         let step = |(kind, at)| {
             let code = Some((ModuleIndex(0), ElfAddress(at)));
@@ -149,12 +175,16 @@ mod tests {
         let kinds = [Sampled, Returning, Returning, Interrupted, Returning, Returning];
         let steps = Vec::from_iter(kinds.into_iter().zip(0..).map(step));
         let modules = Fixture::demo().build().modules;
-        let facts = |is_system_call| {
-            let claims = of_kernel_sample(&steps, is_system_call, &modules);
+        let facts = |entry| {
+            let claims = of_kernel_sample(&steps, entry, &modules);
             Vec::from_iter(claims.iter().map(|claim| claim.fact))
         };
         let called = |at| Fact::Called { return_address: ElfAddress(at) };
-        assert_eq!(facts(true), [called(1), called(2)]);
-        assert_eq!(facts(false), [called(2)]);
+        assert_eq!(
+            facts(KernelEntry::Interrupt),
+            [Fact::Passed(ElfAddress(0)), called(1), called(2)]
+        );
+        assert_eq!(facts(KernelEntry::SystemCall), [called(1), called(2)]);
+        assert_eq!(facts(KernelEntry::Fault), [called(2)]);
     }
 }

@@ -81,6 +81,13 @@ impl Registers {
         self.get(Self::STACK_POINTER).map(RuntimeAddress)
     }
 
+    /// For a thread in the kernel. A fault, unlike an interrupt or a system call, saves the flags
+    /// with the resume flag set.
+    pub fn may_be_at_fault(&self) -> bool {
+        const RESUME: u64 = 1 << 16;
+        self.flags().is_none_or(|flags| flags & RESUME != 0)
+    }
+
     pub fn flags(&self) -> Option<u64> {
         self.get(FLAGS)
     }
