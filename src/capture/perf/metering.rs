@@ -35,6 +35,8 @@ pub(super) struct Metering {
     part_time: BTreeMap<Task, Window>,
     /// How many CPUs the target has kept busy lately.
     load: f64,
+    /// Some thread could not afford the full rate. It may get that rate again for a moment.
+    has_costly_thread: bool,
     /// The nanoseconds that timers have taken from the target so far.
     cost: f64,
     notices: BTreeSet<Notice>,
@@ -71,7 +73,7 @@ impl Metering {
             cursor: Task::main(0),
             part_time,
             load: 0.0,
-
+            has_costly_thread: false,
             cost: 0.0,
             notices,
         }
@@ -80,6 +82,10 @@ impl Metering {
     pub fn plan(&self, task: Task) -> TimerPlan {
         let own = self.meters.get(&task).and_then(|meter| meter.plan);
         own.unwrap_or_else(|| self.budget.timer(&Usage::BUSY))
+    }
+
+    pub fn has_costly_thread(&self) -> bool {
+        self.has_costly_thread
     }
 
     pub fn cost(&self) -> u64 {
@@ -222,6 +228,7 @@ impl Metering {
         let is_slight = (1.0..LEAST_SPEED_UP).contains(&speed_up) && plan.period != budget.period;
         let is_kept = is_slight && !plan.is_part_time() && !current.is_part_time();
         meter.plan = Some(if is_kept { current } else { plan });
+        self.has_costly_thread |= plan.is_part_time() || plan.period > budget.period;
         if plan.is_part_time() {
             let since = start.max(now().saturating_sub(CYCLE / 10));
             self.part_time.entry(task).or_insert(Window::Open { since, until: 0 });

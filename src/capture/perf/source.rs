@@ -87,6 +87,7 @@ impl Perf {
             period: plan.period,
             stack_bytes: self.depth.wanted(plan.period),
             time_on: plan.time_on,
+            is_costly: self.metering.has_costly_thread(),
             plain_period: self.metering.budget.period,
         }
     }

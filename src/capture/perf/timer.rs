@@ -37,11 +37,13 @@ pub(super) struct Tuning {
     pub time_on: f64,
     /// The period that the user asked for. The watchdog guards a timer that is faster.
     pub plain_period: u64,
+    /// Even a plain timer has been too costly for some thread, so the watchdog guards every timer.
+    pub is_costly: bool,
 }
 
 impl Tuning {
     pub const fn plain(period: u64, stack_bytes: u32) -> Self {
-        Self { period, stack_bytes, time_on: 1.0, plain_period: period }
+        Self { period, stack_bytes, time_on: 1.0, plain_period: period, is_costly: false }
     }
 
     pub fn is_part_time(self) -> bool {
@@ -86,7 +88,7 @@ pub(super) struct Timer {
 }
 
 struct CpuTimer {
-    /// Held while the timer is faster than a plain one.
+    /// Held while the timer is faster than a plain one, or costly.
     guard: Option<Guard>,
     counter: Counter,
     period: u64,
@@ -117,14 +119,15 @@ struct Phase {
 
 impl Timer {
     pub fn open(task: Task, rings: &Rings, tuning: Tuning, start: Start) -> io::Result<Self> {
-        let mut is_fast = start == Start::MidPeriod || tuning.period < tuning.plain_period;
+        let mut is_guarded =
+            start == Start::MidPeriod || tuning.period < tuning.plain_period || tuning.is_costly;
         let (mut tuning, mut start) = (tuning, start);
-        if is_fast && watchdog::check().is_err() {
+        if is_guarded && watchdog::check().is_err() {
             tuning.period = tuning.period.max(tuning.plain_period);
-            (start, is_fast) = (Start::Now, false);
+            (start, is_guarded) = (Start::Now, false);
         }
         let mut builder = tuning.builder(task);
-        builder.enabled(start == Start::Now && !is_fast).enable_on_exec(start == Start::OnExec);
+        builder.enabled(start == Start::Now && !is_guarded).enable_on_exec(start == Start::OnExec);
         builder.mmap(true).mmap2(true).comm(true).comm_exec(true).task(true);
         let mut periods = Vec::new();
         let counters = rings.open_event(|cpu| {
@@ -137,8 +140,8 @@ impl Timer {
         })?;
         let mut events = Vec::new();
         for (mut counter, period) in counters.into_iter().zip(periods) {
-            let guard = is_fast.then(|| Guard::new(&counter));
-            if is_fast {
+            let guard = is_guarded.then(|| Guard::new(&counter));
+            if is_guarded {
                 counter.enable()?;
             }
             let phase = Phase { whole: tuning.period, due: period, corrections_left: CORRECTIONS };
@@ -228,7 +231,7 @@ impl CpuTimer {
         let passed = count.saturating_sub(due) % whole;
         if corrections_left == 0 {
             self.replace_period(tuning.draw(), whole);
-            self.guard = None;
+            self.guard.take_if(|_| !tuning.is_costly);
             return whole + passed;
         }
         let rest = shortened(whole - passed, whole);
