@@ -67,12 +67,12 @@ def same_rate(bench: Bench, name: str) -> None:
 
 
 def shares(bench: Bench, name: str) -> None:
-    """Both tools record the same seconds, sampcov with its defaults."""
+    """Both tools record the same seconds at the same rate."""
     if not bench.perf:
         return
     with (
         SERVERS[name]() as server,
-        recording(bench.sampcov, server) as ours,
+        recording(bench.sampcov, server, *SAME_RATE) as ours,
         recording(bench.perf, server) as theirs,
     ):
         server.start_load(bench.seconds).communicate()
