@@ -61,6 +61,6 @@ pub fn thread_capacity() -> usize {
 pub fn short_of_descriptors() -> Notice {
     Notice::new(
         "file descriptors ran out, so only the busiest threads are sampled",
-        "raise the hard limit (`ulimit -Hn`) to 300 more than the target's threads times the CPUs",
+        "raise the hard limit (`ulimit -Hn`) to 600 more than the target's threads times the CPUs",
     )
 }

@@ -2,6 +2,7 @@
 //! the timers, those whose news was lost, and those that a thread without a timer started.
 
 use std::cmp::Reverse;
+use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -105,7 +106,13 @@ fn announce(joining: Vec<i32>, timers: &mut Timers, events: &mut Vec<Event>) -> 
         }
     }
     let alive = FxHashSet::from_iter(tasks);
-    timers.tasks().filter(|task| !alive.contains(task)).collect()
+    timers.tasks().filter(|&task| !alive.contains(&task) && has_ended(task)).collect()
+}
+
+/// Without a free descriptor no thread can be listed, so being absent from a list is not enough.
+fn has_ended(task: Task) -> bool {
+    let directory = format!("/proc/{}/task/{}", task.pid, task.tid);
+    !Path::new(&directory).exists() || Stat::read(task).is_some_and(|stat| stat.is_exiting())
 }
 
 /// The busiest go first: their samples are awaited, and descriptors may not last for all.

@@ -16,8 +16,8 @@ use crate::os::clock::{MILLISECOND, now};
 use crate::os::process::Task;
 use crate::os::watchdog;
 
-/// Descriptors that are left for probes, binaries and outputs.
-const SPARE_DESCRIPTORS: u64 = 256;
+/// Descriptors that are left for binaries, outputs and `/proc`, and for probes, which take up to 320.
+const SPARE_DESCRIPTORS: u64 = 512;
 /// From this many events on, the part periods that they never finish add up to a false share.
 const CROWD: usize = 32;
 /// A fork that ends this soon after a timer was opened may have begun too early to inherit it.
