@@ -29,7 +29,7 @@ impl TimerCosts {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ProbeCosts {
     /// Stopping a running thread's probes and starting them again.
     pub round: f64,
@@ -43,10 +43,19 @@ pub struct ProbeCosts {
     /// Some processors slow down the code beside an armed probe. Each nanosecond that such code
     /// would have taken then takes this many more.
     pub beside: f64,
+    /// Code is beside a probe if both lie in one aligned stretch of this many bytes.
+    pub reach: u64,
 }
 
 /// Costs like those of a virtual machine, for tests and replays.
 pub const TYPICAL_TIMER: TimerCosts =
     TimerCosts { sample: 20e3, switch: 900.0, reprogram: 5500.0, next_to_expire: 2e6, fork: 6e3 };
-pub const TYPICAL_PROBES: ProbeCosts =
-    ProbeCosts { round: 25e3, placement: 6e3, hit: 11e3, disarm: 10e3, switch: 2e3, beside: 0.0 };
+pub const TYPICAL_PROBES: ProbeCosts = ProbeCosts {
+    round: 25e3,
+    placement: 6e3,
+    hit: 11e3,
+    disarm: 10e3,
+    switch: 2e3,
+    beside: 0.0,
+    reach: crate::arch::CACHE_LINE,
+};

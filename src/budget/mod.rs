@@ -29,6 +29,8 @@ const LONG_SLEEP: f64 = 10.0 * MILLISECOND as f64;
 const TIMER_PART: f64 = 0.8;
 /// The timer slows down by no more than this factor. Past that, it runs only part of the time.
 const MOST_SLOWING: f64 = 16.0;
+/// Where the samples themselves cost most, part time gains nothing, so it slows down by up to this.
+const UTMOST_SLOWING: f64 = 250.0;
 /// The steps in which it slows down.
 const SLOWING_STEP: f64 = 1.2;
 /// It also does so if that gives this many times the samples.
@@ -110,15 +112,16 @@ impl Budget {
         let part = if self.limits.has_probes { TIMER_PART } else { 1.0 };
         let allowed = part * allowance;
         let periods = std::iter::successors(Some(asked), |period| Some(period * SLOWING_STEP));
-        let mut plans = periods.take_while(|&period| period < asked * MOST_SLOWING).map(full_time);
-        let fitting = plans.find(|plan| self.timer_cost(usage, plan) <= allowed);
+        let fitting = |slowing: f64| {
+            let mut plans = periods.clone().take_while(|&it| it < asked * slowing).map(full_time);
+            plans.find(|plan| self.timer_cost(usage, plan) <= allowed)
+        };
         let part_time = self.part_time_timer(usage, allowed);
         // A closed timer reports no changes of mappings and no forks, so it has to be much better.
-        let is_good_enough = |plan: &TimerPlan| {
-            has_many_forks(usage) || plan.rate() * PART_TIME_GAIN > part_time.rate()
-        };
-        let always_open = fitting.or_else(|| self.slowest_within(usage, allowance));
-        always_open.filter(is_good_enough).unwrap_or(part_time)
+        let loses_little = |plan: &TimerPlan| plan.rate() * PART_TIME_GAIN > part_time.rate();
+        let always_open = fitting(MOST_SLOWING).or_else(|| self.slowest_within(usage, allowance));
+        let always_open = always_open.filter(|plan| has_many_forks(usage) || loses_little(plan));
+        always_open.or_else(|| fitting(UTMOST_SLOWING).filter(loses_little)).unwrap_or(part_time)
     }
 
     /// Switches and forks cost the same at any rate. Where they cost most, a fast timer that is

@@ -6,11 +6,13 @@
 //! `trust` vouches for the mappings of that moment.
 
 mod claims;
+mod going_on;
 mod pending;
 #[cfg(test)]
 mod tests;
 mod trust;
 
 pub use claims::{Claim, ClaimReader, sighting};
+pub use going_on::threads_that_go_on;
 pub use pending::{Pending, Progress, Sighting};
 pub use trust::Trust;

@@ -65,6 +65,10 @@ impl Intake {
         &self.spaces
     }
 
+    pub fn has_watches(&self) -> bool {
+        !self.recorder.run().watches.is_empty()
+    }
+
     /// How many samples and hits have lost their evidence, since their code was in doubt.
     pub fn dropped_evidence(&self) -> u64 {
         self.pending.dropped()
@@ -203,6 +207,7 @@ impl Intake {
             let now = clock::now();
             match Stat::read(task).filter(|stat| stat.is_killed() || !stat.is_exiting()) {
                 Some(stat) if stat.is_killed() => self.pending.settle(task, u64::MAX, false),
+                None if !task.has_ended() => {}
                 // A fault would have ended the whole process.
                 None => self.pending.settle(task, before, process::is_alive(task.pid)),
                 Some(stat) if stat.is_asleep() => {
@@ -223,6 +228,18 @@ impl Intake {
             is_any_new |= facts.insert(claim.fact);
         }
         is_any_new
+    }
+
+    /// Like `release_facts`, once no more samples will come. A thread that still runs gets a moment
+    /// to show that it has gone on.
+    pub fn release_last_facts(&mut self, end: u64) {
+        self.release_facts(end);
+        let silent = Vec::from_iter(self.pending.silent(u64::MAX).take(MOST_LOOKUPS));
+        let time = clock::now();
+        for task in evidence::threads_that_go_on(silent) {
+            self.pending.settle(task, time, true);
+        }
+        self.release_facts(time);
     }
 
     /// Whether the planner has taken something for true that was dropped since the last call.

@@ -3,7 +3,10 @@
 use std::ops::Sub;
 use std::time::Duration;
 
+use crate::capture::Capture;
+use crate::intake::Intake;
 use crate::os::clock::SECOND;
+use crate::probe::scheduler::ProbeTotals;
 use crate::recording::Health;
 
 /// Sums since the start of the session.
@@ -39,6 +42,20 @@ impl Sub for Counters {
 }
 
 impl Counters {
+    pub fn gather(capture: &Capture, intake: &Intake, probes: ProbeTotals) -> Self {
+        let status = capture.status();
+        Self {
+            samples: intake.recorder().samples(),
+            lost_samples: status.lost_samples,
+            dropped_evidence: intake.dropped_evidence(),
+            probes: probes.placed,
+            probe_hits: probes.hit,
+            used: status.used,
+            unplaced: status.unplaced,
+            cost: status.cost + Duration::from_nanos(probes.cost as u64),
+        }
+    }
+
     pub fn store(self, health: &mut Health) {
         (health.lost_samples, health.unplaced) = (self.lost_samples, self.unplaced);
         (health.probes, health.probe_hits) = (self.probes, self.probe_hits);

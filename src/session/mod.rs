@@ -1,6 +1,8 @@
 //! A live recording. One thread owns it, takes commands and publishes snapshots.
 
+mod aim;
 mod checkpoints;
+mod chores;
 mod counters;
 mod event_loop;
 mod history;

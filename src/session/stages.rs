@@ -5,6 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use crossbeam_channel::Receiver;
 
+use super::aim::Aim;
+use super::chores::Chores;
 use super::counters::{Counters, Rates};
 use super::history::History;
 use super::probing::Probing;
@@ -14,21 +16,15 @@ use crate::budget::Settling;
 use crate::capture::{Capture, Cause, Event, Target, perf};
 use crate::intake::{CodeChange, Intake, Recorder};
 use crate::loader::{Loaded, Loader};
-use crate::os::clock::{self, MILLISECOND, SECOND};
+use crate::os::clock::{self, MILLISECOND};
 use crate::os::process::Task;
 use crate::probe::scheduler::Observer;
 use crate::recording::{Backend, Module, ModuleIndex, Recording, Run, Watch};
-use crate::scope::{Applied, Scope, Selection};
+use crate::scope::Scope;
 use crate::text::notice::Notice;
 use crate::trap::{Exact, Report};
 use crate::walks::Goals;
 
-/// The longest that new addresses wait to be named together.
-const NAMING: u64 = 500 * MILLISECOND;
-/// The least time between restarts of the planner over facts that came to nothing.
-const RETRACTION: u64 = 10 * SECOND;
-/// The time between looks for binaries that no process has any more.
-const RELEASE: u64 = 10 * SECOND;
 /// A command hits most of its traps in about this time, and keeps two CPUs busy with them.
 const TRAPPED_START: Duration = Duration::from_secs(1);
 
@@ -40,23 +36,13 @@ pub struct Stages {
     exact: Option<Exact>,
     command_start: Start,
     history: History,
-    scope: Scope,
-    focus: Option<Focus>,
+    aim: Aim,
     /// `None` if the user has chosen the frequency.
     settling: Option<Settling>,
     rates: Rates,
     /// The counters when the present period began.
     period_began: Counters,
-    last: LastDone,
-}
-
-/// When each recurring job was last done.
-struct LastDone {
-    start: u64,
-    housekeeping: u64,
-    naming: u64,
-    retraction: u64,
-    release: u64,
+    chores: Chores,
 }
 
 impl Stages {
@@ -97,22 +83,15 @@ impl Stages {
             probing: Probing::new(capture.budget(), settings, goals),
             intake: Intake::new(Recorder::new(recording, start)),
             command_start: Start::new(pid, capture.take_hold()),
-            focus: None,
+            aim: Aim { scope, focus: None },
             settling: (!settings.fixed_frequency).then(Settling::default),
             rates: Rates::starting_at(start),
             period_began: Counters::default(),
-            last: LastDone {
-                start,
-                housekeeping: start,
-                naming: start,
-                retraction: start,
-                release: start,
-            },
+            chores: Chores::starting_at(start),
             capture,
             exact,
             loader,
             history,
-            scope,
         };
         settings.watches.iter().for_each(|place| stages.watch(place.clone()));
         Ok(stages)
@@ -258,8 +237,8 @@ impl Stages {
     /// Lets a held command go on once its code is analysed and its probes are in place. Only
     /// watches are worth waiting for a large module.
     fn start_command_if_ready(&mut self) {
-        let is_analysed =
-            !self.loader.is_analysing() || !self.has_watches() && self.loader.has_only_long_jobs();
+        let is_analysed = !self.loader.is_analysing()
+            || !self.intake.has_watches() && self.loader.has_only_long_jobs();
         if self.command_start.is_mapped(self.intake.spaces()) && is_analysed {
             self.probing.choose_threads(&mut self.intake);
             self.probing.step(&mut self.intake);
@@ -268,7 +247,7 @@ impl Stages {
     }
 
     pub fn set_focus(&mut self, focus: Option<Focus>) {
-        self.focus = focus;
+        self.aim.focus = focus;
         self.probing.goals().into_iter().for_each(|goals| goals.set_focus(focus));
         self.aim(false);
     }
@@ -289,69 +268,22 @@ impl Stages {
         });
     }
 
-    /// Asks for the tables that the scope needs, and points the planner at the code in scope.
     fn aim(&mut self, afresh: bool) {
-        let mut has_new_goals = false;
-        let mut applied = self.scope.apply(self.modules());
-        if let Some(exact) = &mut self.exact {
-            let (spaces, modules) = (self.intake.spaces(), self.intake.recorder().modules());
-            let watched = |module| {
-                let is_looked_up = self.loader.analysing().all(|busy| busy != module);
-                is_looked_up.then(|| self.probing.watched_addresses(module))
-            };
-            exact.decide(&self.scope, &mut applied, &watched, spaces, modules);
-        }
-        for (Applied { wanted, selection, .. }, module) in
-            applied.into_iter().zip((0..).map(ModuleIndex))
-        {
-            if wanted {
-                self.loader.build_table(module, self.intake.spaces());
-                self.list_units(module, selection.as_ref());
-            }
-            has_new_goals |= self.intake.aim_planner(module, selection, self.focus, afresh);
-        }
-        if has_new_goals {
-            self.probing.retarget(&mut self.intake);
-        }
-        self.probing.choose_threads(&mut self.intake);
-        let awaits_watches = self.has_watches() && self.loader.is_analysing();
-        if let Some(exact) = self.exact.as_mut().filter(|_| !awaits_watches) {
-            exact.answer(self.intake.spaces());
-        }
-    }
-
-    /// Asks for a module's units once it has its table, if sampling is to prove them.
-    fn list_units(&mut self, index: ModuleIndex, selection: Option<&Selection>) {
-        let module = &self.intake.recorder().modules()[index.index()];
-        if let Some(selection) = selection.filter(|_| module.table.is_some())
-            && let Some(criteria) = self.probing.goals().and_then(|goals| goals.ask_for(index))
-        {
-            self.loader.list_units(
-                (index, module),
-                criteria,
-                selection.clone(),
-                self.intake.spaces(),
-            );
-        }
-    }
-
-    fn has_watches(&self) -> bool {
-        !self.intake.recorder().run().watches.is_empty()
+        let Self { aim, intake, loader, probing, exact, .. } = self;
+        aim.point(intake, loader, probing, exact.as_mut(), afresh);
     }
 
     /// Does the recurring jobs that are due. Returns whether the recording has something new.
     pub fn do_housekeeping(&mut self, now: u64) -> bool {
-        let has_new_facts =
-            self.intake.release_facts(std::mem::replace(&mut self.last.housekeeping, now));
-        if now > self.last.retraction + RETRACTION && self.intake.take_retraction() {
-            self.last.retraction = now;
+        let has_new_facts = self.intake.release_facts(self.chores.begin_round(now));
+        if self.chores.may_retract(now) && self.intake.take_retraction() {
+            self.chores.retracted(now);
             self.aim(true);
         }
-        if now - self.last.naming >= ((now - self.last.start) / 20).min(NAMING) {
+        if self.chores.take_naming(now) {
             self.name_addresses();
         }
-        if now > self.last.release + RELEASE {
-            self.last.release = now;
+        if self.chores.take_release(now) {
             self.intake.release_unused(|module| self.loader.release(module));
         }
         if let Some(settling) = &self.settling {
@@ -393,7 +325,6 @@ impl Stages {
     }
 
     fn name_addresses(&mut self) {
-        self.last.naming = clock::now();
         let addresses = self.intake.recorder_mut().take_unnamed();
         self.loader.locate(addresses, self.intake.spaces());
     }
@@ -405,7 +336,7 @@ impl Stages {
 
     /// Fails if the scope, or one of the first `watches`, matches no code or cannot work.
     pub fn check(&mut self, watches: usize) -> Result<(), Error> {
-        self.scope.check(self.modules())?;
+        self.aim.scope.check(self.modules())?;
         self.update();
         let can_watch = self.capture.backend() == Backend::Perf || self.exact.is_some();
         let is_useless = |watch: &&Watch| watch.addresses == 0 || !can_watch;
@@ -455,7 +386,7 @@ impl Stages {
             self.take_events(batch);
         }
 
-        self.intake.release_facts(now);
+        self.intake.release_last_facts(now);
         self.intake.recorder_mut().stop(now);
         if let Some(last_reports) = self.exact.as_mut().map(Exact::release) {
             self.take_trap_reports(last_reports);
@@ -484,7 +415,7 @@ impl Stages {
         Live {
             recent: self.intake.recorder().recent(clock::now()),
             loading: self.loader.activities(self.modules()),
-            focus: self.focus,
+            focus: self.aim.focus,
             samples_per_second: self.rates.samples_per_second,
             probes_per_second: self.rates.probes_per_second,
             cost: self.rates.cost,
@@ -493,17 +424,7 @@ impl Stages {
     }
 
     fn counters(&self) -> Counters {
-        let (status, probes) = (self.capture.status(), self.probing.totals());
-        Counters {
-            samples: self.intake.recorder().samples(),
-            lost_samples: status.lost_samples,
-            dropped_evidence: self.intake.dropped_evidence(),
-            probes: probes.placed,
-            probe_hits: probes.hit,
-            used: status.used,
-            unplaced: status.unplaced,
-            cost: status.cost + Duration::from_nanos(probes.cost as u64),
-        }
+        Counters::gather(&self.capture, &self.intake, self.probing.totals())
     }
 
     /// Brings into the recording what the other stages have counted and noticed.

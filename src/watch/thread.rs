@@ -37,7 +37,7 @@ pub(super) struct WatchProbes {
 impl WatchProbes {
     pub fn new(task: Task, provider: &dyn Provider, budget: &ProbeBudget) -> Option<Self> {
         let account = Account::open(provider.now(), provider.schedule(task)?, budget);
-        let (armed, watching, heat) = Default::default();
+        let ((armed, watching), heat) = (Default::default(), Heat::new(&budget.costs));
         Some(Self { task, armed, armed_at: 0, watching, account, heat, is_resting: false, due: 0 })
     }
 

@@ -29,7 +29,7 @@ pub type Check = (&'static str, fn());
 
 /// On the host, boots Linux `series` with these programs of `targets/`. The calling test then runs
 /// again in the guest, where this runs the checks as root, in order.
-pub fn run(series: &str, targets: &[&str], checks: &[Check]) {
+pub fn run(series: &str, cpus: u32, targets: &[&str], checks: &[Check]) {
     if fs::read_to_string("/proc/cmdline").unwrap().contains(MARKER) {
         return run_checks(checks);
     }
@@ -39,7 +39,7 @@ pub fn run(series: &str, targets: &[&str], checks: &[Check]) {
     }
     let sandbox = Sandbox::new();
     pack_initramfs(&sandbox, targets);
-    let console = boot(&sandbox, &kernel);
+    let console = boot(&sandbox, &kernel, cpus);
     println!("{console}");
     assert!(console.contains(PASSED), "a check failed on Linux {series}; its console is above");
 }
@@ -59,7 +59,7 @@ fn run_checks(checks: &[Check]) {
 }
 
 /// Returns what the guest printed.
-fn boot(sandbox: &Sandbox, kernel: &Path) -> String {
+fn boot(sandbox: &Sandbox, kernel: &Path, cpus: u32) -> String {
     let mut command = sandbox.command("qemu-system-x86_64");
     // With a thread for each CPU, QEMU can run stale code while the kernel patches itself, which
     // the first perf event has it do. The guest then panics.
@@ -71,7 +71,7 @@ fn boot(sandbox: &Sandbox, kernel: &Path) -> String {
         "-m",
         "1G",
         "-smp",
-        &CPUS.to_string(),
+        &cpus.to_string(),
     ]);
     command.args(["-nodefaults", "-display", "none", "-no-reboot", "-serial", "file:console"]);
     command.args(["-initrd", "initramfs", "-append", &format!("{KERNEL_PARAMETERS} {MARKER}")]);

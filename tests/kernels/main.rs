@@ -38,19 +38,22 @@ macro_rules! checks {
 
 #[test]
 fn linux_6_1() {
-    guest::run("6.1", TARGETS, checks!(exact::attach_names_the_kernel_that_it_needs));
+    guest::run("6.1", guest::CPUS, TARGETS, checks!(exact::attach_names_the_kernel_that_it_needs));
 }
 
 #[test]
 fn linux_6_12() {
-    guest::run("6.12", TARGETS, checks!(exact::uprobes_find_code_that_runs_once));
+    guest::run("6.12", guest::CPUS, TARGETS, checks!(exact::uprobes_find_code_that_runs_once));
 }
 
 #[test]
 #[ignore = "a benchmark"]
 fn slowdown_on_linux_6_12() {
+    // The guest's CPUs take turns, and a thread is charged for the turns of the others.
+    let cpus = 1;
     guest::run(
         "6.12",
+        cpus,
         TARGETS,
         checks!(@named slowdown::print_the_measured_and_the_reported_cost,),
     );
@@ -59,5 +62,10 @@ fn slowdown_on_linux_6_12() {
 #[test]
 #[ignore = "a benchmark of 30 minutes"]
 fn soak_on_linux_6_12() {
-    guest::run("6.12", &[], checks!(@named soak::print_memory_descriptors_and_disk_use,));
+    guest::run(
+        "6.12",
+        guest::CPUS,
+        &[],
+        checks!(@named soak::print_memory_descriptors_and_disk_use,),
+    );
 }

@@ -19,30 +19,32 @@ fn progress(target: &mut Running) -> (f64, f64) {
     (passes, clock::process_cpu_time(target.pid()).unwrap() as f64)
 }
 
-/// The first twin's CPU time for each pass over the second's, and its CPU seconds.
-fn cost_ratio(twins: &mut [Running; 2]) -> (f64, f64) {
+/// The first twin's CPU time for each pass over the second's.
+fn cost_ratio(twins: &mut [Running; 2]) -> f64 {
     let before = twins.each_mut().map(progress);
     sleep(Duration::from_secs(10));
     let after = twins.each_mut().map(progress);
     let used = |twin: usize| after[twin].1 - before[twin].1;
     let [first, second] = [0, 1].map(|twin| used(twin) / (after[twin].0 - before[twin].0));
-    (first / second, used(0) / 1e9)
+    first / second
 }
 
 pub fn print_the_measured_and_the_reported_cost() {
     set_sysctl("perf_event_paranoid", 2);
     let (sandbox, program) = (Sandbox::new(), Build::new("sprawl.c").finish());
-    let start = || Running::ready(sandbox.command("taskset").args(["-c", "1"]).arg(&program.path));
+    let start = || Running::ready(&mut sandbox.command(&program.path));
     let mut twins = [start(), start()];
     for twin in &mut twins {
         wait_until("it is warm", || progress(twin).0 > WARM_PASSES);
     }
-    let usual = cost_ratio(&mut twins).0;
-    for budget in ["5%", "1%"] {
+    let usual = cost_ratio(&mut twins);
+    println!("unwatched: measured {:.3}", cost_ratio(&mut twins) / usual - 1.0);
+    for budget in ["5%", "1%"].repeat(3) {
         let attached = Attached::to(&sandbox, &twins[0], &["--budget", budget]);
-        let (ratio, seconds) = cost_ratio(&mut twins);
+        let ratio = cost_ratio(&mut twins);
         let report = attached.interrupt();
-        let reported = report.json["health"]["cost_seconds"].as_f64().unwrap() / seconds;
+        let seconds = |field: &str| report.json["health"][field].as_f64().unwrap();
+        let reported = seconds("cost_seconds") / seconds("cpu_seconds");
         let (measured, samples) = (ratio / usual - 1.0, report.count("samples"));
         println!("at {budget}: measured {measured:.3}, reported {reported:.3}, {samples} samples");
     }

@@ -35,6 +35,27 @@ fn a_library_that_an_unfollowed_thread_swaps_is_not_taken_for_the_one_before() {
     assert!(report.findings().contains("prove nothing"), "{}", report.findings());
 }
 
+#[test]
+fn a_lack_of_descriptors_is_not_taken_for_the_end_of_the_target() {
+    let (program, sandbox) = (Build::new("percent.c").finish(), Sandbox::new());
+    let target = sandbox.spawn(&program, &[]);
+    let mut attached = Attached::to(&sandbox, &target, &[]);
+    let pid = attached.sampcov.pid().to_string();
+    let set_limit = |limit: u32| {
+        let limit = format!("--nofile={limit}:");
+        Outcome::of(sandbox.command("prlimit").args(["--pid", &pid, &limit])).success();
+    };
+    set_limit(3);
+    // Threads are looked for once a second.
+    target.run_for(2500);
+    attached.wait_for_turns("capture", 5);
+    set_limit(1024);
+    target.run_for(300);
+    assert!(attached.sampcov.is_alive());
+    let report = attached.interrupt();
+    assert!(report.covers(&program, "common") && report.count("samples") > 500);
+}
+
 /// Records a second of `split.c` with a sampcov that a script in new namespaces starts.
 fn attach_inside(
     sandbox: &Sandbox,

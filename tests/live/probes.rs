@@ -181,6 +181,8 @@ fn the_code_that_a_thread_wakes_to_is_found_though_it_runs_once() {
     let all = 2 * sampcov::os::cpus::usable([]).len() + 1 + DEBUG_REGISTERS;
     attached.wait_for_probes(1);
     wait_until("all probes are in place", || attached.perf_events() == all);
+    // They are switched on once the last is open.
+    attached.wait_for_pause("session");
     target.send_line("go");
     target.run_for(100);
     assert!(attached.interrupt().covers(&program, "woken"));

@@ -19,7 +19,7 @@ mod unoptimised;
 mod uprobe;
 
 pub use booleans::{Booleans, Moves};
-pub use debug_registers::{BREAKPOINT_REACH, DEBUG_REGISTERS, TightLoop};
+pub use debug_registers::{CACHE_LINE, DEBUG_REGISTERS, TightLoop};
 pub use decode::{Effect, Mark, Scan, Target, Test, is_relative, padding, scan};
 pub use dispatch::{JumpTable, Listing, Source};
 pub use emulate::{Emulated, emulate, has_shadow_stack, instruction_length};

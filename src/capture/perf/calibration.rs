@@ -14,6 +14,9 @@ use crate::os::stopwatch;
 
 const SAMPLES: usize = 8;
 const SAMPLE_PERIOD: u64 = 200 * MICROSECOND;
+/// Where a sample takes a large part of that period, samples hold each other up. They are then
+/// timed again with this one.
+const LONG_PERIOD: u64 = 2 * MILLISECOND;
 const STACK_BYTES: u32 = 8 << 10;
 /// A timer that gives no sample in this much CPU time never will.
 const PATIENCE: u64 = 300 * MILLISECOND;
@@ -21,15 +24,19 @@ const PATIENCE: u64 = 300 * MILLISECOND;
 /// Fails with `ErrorKind::TimedOut` if timers open but do not fire.
 pub(super) fn measure(cpus: &BTreeSet<usize>) -> io::Result<TimerCosts> {
     stopwatch::on_one_cpu(|partner| {
+        let (period, sample) = match sample(SAMPLE_PERIOD)? {
+            time if time < SAMPLE_PERIOD as f64 / 6.0 => (SAMPLE_PERIOD, time),
+            _ => (LONG_PERIOD, sample(LONG_PERIOD)?),
+        };
         let (plain_switch, plain_fork) = (partner.round_trip(), fork());
         let (slow_switch, timed_fork) =
             with_timer(SECOND, cpus, || (partner.round_trip(), fork()))?;
         // For a while before each tick, even a fast timer is not the next to expire.
         let dearest = || (0..3).map(|_| partner.round_trip()).fold(0.0, f64::max);
-        let fast_switch = with_timer(SAMPLE_PERIOD, cpus, dearest)?;
+        let fast_switch = with_timer(period.min(MILLISECOND), cpus, dearest)?;
         let extra = |with: f64, without: f64| COLD_CACHES * (with - without).max(0.0);
         Ok(TimerCosts {
-            sample: COLD_CACHES_OF_SAMPLE * sample()?,
+            sample: COLD_CACHES_OF_SAMPLE * sample,
             switch: extra(slow_switch, plain_switch),
             // That time is spent in the hardware or the hypervisor, where caches play no part.
             reprogram: (fast_switch - slow_switch).max(0.0),
@@ -64,18 +71,22 @@ fn fork() -> f64 {
 }
 
 /// Spins on the clock, and takes the length of each turn in which a sample arrives.
-fn sample() -> io::Result<f64> {
-    let mut builder = own_timer(SAMPLE_PERIOD);
+fn sample(period: u64) -> io::Result<f64> {
+    let mut builder = own_timer(period);
     let bytes = 4 * STACK_BYTES as usize;
     let mut ring = builder.inherit(false).wakeup_watermark(bytes).build()?.sampled(bytes)?;
     let (mut turns, mut before) = (Vec::new(), now());
     let mut deadline = before + PATIENCE;
     while turns.len() < SAMPLES {
         let time = now();
-        if ring.next_record().is_some() {
-            turns.push(now() - before);
-        }
+        let has_sample = ring.next_record().is_some();
+        turns.extend(has_sample.then(|| now() - before));
         before = time;
+        if has_sample {
+            // Further samples of this turn would pass for turns of their own, and very short ones.
+            while ring.next_record().is_some() {}
+            before = now();
+        }
         if time > deadline {
             // On a busy machine, the thread may have had little of the time that has passed.
             if clock::thread_cpu_time() > PATIENCE {

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
+use super::part_time::Cycle;
 use crate::budget::{Budget, LEAST_TIME_ON, TimerPlan, Usage};
 use crate::os::clock::{self, MILLISECOND, now};
 use crate::os::process::{Schedule, Stat, Task};
@@ -14,11 +15,6 @@ use crate::text::notice::{FOR_A_KEPT_BUDGET, FOR_FEWER_SAMPLES, Notice};
 const YOUTH: u64 = 30 * MILLISECOND;
 /// Each survey meters up to this many threads that were sampled, and as many others in turn.
 const SURVEYED: usize = 48;
-/// About how often a part-time timer opens, and the least time that it then stays open.
-const CYCLE: u64 = 250 * MILLISECOND;
-const SHORTEST_WINDOW: u64 = 4 * MILLISECOND;
-/// It stays open for about this many samples, since the part period at its close gives none.
-const LEAST_SAMPLES: u64 = 12;
 /// A thread is minor if it uses less than this share of the target's CPU time.
 const MINOR: f64 = 0.1;
 /// A target that keeps fewer CPUs than this busy is lightly loaded.
@@ -32,7 +28,9 @@ pub(super) struct Metering {
     sampled: BTreeSet<Task>,
     cursor: Task,
     /// The threads whose timers run part of the time, and where each is in its cycle.
-    part_time: BTreeMap<Task, Window>,
+    part_time: BTreeMap<Task, Cycle>,
+    /// The CPU time in pauses of such timers that no window has followed.
+    unplaced: u64,
     /// How many CPUs the target has kept busy lately.
     load: f64,
     /// Some thread could not afford the full rate. It may get that rate again for a moment.
@@ -57,12 +55,6 @@ struct Meter {
     family_time: Option<u64>,
 }
 
-#[derive(Clone, Copy)]
-enum Window {
-    Open { since: u64, until: u64 },
-    Closed { until: u64 },
-}
-
 impl Metering {
     pub fn new(budget: Budget) -> Self {
         let (meters, sampled, part_time, notices) = Default::default();
@@ -72,6 +64,7 @@ impl Metering {
             sampled,
             cursor: Task::main(0),
             part_time,
+            unplaced: 0,
             load: 0.0,
             has_costly_thread: false,
             cost: 0.0,
@@ -104,7 +97,7 @@ impl Metering {
 
     /// Leaves out what the thread has done since it was last metered.
     pub fn restart(&mut self, task: Task) {
-        self.meters.entry(task).and_modify(Meter::forget_reading);
+        self.meters.entry(task).and_modify(|meter| _ = meter.forget_reading());
         self.timer_opened(task);
     }
 
@@ -150,61 +143,67 @@ impl Metering {
 
     /// When a part-time timer is next to close or open.
     pub fn next_change(&self) -> u64 {
-        let until = |&(Window::Open { until, .. } | Window::Closed { until })| until;
-        self.part_time.values().map(until).min().unwrap_or(u64::MAX)
+        self.part_time.values().map(|cycle| cycle.until).min().unwrap_or(u64::MAX)
     }
 
     pub fn is_closed(&self, task: Task) -> bool {
-        matches!(self.part_time.get(&task), Some(Window::Closed { .. }))
+        self.part_time.get(&task).is_some_and(Cycle::is_closed)
+    }
+
+    /// How many nanoseconds each one stands for in which the thread's timer is open.
+    pub fn weight(&self, task: Task) -> f64 {
+        self.part_time.get(&task).map_or(1.0, |cycle| cycle.weight)
+    }
+
+    pub fn unplaced(&self) -> u64 {
+        self.unplaced
     }
 
     /// The threads whose timers have been open for long enough, and are now to be closed.
     pub fn close_windows(&mut self) -> Vec<Task> {
-        let time = now();
-        let is_over = |(&task, window): (&Task, &Window)| match *window {
-            Window::Open { since, until } if until <= time => Some((task, since)),
-            _ => None,
-        };
-        let over = Vec::from_iter(self.part_time.iter().filter_map(is_over));
-        for &(task, since) in &over {
-            self.meter(task);
-            let time_on = self.plan(task).time_on;
-            // A fixed cycle could keep step with the target.
-            let pause = (time - since) as f64 * (1.0 / time_on - 1.0) * (0.5 + fastrand::f64());
-            self.part_time.insert(task, Window::Closed { until: time + pause as u64 });
-            self.meters.entry(task).and_modify(|meter| meter.forget_reading());
+        let over = self.due_cycles(false);
+        for &task in &over {
+            let in_window = self.meter(task).map_or(0.0, |stretch| stretch.ran);
+            let (plan, meter) = (self.plan(task), self.meters.get_mut(&task));
+            let ran = meter.and_then(Meter::forget_reading).unwrap_or_else(|| cpu_time(task));
+            self.part_time.entry(task).and_modify(|it| it.close(now(), ran, in_window, plan));
         }
-        over.into_iter().map(|(task, _)| task).collect()
+        over
     }
 
     /// Ends the pauses that are over. Returns whether any thread now waits for a timer.
     pub fn open_windows(&mut self) -> bool {
-        let time = now();
-        let is_over = |(&task, window): (&Task, &Window)| match *window {
-            Window::Closed { until } if until <= time => Some(task),
-            _ => None,
-        };
-        let over = Vec::from_iter(self.part_time.iter().filter_map(is_over));
+        let over = self.due_cycles(true);
         for &task in &over {
-            let plan = self.plan(task);
-            let duty = self.meters.get(&task).map_or(1.0, |meter| meter.usage.duty());
-            let for_samples = ((LEAST_SAMPLES * plan.period) as f64 / duty) as u64;
-            let length = ((CYCLE as f64 * plan.time_on) as u64)
-                .max(for_samples)
-                .clamp(SHORTEST_WINDOW, CYCLE);
-            match plan.is_part_time() {
-                true => {
-                    self.part_time.insert(task, Window::Open { since: time, until: time + length })
-                }
-                false => self.part_time.remove(&task),
-            };
+            let (plan, ran) = (self.plan(task), cpu_time(task));
+            let usage = self.meters.get(&task).map_or(Usage::BUSY, |meter| meter.usage);
+            if plan.is_part_time() {
+                self.part_time.entry(task).and_modify(|it| it.open(now(), ran, plan, &usage));
+            } else if let Some(cycle) = self.part_time.remove(&task) {
+                self.unplaced += cycle.unplaced(ran);
+            }
         }
         !over.is_empty()
     }
 
-    /// Charges a thread for its switches and forks, and plans its timer anew. `None` if it has
-    /// not run.
-    fn meter(&mut self, task: Task) -> Option<()> {
+    fn due_cycles(&self, is_closed: bool) -> Vec<Task> {
+        let time = now();
+        let cycles = self.part_time.iter();
+        let due = cycles.filter(|(_, it)| it.is_closed() == is_closed && it.until <= time);
+        due.map(|(&task, _)| task).collect()
+    }
+
+    /// Meters the threads for the last time.
+    pub fn finish(&mut self) {
+        self.survey();
+        for (task, cycle) in std::mem::take(&mut self.part_time) {
+            self.unplaced += cycle.unplaced(cpu_time(task));
+        }
+    }
+
+    /// Charges a thread for its switches and forks, and plans its timer anew. Returns what it has
+    /// done since it was last metered, unless it has not run.
+    fn meter(&mut self, task: Task) -> Option<Usage> {
         let (current, budget) = (self.plan(task), self.budget);
         let process = Task { tid: 0, ..task }..=Task { tid: i32::MAX, ..task };
         let has_siblings = self.meters.range(process).nth(1).is_some();
@@ -230,11 +229,10 @@ impl Metering {
         meter.plan = Some(if is_kept { current } else { plan });
         self.has_costly_thread |= plan.is_part_time() || plan.period > budget.period;
         if plan.is_part_time() {
-            let since = start.max(now().saturating_sub(CYCLE / 10));
-            self.part_time.entry(task).or_insert(Window::Open { since, until: 0 });
+            self.part_time.entry(task).or_insert_with(|| Cycle::starting(now(), start));
         }
         self.notices.extend(shortfall(&budget, &usage, plan));
-        Some(())
+        Some(stretch)
     }
 }
 
@@ -281,10 +279,17 @@ impl Meter {
         std::mem::take(&mut self.lifetimes).min(used.unwrap_or(u64::MAX))
     }
 
-    /// Forks go unseen while the timer is closed, so that time must not count.
-    fn forget_reading(&mut self) {
-        (self.read, self.family_time) = (None, None);
+    /// Forks go unseen while the timer is closed, so that time must not count. Returns the
+    /// thread's CPU time at the last reading.
+    fn forget_reading(&mut self) -> Option<u64> {
+        self.family_time = None;
+        self.read.take().map(|(_, schedule)| schedule.ran)
     }
+}
+
+/// Is 0 for a thread that is gone.
+fn cpu_time(task: Task) -> u64 {
+    Schedule::read(task).map_or(0, |schedule| schedule.ran)
 }
 
 /// What the user should know of a thread's plan.

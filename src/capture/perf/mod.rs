@@ -5,6 +5,7 @@ mod checks;
 mod depth;
 mod following;
 mod metering;
+mod part_time;
 mod record;
 mod rings;
 mod short_lived;

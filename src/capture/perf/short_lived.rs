@@ -102,7 +102,7 @@ impl ShortLived {
     }
 
     pub fn add_parent(&mut self, parent: Task, rings: &Rings, tuning: Tuning) {
-        if tuning.is_part_time() {
+        if tuning.is_part_time {
             return;
         }
 
@@ -141,8 +141,8 @@ impl ShortLived {
     /// Follows a change in the ordinary timer of a thread.
     pub fn retune(&mut self, task: Task, tuning: Tuning) {
         match self.parents.get_mut(&task) {
-            Some(timer) if !tuning.is_part_time() => timer.mean_period = tuning.period,
-            None if !(tuning.is_part_time() && self.anchors.contains_key(&task)) => {}
+            Some(timer) if !tuning.is_part_time => timer.mean_period = tuning.period,
+            None if !(tuning.is_part_time && self.anchors.contains_key(&task)) => {}
             _ => self.close_all(),
         }
     }

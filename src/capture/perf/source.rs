@@ -86,7 +86,8 @@ impl Perf {
         Tuning {
             period: plan.period,
             stack_bytes: self.depth.wanted(plan.period),
-            time_on: plan.time_on,
+            is_part_time: plan.is_part_time(),
+            weight: self.metering.weight(task),
             is_costly: self.metering.has_costly_thread(),
             plain_period: self.metering.budget.period,
         }
@@ -293,8 +294,8 @@ impl Perf {
         // The process's own clock also counts threads that have no timer.
         let root = clock::process_cpu_time(self.root.pid);
         let root = root.filter(|_| !self.root.is_one_of_many).unwrap_or(0);
-        let used = self.timers.used().max(root.saturating_sub(self.used_before));
-
+        let used = self.timers.used() + self.metering.unplaced();
+        let used = used.max(root.saturating_sub(self.used_before));
         outbox.account(used);
         outbox.report_cost(self.metering.cost());
         self.metering.notices().for_each(|notice| outbox.notice(notice.clone()));
@@ -388,7 +389,7 @@ impl Source for Perf {
         self.read(outbox);
         self.confirm(time, outbox);
         outbox.send(std::mem::take(&mut self.events));
-        self.metering.survey();
+        self.metering.finish();
         self.report_totals(outbox);
         if self.is_over() && !self.root.is_one_of_many && process::is_alive(self.root.pid) {
             outbox.notice(access::out_of_reach());

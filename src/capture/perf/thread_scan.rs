@@ -2,14 +2,13 @@
 //! the timers, those whose news was lost, and those that a thread without a timer started.
 
 use std::cmp::Reverse;
-use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::timers::Timers;
 use crate::capture::{Event, Root};
 use crate::os::clock::{MILLISECOND, RecurringJob, SECOND};
-use crate::os::process::{self, Schedule, Stat, Task};
+use crate::os::process::{self, Schedule, Task};
 
 /// A thread can start another before it has its timer, so scans repeat until one finds nothing to
 /// do. A target that starts threads all the time gets no more than this many in a row.
@@ -96,7 +95,7 @@ impl ThreadScan {
 
 fn announce(joining: Vec<i32>, timers: &mut Timers, events: &mut Vec<Event>) -> Vec<Task> {
     let mut tasks = process::tree(timers.processes().into_iter().chain(joining));
-    tasks.retain(|&task| !Stat::is_exited_main(task));
+    tasks.retain(|&task| !task.is_exited_main());
     for &task in &tasks {
         if !timers.knows(task)
             && let Some(name) = process::thread_name(task)
@@ -106,13 +105,8 @@ fn announce(joining: Vec<i32>, timers: &mut Timers, events: &mut Vec<Event>) -> 
         }
     }
     let alive = FxHashSet::from_iter(tasks);
-    timers.tasks().filter(|&task| !alive.contains(&task) && has_ended(task)).collect()
-}
-
-/// Without a free descriptor no thread can be listed, so being absent from a list is not enough.
-fn has_ended(task: Task) -> bool {
-    let directory = format!("/proc/{}/task/{}", task.pid, task.tid);
-    !Path::new(&directory).exists() || Stat::read(task).is_some_and(|stat| stat.is_exiting())
+    // Without a free descriptor no thread can be listed, so being absent is not enough.
+    timers.tasks().filter(|&task| !alive.contains(&task) && task.has_ended()).collect()
 }
 
 /// The busiest go first: their samples are awaited, and descriptors may not last for all.

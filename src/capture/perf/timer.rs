@@ -33,8 +33,9 @@ pub(super) struct Tuning {
     /// The mean, in nanoseconds.
     pub period: u64,
     pub stack_bytes: u32,
-    /// The share of the time for which the timer is open. Samples stand for the rest too.
-    pub time_on: f64,
+    pub is_part_time: bool,
+    /// How many nanoseconds each one with the timer open stands for.
+    pub weight: f64,
     /// The period that the user asked for. The watchdog guards a timer that is faster.
     pub plain_period: u64,
     /// Even a plain timer has been too costly for some thread, so the watchdog guards every timer.
@@ -43,11 +44,14 @@ pub(super) struct Tuning {
 
 impl Tuning {
     pub const fn plain(period: u64, stack_bytes: u32) -> Self {
-        Self { period, stack_bytes, time_on: 1.0, plain_period: period, is_costly: false }
-    }
-
-    pub fn is_part_time(self) -> bool {
-        self.time_on < 1.0
+        Self {
+            period,
+            stack_bytes,
+            is_part_time: false,
+            weight: 1.0,
+            plain_period: period,
+            is_costly: false,
+        }
     }
 
     /// A period 1 to 4% off the mean, which drifts through any loop that keeps step with the mean.
@@ -162,7 +166,7 @@ impl Timer {
 
     /// Whether it has about this period, or will soon be closed anyway.
     pub fn fits(&self, tuning: Tuning) -> bool {
-        tuning.allows(self.tuning.period) || self.tuning.is_part_time() || tuning.is_part_time()
+        tuning.allows(self.tuning.period) || self.tuning.is_part_time || tuning.is_part_time
     }
 
     /// Undoes a trip of the watchdog.
@@ -184,7 +188,7 @@ impl Timer {
     /// The time that a sample stands for. Also draws a new period if one is due.
     pub fn weigh(&mut self, tick: &Tick, tuning: Tuning) -> u64 {
         let tuning =
-            if self.tuning.is_part_time() || tuning.is_part_time() { self.tuning } else { tuning };
+            if self.tuning.is_part_time || tuning.is_part_time { self.tuning } else { tuning };
         let nanos = if let Some(period) = tick.inherited_period {
             self.inherited_samples = self.inherited_samples.saturating_add(1);
             period
@@ -197,12 +201,12 @@ impl Timer {
 
     /// Adds to some time with the timer open its share of the time with the timer closed.
     fn with_pauses(&self, nanos: u64) -> u64 {
-        (nanos as f64 / self.tuning.time_on) as u64
+        (nanos as f64 * self.tuning.weight) as u64
     }
 
     /// Whether the sample shows a need for a change that the kernel cannot make to an open event.
     pub fn is_outdated(&self, tick: &Tick, tuning: Tuning) -> bool {
-        if self.tuning.is_part_time() || tuning.is_part_time() {
+        if self.tuning.is_part_time || tuning.is_part_time {
             return false;
         }
         self.tuning.stack_bytes != tuning.stack_bytes
@@ -222,10 +226,12 @@ impl CpuTimer {
         let period = self.period;
         let Some(Phase { whole, due, corrections_left }) = self.phase.take() else {
             self.samples += 1;
+            // A window's first sample makes up for the part period in which the window will end.
+            let rest = if tuning.is_part_time && self.samples == 1 { period / 2 } else { 0 };
             if self.samples >= SAMPLES_PER_DRAW || !tuning.allows(period) {
                 self.replace_period(tuning.draw(), period);
             }
-            return period;
+            return period + rest;
         };
         let count = self.counter.read().unwrap_or(due);
         let passed = count.saturating_sub(due) % whole;

@@ -148,7 +148,7 @@ impl Timers {
         let start = match self.threads.len() * rings.count() {
             _ if on_exec => Start::OnExec,
             CROWD..
-                if !is_parent && tuning.period == tuning.plain_period && !tuning.is_part_time() =>
+                if !is_parent && tuning.period == tuning.plain_period && !tuning.is_part_time =>
             {
                 Start::MidPeriod
             }

@@ -113,7 +113,7 @@ impl Ptrace {
         }
         // While one thread is seized, seizing another could deadlock with an `exec`.
         let holds_sibling =
-            |late: &Seized| late.task().pid == task.pid && !Stat::is_exited_main(late.task());
+            |late: &Seized| late.task().pid == task.pid && !late.task().is_exited_main();
         if !has_run || self.late.iter().any(holds_sibling) {
             return None;
         }
@@ -190,7 +190,7 @@ impl Ptrace {
 
     fn poll_late(&mut self, deadline: u64) {
         for seized in std::mem::take(&mut self.late) {
-            let is_dead = Stat::is_exited_main(seized.task());
+            let is_dead = seized.task().is_exited_main();
             self.await_stop(seized, if is_dead { 0 } else { deadline });
         }
     }

@@ -56,7 +56,7 @@ impl Roster {
         let mut tasks = process::tree(
             self.processes.keys().copied().chain(first).chain(with_past.iter().copied()),
         );
-        tasks.retain(|&task| !Stat::is_exited_main(task));
+        tasks.retain(|&task| !task.is_exited_main());
         for &task in &tasks {
             if !self.threads.contains_key(&task) {
                 self.add(task, with_past.contains(&task.pid), events);

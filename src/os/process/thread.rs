@@ -1,7 +1,7 @@
 //! The small files of `/proc/PID/task/TID`. They are read thousands of times a second.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 
 /// The unit of times in `stat`.
 const TICK_NANOS: u64 = 10_000_000;
@@ -23,12 +23,30 @@ impl Task {
         Self { pid, tid: pid }
     }
 
+    /// Whether it is gone or exiting. A thread that cannot be looked up, as for lack of
+    /// descriptors, has not ended.
+    pub fn has_ended(self) -> bool {
+        match self.try_read_line("stat") {
+            Ok(line) => Stat::parse(&line).is_none_or(|stat| stat.is_exiting()),
+            Err(error) => matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)),
+        }
+    }
+
+    /// A main thread stays listed after its exit, until its process has been reaped.
+    pub fn is_exited_main(self) -> bool {
+        self.tid == self.pid && self.has_ended()
+    }
+
     /// A one-line file of this thread, in one `read`.
     pub(crate) fn read_line(self, file: &str) -> Option<String> {
+        self.try_read_line(file).ok()
+    }
+
+    fn try_read_line(self, file: &str) -> io::Result<String> {
         let mut bytes = [0; 1024];
-        let length = File::open(path(self, file)).ok()?.read(&mut bytes).ok()?;
+        let length = File::open(path(self, file))?.read(&mut bytes)?;
         let line = &bytes[..length];
-        Some(String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line)).into_owned())
+        Ok(String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line)).into_owned())
     }
 }
 
@@ -52,11 +70,6 @@ pub struct Stat {
 impl Stat {
     pub fn read(task: Task) -> Option<Self> {
         Self::parse(&task.read_line("stat")?)
-    }
-
-    /// A main thread stays listed after its exit, until its process has been reaped.
-    pub fn is_exited_main(task: Task) -> bool {
-        task.tid == task.pid && Self::read(task).is_none_or(|stat| stat.is_exiting())
     }
 
     fn parse(line: &str) -> Option<Self> {

@@ -27,7 +27,7 @@ pub fn live_thread(pid: i32) -> Option<Task> {
 }
 
 pub fn is_alive(pid: i32) -> bool {
-    live_thread(pid).is_some()
+    !Task::main(pid).has_ended() || threads(pid).any(|task| !task.has_ended())
 }
 
 /// The threads of these processes and of their descendants, leaving out sampcov and its own.

@@ -8,7 +8,7 @@ use nix::unistd::gettid;
 use super::SMALL_RING_BYTES;
 use super::group::BreakpointGroup;
 use crate::arch::address::RuntimeAddress;
-use crate::arch::{DEBUG_REGISTERS, TightLoop};
+use crate::arch::{CACHE_LINE, DEBUG_REGISTERS, PAGE_SIZE, TightLoop};
 use crate::budget::{COLD_CACHES, ProbeCosts, TimerCosts};
 use crate::os::process::{self, Task};
 use crate::os::stopwatch;
@@ -18,6 +18,8 @@ const REPEATS: usize = 5;
 const LOOP_ROUNDS: NonZeroU64 = NonZeroU64::new(100_000).unwrap();
 /// A loop that takes less than this much longer beside a breakpoint is just noisy.
 const NOISE: f64 = 0.15;
+/// One that is stepped through takes at least this much longer.
+const STEPPING: f64 = 1.0;
 /// Other loops than the one that is timed were seen to suffer this many times as much.
 const WORST_LOOP: f64 = 2.0;
 /// Each change to a running thread's events interrupts it. A timer's sample is an interrupt too,
@@ -42,6 +44,13 @@ pub fn measure_costs(timer: &TimerCosts) -> io::Result<ProbeCosts> {
         let restart =
             stopwatch::repeat(REPEATS, || _ = group.disarm().map(|_| group.arm(&requests)));
 
+        // An emulator steps through all the code in the page of a breakpoint.
+        let slows_page = slowing > STEPPING && {
+            group.disarm()?;
+            group.arm(&[request(TightLoop::in_page(), 1)]);
+            time_loop() / plain_loop - 1.0 > slowing / 2.0
+        };
+
         let interrupt = timer.sample / SAMPLE_TO_INTERRUPT;
         Ok(ProbeCosts {
             round: COLD_CACHES * restart + 2.0 * interrupt,
@@ -50,6 +59,7 @@ pub fn measure_costs(timer: &TimerCosts) -> io::Result<ProbeCosts> {
             disarm: COLD_CACHES * (last_hit - hit).max(0.0),
             switch: COLD_CACHES * switch.max(0.0),
             beside: if slowing > NOISE { WORST_LOOP * slowing } else { 0.0 },
+            reach: if slows_page { PAGE_SIZE } else { CACHE_LINE },
         })
     })
 }

@@ -60,8 +60,11 @@ fn try_out(functions: usize, runs: bool, rhythm: Rhythm, share: f64, costs: Prob
         if scheduler.next_due() <= time {
             scheduler.step(&mut program);
         }
-        let is_beside =
-            scheduler.provider().armed().iter().any(|it| Heat::reaches(it.address, HOT));
+        let is_beside = scheduler
+            .provider()
+            .armed()
+            .iter()
+            .any(|it| Heat::new(&costs).reaches(it.address, HOT));
         beside += u64::from(is_beside) * 50 * MICROSECOND;
     }
     let covered = program.0.proof(MODULE).unwrap().covered().len();
@@ -89,6 +92,14 @@ fn probes_use_what_the_timer_leaves_of_the_budget_and_no_more() {
             assert!(trial.covered > 200, "{rhythm:?} at {share}: {}", trial.covered);
         }
     }
+}
+
+#[test]
+fn where_a_probe_slows_its_whole_page_it_lies_in_a_hot_page_only_briefly() {
+    let costs = ProbeCosts { beside: 90.0, reach: crate::arch::PAGE_SIZE, ..TYPICAL_PROBES };
+    let trial = try_out(40, false, Rhythm::BUSY, 0.05, costs);
+    let share = trial.beside as f64 / LENGTH as f64;
+    assert!(share > 0.0 && share < 0.01, "{share}");
 }
 
 #[test]

@@ -27,6 +27,9 @@ const LATEST_ASLEEP: u64 = 500 * MILLISECOND;
 const RETRY: u64 = SECOND;
 /// A round whose probes cost too much while armed ends once they have taken this many nanoseconds.
 const MOST_STANDING_COST: f64 = 200.0 * MICROSECOND as f64;
+/// A sample can show late that they lay beside hot code. If they have taken this many by then, the
+/// thread rests until that is paid for.
+const OVERRUN: f64 = 5.0 * MOST_STANDING_COST;
 /// Probes beside hot code get this part of the income, and distort no share by more than that.
 const HOT_PART: f64 = 0.2;
 /// How many goals beside hot code a round passes over before it makes do with fewer probes.
@@ -60,6 +63,8 @@ pub(super) struct ThreadProbes {
     echo: u64,
     /// No probe goes beside hot code before this time.
     hot_after: u64,
+    /// It has yet to pay for an `OVERRUN`.
+    is_overdrawn: bool,
     /// The goals have changed, so the probes move even if the thread sleeps.
     must_move: bool,
     /// It ran for much of the last round. The kernel's account of it may lag.
@@ -79,11 +84,12 @@ impl ThreadProbes {
             since: now,
             modules,
             account: Account::open(now, schedule, budget),
-            heat: Heat::default(),
+            heat: Heat::new(&budget.costs),
             round: Round { start: now, ..Round::default() },
             recent_hits: VecDeque::new(),
             echo: (ECHO_HITS * (budget.costs.hit + budget.costs.disarm)) as u64,
             hot_after: 0,
+            is_overdrawn: false,
             must_move: true,
             was_busy: false,
             due: 0,
@@ -119,7 +125,9 @@ impl ThreadProbes {
             (age / 3).min(LATEST_ASLEEP)
         } else if self.must_move || self.time_left(age, context.budget) == 0 {
             self.end_round(context);
-            let must_rest = self.is_restless(context.budget) && self.account.time_to_repay() > 0;
+            let is_in_debt = self.account.time_to_repay() > 0;
+            self.is_overdrawn &= is_in_debt;
+            let must_rest = self.is_overdrawn || is_in_debt && self.is_restless(context.budget);
             result = self.start_round(context, if must_rest { 0 } else { registers });
             if self.is_probing() || must_rest {
                 self.time_left(0, context.budget).min(LATEST)
@@ -147,6 +155,7 @@ impl ThreadProbes {
         if self.is_hot(self.heat.beside(self.round.addresses()), context.budget) {
             let income = HOT_PART * probe_rate * self.account.income();
             self.hot_after = now.saturating_add((self.round.standing_cost / income) as u64);
+            self.is_overdrawn |= self.round.standing_cost > OVERRUN;
         }
 
         let next = Round { start: now, is_hurried: self.round.is_hurried, ..Round::default() };
@@ -195,7 +204,8 @@ impl ThreadProbes {
         if !is_echo {
             self.heat.sampled(address);
         }
-        if self.is_asleep() || self.round.addresses().any(|probe| Heat::reaches(probe, address)) {
+        if self.is_asleep() || self.round.addresses().any(|probe| self.heat.reaches(probe, address))
+        {
             self.due = self.due.min(sample.time);
         }
         is_echo

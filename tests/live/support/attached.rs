@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use sampcov::os::process::{self, Schedule, access};
+use sampcov::os::process::{self, Schedule, Stat, Task, access};
 
 use super::{Outcome, Report, Running, SAMPCOV, Sandbox, skip};
 
@@ -22,6 +22,14 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 /// Whether one child of the test may trace another. Says so if not.
 pub fn ptrace_works() -> bool {
     access::yama().inspect(|limit| skip(&limit.problem)).is_none()
+}
+
+fn thread_named(pid: i32, wanted: &str) -> Option<Task> {
+    process::threads(pid).find(|&task| process::thread_name(task).is_some_and(|it| it == wanted))
+}
+
+fn turns(pid: i32, thread: &str) -> u64 {
+    thread_named(pid, thread).and_then(Schedule::read).map_or(0, |schedule| schedule.turns)
 }
 
 pub struct Attached<'a> {
@@ -47,11 +55,25 @@ impl<'a> Attached<'a> {
             Running::start(command.stderr(File::create(sandbox.path("log")).unwrap()));
         wait_until("sampcov samples", || {
             assert!(sampcov.is_alive(), "{}", sandbox.read("log"));
-            process::threads(sampcov.pid())
-                .filter(|&task| process::thread_name(task).is_some_and(|name| name == "capture"))
-                .any(|task| Schedule::read(task).is_some_and(|schedule| schedule.turns > 10))
+            // The session's thread starts after the calibration, which has probes of its own.
+            thread_named(sampcov.pid(), "session").is_some() && turns(sampcov.pid(), "capture") > 10
         });
         Self { sampcov, sandbox }
+    }
+
+    /// Waits until one of sampcov's threads has finished what it is doing, and slept.
+    pub fn wait_for_pause(&self, thread: &str) {
+        let task = thread_named(self.sampcov.pid(), thread).unwrap();
+        wait_until("it sleeps", || Stat::read(task).is_some_and(|stat| stat.is_asleep()));
+    }
+
+    /// Waits until one of sampcov's threads has had a CPU this many more times.
+    pub fn wait_for_turns(&mut self, thread: &str, count: u64) {
+        let until = turns(self.sampcov.pid(), thread) + count;
+        wait_until("it has gone on", || {
+            assert!(self.sampcov.is_alive(), "{}", self.sandbox.read("log"));
+            turns(self.sampcov.pid(), thread) >= until
+        });
     }
 
     /// The timers have a ring for each CPU. A thread has one for its probes and one for its watches.
