@@ -14,7 +14,7 @@ pub(super) struct Patches(Mutex<State>);
 struct State {
     /// Where each patch starts.
     starts: BTreeSet<ElfAddress>,
-    /// The bytes that the detours of `--exact` change, in order. They are no patches.
+    /// The bytes that the jumps of `--exact` change, in order. They are no patches.
     detours: Vec<ElfAddress>,
     /// A graph has been built that allows for the patches known until then.
     is_fixed: bool,

@@ -72,6 +72,8 @@ pub struct Settings {
     pub clock: Clock,
     /// Samples for each second of a thread's CPU time.
     pub frequency: u32,
+    /// The target runs changed copies of its code, so samples would be neither true nor proof.
+    pub runs_copies: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -184,8 +186,7 @@ impl Capture {
         let shared = Arc::new(Shared::new(settings.frequency)?);
         let (sender, events) = crossbeam_channel::unbounded();
         let mut outbox = Outbox::new(sender, Arc::clone(&shared));
-        let (budget, mut source) =
-            open(root, settings.backend, limits, shared.period(), &mut outbox)?;
+        let (budget, mut source) = open(root, settings, limits, shared.period(), &mut outbox)?;
         let started = clock::now();
         let mut waits = Waits::new(settings.clock);
         waits.check(root.pid, &outbox);
@@ -263,11 +264,13 @@ impl Drop for Capture {
 
 fn open(
     root: Root,
-    choice: Option<Backend>,
+    settings: &Settings,
     limits: Limits,
     period: u64,
     outbox: &mut Outbox,
 ) -> Result<(Option<Budget>, Box<dyn Source>), Error> {
+    // That back end takes no samples of a command that is traced.
+    let choice = if settings.runs_copies { Some(Backend::Ptrace) } else { settings.backend };
     let mut refusals = Vec::new();
     if choice != Some(Backend::Ptrace) {
         match perf::Perf::open(root, limits, period, outbox) {
@@ -278,7 +281,9 @@ fn open(
     if choice != Some(Backend::Perf) {
         match ptrace::Ptrace::open(root, limits) {
             Ok(ptrace) => {
-                outbox.notice(without_probes(refusals.pop(), root));
+                if !settings.runs_copies {
+                    outbox.notice(without_probes(refusals.pop(), root));
+                }
                 // This back end checks the mappings of each sample before it reports that.
                 outbox.send(vec![Event::Confirmed { time: u64::MAX }]);
                 return Ok((None, Box::new(ptrace)));

@@ -84,6 +84,8 @@ pub fn run(mut args: Run) -> Result<ExitCode, Error> {
     let mut plan = Plan::check(args.record, &name)?;
     plan.settings.per_test = args.per_test;
     // The tracer follows every call.
+    plan.settings.capture.runs_copies =
+        plan.settings.exact && plan.settings.criteria.asked.is_any();
     plan.settings.ordered_probes &= !plan.settings.exact;
     let launch = Launch::prepare(&args.command)?;
     let (child, pid) = (launch.child(), launch.pid());
@@ -151,7 +153,7 @@ impl Plan {
         let usual = if args.exact { EXACT_FREQUENCY } else { DEFAULT_FREQUENCY };
         let frequency = sampling.frequency.unwrap_or(usual);
         let settings = Settings {
-            capture: capture::Settings { backend, clock, frequency },
+            capture: capture::Settings { backend, clock, frequency, runs_copies: false },
             fixed_frequency: sampling.frequency.is_some(),
             duration: args.duration,
             // Traps leave nothing for probes to find.

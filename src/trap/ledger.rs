@@ -164,6 +164,10 @@ fn explanation(gap: Gap) -> (String, &'static str) {
             "the memory of a process could not be written, or differed from its file",
             "run sampcov as root with CAP_SYS_PTRACE, on a kernel that allows writes to /proc/PID/mem",
         ),
+        Gap::Unread => (
+            "a process ended or called exec without warning, so its last 25 ms of --criteria were lost",
+            "call exec through the C library",
+        ),
         Gap::Refused(errno) => {
             let cause =
                 format!("the kernel planted no uprobes ({})", Errno::from_raw(errno).desc());

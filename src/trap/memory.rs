@@ -32,6 +32,11 @@ impl Memory {
         self.0.read_exact_at(&mut bytes, address.0).map(|()| bytes)
     }
 
+    pub fn read_many(&self, address: RuntimeAddress, count: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; count];
+        self.0.read_exact_at(&mut bytes, address.0).map(|()| bytes)
+    }
+
     pub fn word(&self, address: RuntimeAddress) -> Option<u64> {
         self.read(address).ok().map(u64::from_ne_bytes)
     }

@@ -4,6 +4,7 @@
 //! `plan` chooses the places. `tracer` plants them through ptrace in a command that sampcov starts,
 //! and `uprobe` through the kernel in a process that it attaches to. A session needs only `Exact`.
 
+mod copies;
 mod exact;
 mod ledger;
 mod memory;

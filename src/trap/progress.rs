@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use fixedbitset::FixedBitSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::walks::Tracing;
 use super::{Site, SiteKind};
 use crate::arch::address::ElfAddress;
-use crate::coverage::criteria::{Checker, listing::Listed};
+use crate::coverage::criteria::Checker;
 use crate::recording::TrapFact;
-use crate::recording::walks::Asked;
 
 /// The most hits for which a jump that keeps missing an outcome is watched. Busy jumps share them.
 pub const MOST_HITS: u32 = 1 << 13;
@@ -34,13 +34,13 @@ pub struct Progress {
     is_finished: FixedBitSet,
     reported: FxHashSet<TrapFact>,
     jumps: FxHashMap<u32, Watched>,
-    functions: FxHashMap<usize, Followed>,
+    functions: Vec<Option<Box<Followed>>>,
 }
 
 /// A function whose calls are traced for `--criteria`.
 pub struct Followed {
     pub checker: Checker,
-    /// Hits since the last one that showed something new.
+    /// Hits since the last one that showed something new, each by its `Passed::weight`.
     pub idle_hits: u32,
     pub is_over: bool,
 }
@@ -65,11 +65,13 @@ impl Progress {
         Self { least_hits, shared_hits, busy, ..Self::default() }
     }
 
-    pub fn followed(&mut self, function: usize, listed: &Listed, asked: Asked) -> &mut Followed {
-        self.functions.entry(function).or_insert_with(|| Followed {
-            checker: Checker::new(listed.graph.clone(), asked, listed.sees_calls),
-            idle_hits: 0,
-            is_over: false,
+    /// For an index into `Tracing::functions`.
+    pub fn followed(&mut self, function: usize, tracing: &Tracing) -> &mut Followed {
+        self.functions.resize_with(tracing.functions.len(), || None);
+        self.functions[function].get_or_insert_with(|| {
+            let listed = &tracing.functions[function];
+            let checker = Checker::new(listed.graph.clone(), tracing.asked, listed.sees_calls);
+            Box::new(Followed { checker, idle_hits: 0, is_over: false })
         })
     }
 

@@ -95,6 +95,8 @@ pub enum Gap {
     OtherTracer,
     /// Its memory could not be written, or did not hold the file's code.
     Unwritable,
+    /// It ended or replaced its program before all that its copies had noted was read.
+    Unread,
     /// The kernel refused its uprobes with this `errno`, or did not plant them.
     Refused(i32),
     /// The watchdog was ended, and uprobes are not safe without it.

@@ -1,9 +1,10 @@
-//! Chooses the traps that stay, for `--criteria`.
+//! Chooses the traps that stay, and the copies that take their place, for `--criteria`.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::copies::Copies;
 use super::{Site, SiteKind};
 use crate::arch::{self, address::ElfAddress};
 use crate::binary::{Binary, DebugInfo};
@@ -20,6 +21,7 @@ pub struct Tracing {
     pub asked: Asked,
     pub functions: Vec<Listed>,
     pub traps: BTreeMap<ElfAddress, StayingTrap>,
+    pub copies: Copies,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,6 +50,7 @@ impl Tracing {
             let listings = criteria.list(module, &debug, selection, Means::Traps);
             tracing.functions = ledger.admit(index, table, listings, Means::Traps);
             tracing.add_traps(&loaded.binary, sites);
+            tracing.copies = Copies::plan(table, &loaded.binary, &tracing.functions);
         }
         tracing
     }

@@ -16,8 +16,6 @@ use crate::source::{Source, Sources};
 use crate::text::figures::{counted, grouped};
 use crate::text::notice::Notice;
 
-/// A function is traced until it has had this many hits in a row that show nothing new.
-pub const MOST_IDLE_HITS: u32 = 100_000;
 /// The most functions that a notice names.
 const MOST_NAMED: usize = 10;
 
@@ -204,7 +202,7 @@ impl Shortfall {
                 "use `sampcov run --exact`",
             ),
             Self::Busy => (
-                format!("units may have been met unseen: tracing ended after {} hits with nothing new", grouped(MOST_IDLE_HITS)),
+                "units may have been met unseen: tracing ended after a long run with nothing new".into(),
                 "run the long tests apart from the others, and merge the recordings",
             ),
             Self::NotEmulated => (

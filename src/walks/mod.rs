@@ -10,5 +10,5 @@ mod probes;
 mod thread;
 
 pub use goals::Goals;
-pub use ledger::{Criteria, Listings, MOST_IDLE_HITS, WalkLedger};
+pub use ledger::{Criteria, Listings, WalkLedger};
 pub use probes::OrderedProbes;

@@ -1,12 +1,15 @@
 //! x86-64.
 
 mod booleans;
+mod copy;
 mod debug_registers;
 mod decode;
 mod dispatch;
 mod emulate;
+mod forward;
 pub mod frames;
 mod layout;
+pub mod logger;
 mod lookahead;
 mod registers;
 pub mod rewrite;
@@ -19,10 +22,12 @@ mod unoptimised;
 mod uprobe;
 
 pub use booleans::{Booleans, Moves};
+pub use copy::{CopiedCode, Copyable, Moment, Note, Notes, Switch};
 pub use debug_registers::{CACHE_LINE, DEBUG_REGISTERS, TightLoop};
 pub use decode::{Effect, Mark, Scan, Target, Test, is_relative, padding, scan};
 pub use dispatch::{JumpTable, Listing, Source};
 pub use emulate::{Emulated, emulate, has_shadow_stack, instruction_length};
+pub use forward::Forwarding;
 pub use layout::{Layout, Place};
 pub use lookahead::{Lookahead, Transfer, jump_target};
 pub use registers::Registers;

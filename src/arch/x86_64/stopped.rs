@@ -3,6 +3,7 @@
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
+use super::logger::RED_ZONE;
 use super::trap::Move;
 use super::{Registers, system_call};
 use crate::arch::address::RuntimeAddress;
@@ -83,16 +84,27 @@ impl StoppedRegisters {
     }
 
     /// Registers with which the `syscall` instruction at `at` makes this call.
-    pub fn for_call(mut self, at: RuntimeAddress, number: i64, arguments: [u64; 4]) -> Self {
-        [self.0.rdi, self.0.rsi, self.0.rdx, self.0.r10] = arguments;
+    pub fn for_call(mut self, at: RuntimeAddress, number: i64, arguments: &[u64]) -> Self {
+        let r = &mut self.0;
+        let registers = [&mut r.rdi, &mut r.rsi, &mut r.rdx, &mut r.r10, &mut r.r8, &mut r.r9];
+        registers.into_iter().zip(arguments).for_each(|(register, &value)| *register = value);
         // With no `orig_rax`, the kernel does not try to restart a call that was under way.
         (self.0.rip, self.0.rax, self.0.orig_rax) = (at.0, number as u64, u64::MAX);
         self
     }
 
+    /// What the last system call has returned.
+    pub fn result(&self) -> u64 {
+        self.0.rax
+    }
+
+    /// For a thread that stands in the `logger`.
+    pub fn set_log_cursor(&mut self, cursor: u64) {
+        self.0.rcx = cursor;
+    }
+
     /// Room on the stack that the thread's code does not use, as it lies below the red zone.
     pub fn scratch(&self, bytes: usize) -> RuntimeAddress {
-        const RED_ZONE: u64 = 128;
-        RuntimeAddress(self.0.rsp.wrapping_sub(RED_ZONE + bytes as u64) & !15)
+        RuntimeAddress(self.0.rsp.wrapping_sub(u64::from(RED_ZONE) + bytes as u64) & !15)
     }
 }

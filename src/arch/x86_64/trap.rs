@@ -10,6 +10,8 @@ use crate::arch::address::{ElfAddress, RuntimeAddress};
 
 /// `ret`.
 pub const RETURN: u8 = 0xc3;
+/// `nop`.
+pub const NO_OPERATION: u8 = 0x90;
 /// How many instructions may lie between `mov eax, NUMBER` and its `syscall`.
 const SELECTOR_REACH: usize = 8;
 

@@ -64,7 +64,16 @@ impl StackFrame {
 
     /// The base, for a thread whose stack pointer is `pushed` bytes below the return address.
     pub fn base_from_stack(self, registers: &Registers, pushed: u64) -> Option<u64> {
-        Some(registers.sp()?.0.wrapping_add(pushed).wrapping_sub(self.depth))
+        Some(registers.sp()?.0.wrapping_add_signed(self.stack_to_base(pushed)))
+    }
+
+    /// The distance from the stack pointer of such a thread to the base.
+    pub fn stack_to_base(self, pushed: u64) -> i64 {
+        pushed.wrapping_sub(self.depth) as i64
+    }
+
+    pub fn has_pointer(self) -> bool {
+        self.has_pointer
     }
 
     pub fn slot(self, base: FrameBase, offset: i64) -> Option<Slot> {

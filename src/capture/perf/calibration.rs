@@ -18,6 +18,8 @@ const SAMPLE_PERIOD: u64 = 200 * MICROSECOND;
 /// timed again with this one.
 const LONG_PERIOD: u64 = 2 * MILLISECOND;
 const STACK_BYTES: u32 = 8 << 10;
+/// A turn of a loop was interrupted if it took this many times as long as the fastest.
+const HELD_UP: u64 = 10;
 /// A timer that gives no sample in this much CPU time never will.
 const PATIENCE: u64 = 300 * MILLISECOND;
 
@@ -70,23 +72,20 @@ fn fork() -> f64 {
     stopwatch::repeat(12, || _ = start().map(thread::JoinHandle::join))
 }
 
-/// Spins on the clock, and takes the length of each turn in which a sample arrives.
+/// Spins on the clock, and adds up the turns that are held up between one sample and the next.
 fn sample(period: u64) -> io::Result<f64> {
     let mut builder = own_timer(period);
     let bytes = 4 * STACK_BYTES as usize;
     let mut ring = builder.inherit(false).wakeup_watermark(bytes).build()?.sampled(bytes)?;
-    let (mut turns, mut before) = (Vec::new(), now());
-    let mut deadline = before + PATIENCE;
-    while turns.len() < SAMPLES {
+    let (mut losses, mut before) = (Vec::new(), now());
+    let (mut lost, mut fastest, mut deadline) = (0, u64::MAX, before + PATIENCE);
+    while losses.len() < SAMPLES {
+        let has_sample = std::iter::from_fn(|| ring.next_record().map(drop)).count() > 0;
         let time = now();
-        let has_sample = ring.next_record().is_some();
-        turns.extend(has_sample.then(|| now() - before));
-        before = time;
-        if has_sample {
-            // Further samples of this turn would pass for turns of their own, and very short ones.
-            while ring.next_record().is_some() {}
-            before = now();
-        }
+        let turn = time - std::mem::replace(&mut before, time);
+        fastest = fastest.min(turn);
+        lost += if turn > HELD_UP * fastest.max(1) { turn } else { 0 };
+        losses.extend(has_sample.then(|| std::mem::take(&mut lost)));
         if time > deadline {
             // On a busy machine, the thread may have had little of the time that has passed.
             if clock::thread_cpu_time() > PATIENCE {
@@ -95,9 +94,9 @@ fn sample(period: u64) -> io::Result<f64> {
             deadline += PATIENCE;
         }
     }
-    if turns.is_empty() {
+    if losses.is_empty() {
         Err(io::ErrorKind::TimedOut.into())
     } else {
-        Ok(stopwatch::typical(turns))
+        Ok(stopwatch::typical(losses))
     }
 }

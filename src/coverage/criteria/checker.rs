@@ -6,9 +6,11 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::known::Known;
+use super::states::{State, States};
 use super::units;
 use super::walk::{Rules, Walk};
 use crate::recording::walks::graph::{ENTRY, Graph, NodeKind, Step};
@@ -25,21 +27,98 @@ pub enum Hit {
     Left(usize),
 }
 
+/// After this many different whole calls, they are forgotten, and so checked again.
+const MOST_REMEMBERED_CALLS: usize = 1 << 16;
+
 /// Checks all the calls of one function.
 pub struct Checker {
+    moves: Moves,
+    states: States,
+    known: Known,
+    /// The `Call::hash` of whole calls that have been checked.
+    whole_calls: FxHashSet<u64>,
+}
+
+/// One call that is under way.
+#[derive(Clone, Default)]
+pub struct Call {
+    state: State,
+    /// How often it has taken each edge, and a hash of that.
+    counts: Vec<u32>,
+    hash: u64,
+}
+
+/// Moves a walk on by a hit.
+struct Moves {
     rules: Rules,
     sees_calls: bool,
-    known: Known,
 }
 
 impl Checker {
     /// With `sees_calls`, each `Step::Call` gives a hit.
     pub fn new(graph: Arc<Graph>, asked: Asked, sees_calls: bool) -> Self {
-        Self { rules: Rules::new(graph, asked), sees_calls, known: Known::default() }
+        let (states, known, whole_calls) = Default::default();
+        Self {
+            moves: Moves { rules: Rules::new(graph, asked), sees_calls },
+            states,
+            known,
+            whole_calls,
+        }
     }
 
     /// Returns the findings that are new.
-    pub fn take(&mut self, walk: &mut Walk, hit: Hit) -> Vec<Finding> {
+    pub fn take(&mut self, call: &mut Call, hit: Hit) -> Vec<Finding> {
+        match hit {
+            Hit::Entered => call.begin(self.moves.rules.graph.edges.len()),
+            Hit::Took(edge) => call.count(edge),
+            Hit::Calling(_) | Hit::Left(_) => {}
+        }
+        let mut found = Vec::new();
+        let is_whole = self.states.advance(&mut call.state, hit, |walk| {
+            found = self.moves.advance(walk, hit);
+            walk.clear_counts();
+            found.extract_if(.., |finding| matches!(finding, Finding::Call(_))).count() > 0
+        });
+        if is_whole && self.whole_calls.insert(call.hash) {
+            let counts = call.counts.iter().copied().enumerate().filter(|&(_, count)| count > 0);
+            found.push(Finding::Call(counts.collect()));
+            if self.whole_calls.len() == MOST_REMEMBERED_CALLS {
+                self.whole_calls.clear();
+            }
+        }
+        found.retain(|finding| self.known.add(finding));
+        found
+    }
+
+    /// Whether no further hit can cover anything.
+    pub fn is_complete(&self) -> bool {
+        let (rules, findings) = (&self.moves.rules, self.known.findings());
+        let is_taken = |edge| findings.contains(&Finding::Edge(edge));
+        // Listing all units takes far longer than this first test.
+        (!rules.asked.conditions || rules.edges_of_conditions().all(is_taken))
+            && units::list(&rules.graph, rules.asked, findings).iter().all(|it| it.is_covered)
+    }
+}
+
+impl Call {
+    fn begin(&mut self, edges: usize) {
+        (self.state, self.hash) = Default::default();
+        self.counts.clear();
+        self.counts.resize(edges, 0);
+    }
+
+    fn count(&mut self, edge: usize) {
+        // It has no counts if its entry was not seen.
+        if let Some(count) = self.counts.get_mut(edge) {
+            *count = count.saturating_add(1);
+            self.hash = self.hash.wrapping_add(fastrand::Rng::with_seed(edge as u64).u64(..));
+        }
+    }
+}
+
+impl Moves {
+    /// Returns all that the hit proves.
+    fn advance(&self, walk: &mut Walk, hit: Hit) -> Vec<Finding> {
         let mut found = Vec::new();
         if hit == Hit::Entered {
             *walk = self.rules.begin();
@@ -58,17 +137,7 @@ impl Checker {
             walk.position = Some((edge, 0));
             self.rules.depart(walk, edge, &mut found);
         }
-        found.retain(|finding| self.known.add(finding));
         found
-    }
-
-    /// Whether no further hit can cover anything.
-    pub fn is_complete(&self) -> bool {
-        let (Rules { graph, asked, .. }, findings) = (&self.rules, self.known.findings());
-        let is_taken = |edge| findings.contains(&Finding::Edge(edge));
-        // Listing all units takes far longer than this first test.
-        (!asked.conditions || self.rules.edges_of_conditions().all(is_taken))
-            && units::list(graph, *asked, findings).iter().all(|it| it.is_covered)
     }
 
     /// Each edge between the walk's position and the hit, with the range of its steps that ran.

@@ -10,9 +10,10 @@ pub mod listing;
 pub mod ordered;
 mod rank;
 mod shape;
+mod states;
 pub mod units;
 mod walk;
 
-pub use checker::{Checker, Hit};
+pub use checker::{Call, Checker, Hit};
 pub use shape::{MOST_PATHS, Shape};
-pub use walk::Walk;
+use walk::Walk;

@@ -11,23 +11,23 @@ use crate::recording::walks::graph::{Graph, Loop, Next, NodeKind, SEQUENCE, Step
 use crate::recording::walks::{Asked, Finding, Way};
 
 /// The state of one call. The default knows nothing of it.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Walk {
     /// The edge that it is on, and how many of its steps are done. Only `Checker` keeps this.
     pub(super) position: Option<(usize, usize)>,
     /// The decision whose first condition it has evaluated, and the way so far.
     evaluation: Option<(usize, Way)>,
     /// By loop.
-    runs: FxHashMap<usize, Runs>,
+    runs: BTreeMap<usize, Runs>,
     /// Each is `None` unless all of it so far was seen.
     path: Option<Vec<usize>>,
     counts: Option<BTreeMap<usize, u32>>,
     /// The site that last defined each variable.
-    definitions: FxHashMap<usize, u32>,
+    definitions: BTreeMap<usize, u32>,
 }
 
 /// The runs of a loop's body in the present stay.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Runs {
     seen: u8,
     /// There were no others.
@@ -64,6 +64,11 @@ impl Walk {
         let known = self.definitions.len();
         self.definitions.retain(|variable, site| other.definitions.get(variable) == Some(site));
         has_lost || self.definitions.len() < known
+    }
+
+    /// For a caller that counts the edges itself, so that more walks are equal.
+    pub(super) fn clear_counts(&mut self) {
+        self.counts.iter_mut().for_each(BTreeMap::clear);
     }
 
     fn count_run(&mut self, in_loop: usize) {

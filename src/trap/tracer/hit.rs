@@ -24,6 +24,8 @@ pub struct Visit<'a> {
 pub enum Sequel {
     Nothing,
     Scan,
+    /// It has emptied a log, whose entries can be checked while it runs on.
+    CheckLog,
     /// Its process is about to trace itself.
     LeakCheck,
     /// It is about to hand its own process, or the one with this thread, to another tracer.
@@ -36,6 +38,9 @@ impl Visit<'_> {
     /// A trap's signal merges with a SIGTRAP that was sent at the same time. Without `may_be_trap`,
     /// only a position in the middle of an instruction shows that a trap was hit.
     pub fn take_trap(&mut self, may_be_trap: bool) -> Option<Sequel> {
+        if let Some(sequel) = self.take_trap_of_copies(may_be_trap) {
+            return Some(sequel);
+        }
         let address = arch::trap_before(self.registers.ip());
         let index = self.process.load_at(address)?;
         let load = &self.process.loads[index];
@@ -55,6 +60,9 @@ impl Visit<'_> {
 
     /// For a thread that stands anywhere, and may never get to the trap that lies ahead of it.
     pub fn note_position(&mut self) {
+        if self.note_position_in_copies() {
+            return;
+        }
         let ip = self.registers.ip();
         let Some(index) = self.process.load_at(ip) else { return };
         let load = &self.process.loads[index];
@@ -154,6 +162,11 @@ impl Visit<'_> {
                 }
                 _ => Sequel::Nothing,
             },
+            Event::Execute => {
+                self.process.read_notes(self.reports);
+                self.process.has_announced_exec = true;
+                Sequel::Nothing
+            }
             Event::LeakCheck => Sequel::LeakCheck,
         }
     }

@@ -1,5 +1,5 @@
 //! Traps that serve the tracer itself: they show libraries being loaded, changes to SIGTRAP's
-//! action, and other tracers. They stay, so the tracer does the work of the instruction beneath.
+//! action, `exec` and other tracers. They stay, so the tracer does the work of the instruction beneath.
 
 use object::{Object, ObjectSection};
 use serde::{Deserialize, Serialize};
@@ -36,6 +36,8 @@ pub enum Event {
         call: ElfAddress,
     },
     Ptrace,
+    /// `execve`, after which what the copies have noted is gone.
+    Execute,
     /// LeakSanitizer starts the thread with which it traces its own process.
     LeakCheck,
 }
@@ -58,6 +60,9 @@ pub fn find(binary: &Binary, is_examined: bool) -> Vec<Hook> {
         );
     };
     add(libc::SYS_rt_sigaction, |site| Event::SetAction { call: site.call });
+    for number in [libc::SYS_execve, libc::SYS_execveat] {
+        add(number, |_| Event::Execute);
+    }
     // The loader of musl or of a static program shares its `close` with all other code.
     if notifier.is_some() && name.starts_with("ld-linux") {
         add(libc::SYS_close, |_| Event::LibraryMapped);

@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
+use super::copied::Copied;
 use super::hooks::{Event, Hook};
 use super::protocol::Planting;
 use super::tracee::Tracee;
@@ -29,6 +30,8 @@ pub struct Load {
     /// So many of `Progress::finished` are known to have no trap in this process.
     pub swept: usize,
     pub calls: Calls,
+    /// Processes that share their memory share this.
+    pub copied: Rc<RefCell<Copied>>,
 }
 
 impl Load {
@@ -45,8 +48,21 @@ impl Load {
     }
 
     pub fn site_at(&self, address: RuntimeAddress) -> Option<usize> {
-        let address = self.elf_address(address);
+        let address = Some(self.elf_address(address)).filter(|&it| !self.is_forwarded(it))?;
         self.planting.sites.binary_search_by_key(&address, |site| site.address).ok()
+    }
+
+    /// Whether the address lies in a function whose copy is in use, and which so has no sites.
+    fn is_forwarded(&self, address: ElfAddress) -> bool {
+        self.copies_start().is_some() && self.planting.tracing.copies.function_at(address).is_some()
+    }
+
+    /// Whether the site keeps threads out of a function until its copy is in place.
+    fn is_guard(&self, site: usize) -> bool {
+        let address = self.planting.sites[site].address;
+        let function = self.planting.tracing.copies.function_at(address);
+        function.is_some_and(|it| it.forwarding.start == address)
+            && matches!(*self.copied.borrow(), Copied::NotYet)
     }
 
     pub fn hook_at(&self, address: RuntimeAddress) -> Option<Hook> {
@@ -68,18 +84,20 @@ impl Load {
         let progress = self.progress.borrow();
         self.swept = progress.finished().len();
         let sites = self.planting.sites.iter().enumerate();
-        let needed = sites.filter(|&(index, _)| !progress.is_finished(index)).map(|(_, site)| site);
+        let is_needed = |index| !progress.is_finished(index) || self.is_guard(index);
+        let needed = sites.filter(|&(index, _)| is_needed(index)).map(|(_, site)| site);
         // A detour's trap must be there before its jump leads to it.
         Ok(self.plant(memory, needed.clone().map(Site::edit))?
             && self.plant(memory, needed.filter_map(Site::diversion))?)
     }
 
-    /// Only a process that has traps of coverage or ignores SIGTRAP has its signal actions followed,
-    /// since each `posix_spawn` would cost a build tool a hundred hits.
+    /// Only a process that has traps of coverage or ignores SIGTRAP has its signal actions and its
+    /// `exec` followed, since each `posix_spawn` would cost a build tool a hundred hits.
     pub fn plant_hooks(&self, memory: &Memory, follows_actions: bool) -> io::Result<bool> {
         let hooks = self.planting.hooks.iter();
-        let wanted =
-            hooks.filter(|hook| follows_actions || !matches!(hook.event, Event::SetAction { .. }));
+        let wanted = hooks.filter(|hook| {
+            follows_actions || !matches!(hook.event, Event::SetAction { .. } | Event::Execute)
+        });
         self.plant(memory, wanted.map(|hook| hook.edit))
     }
 
@@ -101,18 +119,20 @@ impl Load {
         let progress = self.progress.borrow();
         let needless = &progress.finished()[self.swept..];
         self.swept = progress.finished().len();
-        self.restore(memory, needless.iter().filter_map(|&site| self.edit_to_lift(site as usize)))
+        let needless = needless.iter().map(|&site| site as usize).filter(|&it| !self.is_guard(it));
+        self.restore(memory, needless.filter_map(|site| self.edit_to_lift(site)))
     }
 
     /// Leaves only the traps in padding, to which a thread may be on its way.
     pub fn restore_code(&self, memory: &Memory) -> io::Result<()> {
-        self.restore(memory, self.edits_to_code())
+        self.restore(memory, self.edits_to_code()).and(self.restore_functions(memory))
     }
 
     /// The slow way, for a stopped process whose memory cannot be opened.
     pub fn restore_through_ptrace(&self, tracee: Tracee) {
-        for change in self.changes(self.edits_to_code()) {
-            _ = tracee.poke(change.address, change.from);
+        let originals = self.changes(self.edits_to_code()).map(|it| (it.address, it.from));
+        for (address, byte) in originals.chain(self.bytes_to_restore()) {
+            _ = tracee.poke(address, byte);
         }
     }
 
@@ -142,13 +162,14 @@ impl Load {
         memory.change(self.changes(edits).map(undone).collect()).map(drop)
     }
 
-    /// Leaves out the edits that lie in the module's other mappings.
+    /// Leaves out the edits that lie in the module's other mappings, or in forwarded functions.
     fn changes(&self, edits: impl Iterator<Item = Edit>) -> impl Iterator<Item = Change> {
         let change = |edit: Edit| Change {
             address: self.runtime_address(edit.address),
             from: edit.original,
             to: edit.planted,
         };
+        let edits = edits.filter(|edit| !self.is_forwarded(edit.address));
         edits.map(change).filter(|change| self.mapping.range.contains(&change.address))
     }
 }

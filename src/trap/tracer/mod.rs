@@ -6,6 +6,7 @@
 
 mod catalog;
 mod channel;
+mod copied;
 mod family;
 mod hit;
 pub mod hooks;
@@ -82,12 +83,15 @@ impl Tracer {
         binary: &Binary,
         is_program: bool,
         sites: Vec<Site>,
-        tracing: Tracing,
+        mut tracing: Tracing,
     ) {
-        binary.note_detours(
-            sites.iter().filter_map(Site::diversion).map(|edit| edit.address).collect(),
-        );
+        let detours = sites.iter().filter_map(Site::diversion).map(|edit| edit.address);
+        let forwards = tracing.copies.functions.iter().flat_map(|it| it.forwarding.jump_bytes());
+        binary.note_detours(detours.chain(forwards).collect());
         let hooks = hooks::find(binary, is_program || !sites.is_empty());
+        if hooks.iter().any(|hook| tracing.copies.function_at(hook.edit.address).is_some()) {
+            tracing.copies = Default::default();
+        }
         if !hooks.is_empty() || !sites.is_empty() {
             self.send(&Order::Plant(module, Planting { sites, tracing, hooks }));
         }

@@ -37,9 +37,13 @@ pub struct Process {
     pub in_sigaction: FxHashMap<Tracee, bool>,
     /// Its code has been put back, and each thread is detached as soon as it pauses.
     pub is_leaving: bool,
+    /// It has passed the hook on `exec`.
+    pub has_announced_exec: bool,
     /// Mappings that are known to get no traps.
     left_alone: Vec<Mapping>,
     findings: Findings,
+    /// It runs in its parent's memory, as after `vfork`.
+    shares_memory: bool,
 }
 
 impl Process {
@@ -48,9 +52,15 @@ impl Process {
         Self { pid, threads: FxHashSet::from_iter([Tracee(pid)]), findings, ..Self::default() }
     }
 
-    pub fn fork(&self, child: Tracee) -> Self {
+    pub fn fork(&self, child: Tracee, shares_memory: bool) -> Self {
+        let own = |load: &Load| Load { copied: Rc::new((*load.copied).clone()), ..load.clone() };
         Self {
-            loads: self.loads.clone(),
+            loads: if shares_memory {
+                self.loads.clone()
+            } else {
+                self.loads.iter().map(own).collect()
+            },
+            shares_memory,
             action: self.action,
             is_leaving: self.is_leaving,
             left_alone: self.left_alone.clone(),
@@ -60,13 +70,21 @@ impl Process {
 
     /// Opens the memory of a forked process at its first stop. Returns whether that worked.
     pub fn open_inherited(&mut self, tracee: Tracee) -> bool {
+        let is_open = self.open_memory(tracee);
+        if let Some(memory) = self.memory.as_ref().filter(|_| !self.shares_memory) {
+            self.loads.iter().for_each(|load| load.adopt_copies(memory));
+        }
+        is_open
+    }
+
+    fn open_memory(&mut self, tracee: Tracee) -> bool {
         self.memory = Memory::open(tracee.0).ok();
         let (None, Some(at)) = (&self.memory, self.system_call()) else {
             return self.memory.is_some();
         };
         // A process that forbids core dumps hides its memory even from its tracer.
         let set_dumpable = |value| {
-            _ = tracee.call(at, libc::SYS_prctl, [libc::PR_SET_DUMPABLE as u64, value, 0, 0]);
+            _ = tracee.call(at, libc::SYS_prctl, &[libc::PR_SET_DUMPABLE as u64, value, 0, 0]);
         };
         set_dumpable(1);
         self.memory = Memory::open(tracee.0).ok();
@@ -89,7 +107,7 @@ impl Process {
         catalog: &mut Catalog,
         reports: &mut Vec<Report>,
     ) -> bool {
-        let mappings = self.forget_unmapped(tracee);
+        let mappings = self.forget_unmapped(tracee, reports);
         let (had_sites, known, mut is_complete) = (self.has_sites(), self.loads.len(), true);
         for mapping in mappings {
             let is_known = self.left_alone.contains(&mapping)
@@ -120,6 +138,7 @@ impl Process {
                             progress,
                             swept: 0,
                             calls: Calls::default(),
+                            copied: Rc::default(),
                         },
                         reports,
                     );
@@ -143,13 +162,18 @@ impl Process {
         is_complete
     }
 
-    fn forget_unmapped(&mut self, tracee: Tracee) -> Vec<Mapping> {
+    fn forget_unmapped(&mut self, tracee: Tracee, reports: &mut Vec<Report>) -> Vec<Mapping> {
         let mappings = process::mappings(tracee.0);
         // The list is empty for a process that is being killed, or has hidden its memory.
         if !mappings.is_empty() {
             let is_mapped =
                 |load: &Load| mappings.iter().any(|now| is_same_code(&load.mapping, now));
-            self.loads.retain(is_mapped);
+            for load in self.loads.extract_if(.., |load| !is_mapped(load)) {
+                if let Some(memory) = &self.memory {
+                    load.read_notes(memory, self.pid, reports);
+                    load.disown_copies(memory);
+                }
+            }
             self.left_alone.retain(|mapping| mappings.contains(mapping));
         }
         mappings
@@ -157,6 +181,7 @@ impl Process {
 
     fn add(&mut self, mut load: Load, reports: &mut Vec<Report>) {
         let Some(memory) = &self.memory else { return };
+        load.adopt_copies(memory);
         if load.plant_sites(memory).unwrap_or(false) {
             return self.loads.push(load);
         }
@@ -172,14 +197,29 @@ impl Process {
         }
     }
 
-    /// Puts the code back, and asks each thread to pause so that it can be detached.
-    pub fn leave(&mut self) {
+    /// Reports all that the copies of traced functions have noted so far.
+    pub fn read_notes(&self, reports: &mut Vec<Report>) {
+        if let Some(memory) = &self.memory {
+            self.loads.iter().for_each(|load| load.read_notes(memory, self.pid, reports));
+        }
+    }
+
+    /// For a process whose memory is gone, with whatever was noted there since it was last read.
+    pub fn report_unread_notes(&self, reports: &mut Vec<Report>) {
+        let with_copies = self.loads.iter().filter(|load| load.copies_start().is_some());
+        let gap = |load: &Load| Report::Gap { module: Some(load.module), cause: Gap::Unread };
+        reports.extend(with_copies.filter(|_| !self.shares_memory && !self.is_leaving).map(gap));
+    }
+
+    /// Asks each thread to pause so that it can be detached, and puts the code back.
+    pub fn leave(&mut self, reports: &mut Vec<Report>) {
         self.is_leaving = true;
+        self.threads.iter().for_each(|thread| thread.interrupt());
         if let Some(memory) = &self.memory {
             // This fails only where the code is no longer mapped.
             self.loads.iter().for_each(|load| _ = load.restore_code(memory));
         }
-        self.threads.iter().for_each(|thread| thread.interrupt());
+        self.read_notes(reports);
     }
 
     /// Once no thread is traced any more, none can be on its way to a trap in padding.
@@ -216,7 +256,7 @@ impl Process {
         self.action.ignore_again(&self.caller(tracee).filter(|_| self.may_ignore_again())?)
     }
 
-    fn caller(&self, tracee: Tracee) -> Option<Caller<'_>> {
+    pub fn caller(&self, tracee: Tracee) -> Option<Caller<'_>> {
         Some(Caller { tracee, memory: self.memory.as_ref()?, system_call: self.system_call()? })
     }
 

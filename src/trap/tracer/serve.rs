@@ -124,6 +124,7 @@ impl Link {
             family.go_on_without_answers();
         }
         family.adopt_orphans();
+        family.read_notes();
         self.send(family.reports.drain(..));
     }
 

@@ -73,7 +73,7 @@ impl Action {
         let scratch = tracee.registers().ok()?.scratch(ACTION_BYTES);
         memory.write(scratch, action).ok()?;
         let arguments = arguments(scratch, RuntimeAddress(0));
-        tracee.call_in_pause(*system_call, libc::SYS_rt_sigaction, arguments).ok()
+        tracee.call_in_pause(*system_call, libc::SYS_rt_sigaction, &arguments).ok()
     }
 
     /// Asks the kernel for the handler, if the process set one before its actions were followed.
@@ -111,7 +111,10 @@ impl Action {
 
 impl Caller<'_> {
     fn set_action(&self, new: RuntimeAddress, old: RuntimeAddress) -> Option<()> {
-        self.tracee.call(self.system_call, libc::SYS_rt_sigaction, arguments(new, old)).ok()
+        self.tracee
+            .call(self.system_call, libc::SYS_rt_sigaction, &arguments(new, old))
+            .ok()
+            .map(drop)
     }
 }
 

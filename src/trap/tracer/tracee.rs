@@ -126,6 +126,21 @@ impl Tracee {
         ptrace::getevent(self.pid()).map(|tid| Self(tid as i32))
     }
 
+    /// For a thread that has just started a process: whether both have one memory.
+    pub fn has_shared_memory(self) -> bool {
+        let Ok(registers) = self.registers() else { return false };
+        let [first, ..] = registers.arguments();
+        let flags = match registers.system_call() {
+            Some((libc::SYS_vfork, _)) => return true,
+            Some((libc::SYS_clone, _)) => first as i64,
+            Some((libc::SYS_clone3, _)) => {
+                ptrace::read(self.pid(), ptr::without_provenance_mut(first as usize)).unwrap_or(0)
+            }
+            _ => 0,
+        };
+        flags & i64::from(libc::CLONE_VM) != 0
+    }
+
     pub fn is_thread_of(self, pid: i32) -> bool {
         // SAFETY: takes no pointer, and signal 0 is not sent.
         let result = unsafe { libc::syscall(libc::SYS_tgkill, pid, self.0, 0) };
@@ -161,7 +176,8 @@ impl Tracee {
 
     /// Has a thread that is paused or about to get a signal make a system call, through the
     /// instruction at `at`. Afterwards it is as it was, and can be resumed with that signal.
-    pub fn call(self, at: RuntimeAddress, number: i64, arguments: [u64; 4]) -> nix::Result<()> {
+    /// Returns the call's result.
+    pub fn call(self, at: RuntimeAddress, number: i64, arguments: &[u64]) -> nix::Result<u64> {
         let (registers, blocked, info) = (self.registers()?, self.blocked()?, self.signal_info()?);
         self.block(Signals(!Signals(0).with(libc::SIGTRAP).0))?;
         registers.for_call(at, number, arguments).write(self.pid())?;
@@ -174,9 +190,10 @@ impl Tracee {
                 _ => 0,
             };
         }
+        let result = self.registers()?.result();
         registers.write(self.pid())?;
         self.block(blocked)?;
-        ptrace::setsiginfo(self.pid(), &info)
+        ptrace::setsiginfo(self.pid(), &info).map(|()| result)
     }
 
     /// Like `call`, for a thread that is paused, and without the SIGTRAP that a single step raises.
@@ -185,7 +202,7 @@ impl Tracee {
         self,
         at: RuntimeAddress,
         number: i64,
-        arguments: [u64; 4],
+        arguments: &[u64],
     ) -> nix::Result<bool> {
         let (registers, blocked) = (self.registers()?, self.blocked()?);
         self.block(Signals(!Signals(0).with(libc::SIGTRAP).0))?;

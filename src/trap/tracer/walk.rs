@@ -7,19 +7,66 @@ use super::hit::Visit;
 use crate::arch::address::{ElfAddress, RuntimeAddress};
 use crate::arch::{self, Emulated};
 use crate::coverage::criteria::listing::{Choice, Listed, Mark};
-use crate::coverage::criteria::{Hit, Walk};
+use crate::coverage::criteria::{Call, Hit};
 use crate::os::process;
-use crate::recording::TrapFact;
+use crate::recording::{ModuleIndex, TrapFact};
 use crate::trap::Report;
 use crate::trap::progress::Followed;
-use crate::walks::MOST_IDLE_HITS;
+
+/// A function is traced until its hits since the last that showed something new weigh this much.
+const MOST_IDLE: u32 = 1_000_000;
+/// Whether all its units are covered is checked at this weight, as that takes a while.
+const IDLE_BEFORE_CHECK: u32 = 4000;
+/// An entry of a log weighs 1.
+const TRAP_WEIGHT: u32 = 10;
+/// Calls that have ended are kept for later ones at the same place, up to this many.
+const MOST_KEPT_CALLS: usize = 1 << 14;
 
 /// The calls under way in one process, by function and the base of the frame. That tells apart
 /// the calls of threads, fibers and recursion alike.
 #[derive(Clone, Default)]
 pub struct Calls {
-    walks: FxHashMap<(usize, u64), Walk>,
+    calls: FxHashMap<(usize, u64), Call>,
     has_shadow_stack: Option<bool>,
+}
+
+/// A hit in one call.
+#[derive(Clone, Copy)]
+pub struct Passed {
+    /// An index into `Tracing::functions`.
+    pub function: usize,
+    pub base: u64,
+    pub hit: Hit,
+    pub weight: u32,
+}
+
+impl Calls {
+    /// Reports what is new, and ends the function's tracing if that is due.
+    pub fn take(
+        &mut self,
+        followed: &mut Followed,
+        Passed { function, base, hit, weight }: Passed,
+        (pid, module): (i32, ModuleIndex),
+        reports: &mut Vec<Report>,
+    ) {
+        let news = followed.checker.take(self.calls.entry((function, base)).or_default(), hit);
+        if self.calls.len() > MOST_KEPT_CALLS && matches!(hit, Hit::Left(_)) {
+            self.calls.remove(&(function, base));
+        }
+        if !news.is_empty() {
+            followed.idle_hits = 0;
+            let report = |finding| Report::Walked { pid, module, function, finding };
+            return reports.extend(news.into_iter().map(report));
+        }
+        let idle = followed.idle_hits..followed.idle_hits + weight;
+        followed.idle_hits = idle.end;
+        if idle.contains(&MOST_IDLE) {
+            followed.is_over = true;
+            reports.push(Report::CutShort { module, function, is_busy: true });
+        } else if idle.contains(&IDLE_BEFORE_CHECK) {
+            followed.is_over = followed.checker.is_complete();
+        }
+    }
 }
 
 impl Visit<'_> {
@@ -32,7 +79,7 @@ impl Visit<'_> {
         let Some(trap) = tracing.traps.get(&address) else { return false };
         let (function, listed) = (trap.function, &tracing.functions[trap.function]);
         let mut progress = progress.borrow_mut();
-        let followed = progress.followed(function, listed, tracing.asked);
+        let followed = progress.followed(function, tracing);
         let before = self.registers.general();
         let done = if followed.is_over { None } else { self.emulate(index, &trap.code) };
         let Some(done) = done else {
@@ -47,21 +94,12 @@ impl Visit<'_> {
             return trap.is_extra;
         };
 
-        let load = &mut self.process.loads[index];
+        let (pid, load) = (self.process.pid, &mut self.process.loads[index]);
         let (to, mark) = (load.elf_address(done.ip), &listed.marks[&address]);
         let choice = Choice::of(&done, to);
         if let Some((hit, base)) = meaning(mark, listed, choice, &before) {
-            let walk = load.calls.walks.entry((function, base)).or_default();
-            let news = followed.checker.take(walk, hit);
-            if matches!(hit, Hit::Left(_)) {
-                load.calls.walks.remove(&(function, base));
-            }
-            if count(followed, !news.is_empty()) {
-                self.reports.push(Report::CutShort { module, function, is_busy: true });
-            }
-            let pid = self.process.pid;
-            let report = |finding| Report::Walked { pid, module, function, finding };
-            self.reports.extend(news.into_iter().map(report));
+            let passed = Passed { function, base, hit, weight: TRAP_WEIGHT };
+            load.calls.take(followed, passed, (pid, module), self.reports);
         }
         drop(progress);
         self.prove(index, fact(mark, choice, address, trap.is_extra));
@@ -98,7 +136,7 @@ fn meaning(
             return Some((hit, listed.frame.base_from_stack(registers, pushed)?));
         }
         Mark::InFrame(hit) => *hit,
-        Mark::Test(choices) => Hit::Took(choices.iter().find(|(it, _)| *it == choice)?.1),
+        Mark::Test(choices) => Hit::Took(Mark::edge_of(choices, choice)?),
     };
     Some((hit, listed.frame.base(registers)?))
 }
@@ -110,14 +148,4 @@ fn fact(mark: &Mark, choice: Choice, address: ElfAddress, is_extra: bool) -> Tra
         _ if is_extra => TrapFact::Interrupted(address),
         _ => TrapFact::Trapped(address),
     }
-}
-
-/// Counts a hit, and ends the tracing if it is due. Returns whether the function was too busy.
-fn count(followed: &mut Followed, has_news: bool) -> bool {
-    followed.idle_hits = if has_news { 0 } else { followed.idle_hits + 1 };
-    let is_busy = followed.idle_hits >= MOST_IDLE_HITS;
-    // A check takes about as long as a few dozen hits.
-    let is_complete = followed.idle_hits == 64 && followed.checker.is_complete();
-    followed.is_over = is_busy || is_complete;
-    is_busy
 }

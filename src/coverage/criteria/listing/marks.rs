@@ -24,6 +24,13 @@ pub enum Mark {
     Test(Vec<(Choice, usize)>),
 }
 
+impl Mark {
+    /// The edge that a choice of a `Test` takes.
+    pub fn edge_of(choices: &[(Choice, usize)], choice: Choice) -> Option<usize> {
+        choices.iter().find(|(it, _)| *it == choice).map(|&(_, edge)| edge)
+    }
+}
+
 impl Draft<'_> {
     /// `None` if the entry has no instruction of its own that a trap can stay on.
     pub(super) fn marks(&self, sees_calls: bool) -> Option<BTreeMap<ElfAddress, Mark>> {

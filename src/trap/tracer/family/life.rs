@@ -13,13 +13,15 @@ use crate::trap::{Gap, Report};
 
 impl Family {
     pub(super) fn started_another(&mut self, parent: Tracee, may_be_thread: bool) {
-        let (Ok(child), Some(process)) = (parent.other(), self.process(parent)) else { return };
+        let process = self.owners.get(&parent).and_then(|pid| self.processes.get_mut(pid));
+        let (Ok(child), Some(process)) = (parent.other(), process) else { return };
         let pid = process.pid;
         if may_be_thread && child.is_thread_of(pid) {
             process.threads.insert(child);
             self.owners.insert(child, pid);
         } else {
-            let forked = process.fork(child);
+            process.read_notes(&mut self.reports);
+            let forked = process.fork(child, parent.has_shared_memory());
             process.sweep();
             // It may have been adopted, or even have been killed, before this stop was seen.
             if !self.living.contains(&child.0) && child.is_thread_of(child.0) {
@@ -40,6 +42,9 @@ impl Family {
             if self.options.per_process { Findings::default() } else { self.findings.clone() };
         let mut process = Process::new(pid, findings);
         let old = self.processes.remove(&pid).unwrap_or_default();
+        if !old.has_announced_exec {
+            old.report_unread_notes(&mut self.reports);
+        }
         for thread in &old.threads {
             self.owners.remove(thread);
             self.held.remove(thread);
@@ -71,7 +76,7 @@ impl Family {
             self.reports.push(Report::Gap { module: None, cause: Gap::Unwritable });
         }
         if is_unwritable || is_newborn && process.is_leaving {
-            process.leave();
+            process.leave(&mut self.reports);
         }
         if process.is_leaving {
             self.detach(tracee);

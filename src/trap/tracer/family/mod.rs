@@ -76,7 +76,7 @@ impl Family {
                 if !self.processes.is_empty() && !self.processes.contains_key(&self.root) {
                     self.reports.push(Report::Outlived(self.processes.len()));
                 }
-                self.processes.values_mut().for_each(Process::leave);
+                self.processes.values_mut().for_each(|process| process.leave(&mut self.reports));
             }
         }
     }
@@ -109,6 +109,11 @@ impl Family {
         }
     }
 
+    /// Reports what the copies of traced functions have noted in all processes.
+    pub fn read_notes(&mut self) {
+        self.processes.values().for_each(|process| process.read_notes(&mut self.reports));
+    }
+
     /// Takes in each new process whose parent was killed before it could tell of it.
     pub fn adopt_orphans(&mut self) {
         let is_orphan = |tracee: &Tracee, _: &mut Stop| {
@@ -122,7 +127,7 @@ impl Family {
             process.memory = Memory::open(tracee.0).ok();
             process.scan(tracee, &mut self.catalog, &mut self.reports);
             if self.is_releasing {
-                process.leave();
+                process.leave(&mut self.reports);
             }
             self.add(process);
             self.take(tracee, stop);
@@ -132,13 +137,23 @@ impl Family {
     pub fn take(&mut self, tracee: Tracee, stop: Stop) {
         match stop {
             Stop::Gone(status) => {
+                // It is still known only if it had no stop at its exit.
+                let process = self.owners.get(&tracee).and_then(|pid| self.processes.get(pid));
+                if let Some(process) = process.filter(|process| process.threads.len() == 1) {
+                    process.report_unread_notes(&mut self.reports);
+                }
                 self.forget(tracee);
                 if self.living.remove(&tracee.0) {
                     self.reports.push(Report::Exited { pid: tracee.0, status });
                 }
             }
             Stop::Exiting => {
-                self.visit(tracee, |visit| visit.note_position());
+                self.visit(tracee, |visit| {
+                    visit.note_position();
+                    if visit.process.threads.len() == 1 {
+                        visit.process.read_notes(visit.reports);
+                    }
+                });
                 self.forget(tracee);
                 tracee.resume(0);
             }
@@ -163,6 +178,8 @@ impl Family {
         self.visit(tracee, |visit| {
             visit.note_position();
             visit.registers.restart_wait();
+            visit.finish_forwarding();
+            visit.show_original();
         });
     }
 

@@ -36,10 +36,17 @@ impl Family {
         match sequel.unwrap_or(Sequel::Nothing) {
             Sequel::Nothing => self.resume(tracee, signal),
             Sequel::Scan => self.scan_and_resume(tracee, signal),
+            Sequel::CheckLog => {
+                self.resume(tracee, signal);
+                let process = self.processes.get(self.owners.get(&tracee)?)?;
+                for load in &process.loads {
+                    load.check_entries(process.memory.as_ref()?, process.pid, &mut self.reports);
+                }
+            }
             Sequel::LeakCheck => {
                 let process = self.processes.get_mut(self.owners.get(&tracee)?)?;
                 process.report_gaps(Gap::OtherTracer, &mut self.reports);
-                process.leave();
+                process.leave(&mut self.reports);
                 self.resume(tracee, signal);
             }
             Sequel::HandOver(other) => self.hand_over(tracee, other.unwrap_or(tracee), signal),
@@ -49,8 +56,9 @@ impl Family {
 
     /// Lets go of the process of `other`, before `tracee` gets to make its ptrace request.
     fn hand_over(&mut self, tracee: Tracee, other: Tracee, signal: c_int) {
-        let Some(process) = self.process(other) else { return self.resume(tracee, signal) };
-        process.leave();
+        let process = self.owners.get(&other).and_then(|pid| self.processes.get_mut(pid));
+        let Some(process) = process else { return self.resume(tracee, signal) };
+        process.leave(&mut self.reports);
         let (pid, is_own) = (process.pid, process.threads.contains(&tracee));
         self.reports.push(Report::Gap { module: None, cause: Gap::OtherTracer });
         if is_own {
