@@ -30,7 +30,7 @@ const TIMER_PART: f64 = 0.8;
 /// The timer slows down by no more than this factor. Past that, it runs only part of the time.
 const MOST_SLOWING: f64 = 16.0;
 /// Where the samples themselves cost most, part time gains nothing, so it slows down by up to this.
-const UTMOST_SLOWING: f64 = 250.0;
+const UTMOST_SLOWING: f64 = 1000.0;
 /// The steps in which it slows down.
 const SLOWING_STEP: f64 = 1.2;
 /// It also does so if that gives this many times the samples.

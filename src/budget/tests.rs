@@ -36,6 +36,14 @@ fn a_small_budget_or_a_slow_machine_slows_the_timer() {
 }
 
 #[test]
+fn very_costly_samples_slow_the_timer_further_and_do_not_close_it() {
+    let mut emulated = budget(0.01);
+    emulated.costs.sample *= 20.0;
+    let plan = emulated.timer(&Usage::BUSY);
+    assert!((50_000_000..60_000_000).contains(&plan.period) && !plan.is_part_time(), "{plan:?}");
+}
+
+#[test]
 fn time_asleep_earns_nothing_beyond_the_wake_ups() {
     let per_request = |times| spent(&budget(0.05), &waking(times, 300.0)) / times;
     assert!((per_request(50.0) - 25_000.0).abs() < 1.0);

@@ -35,7 +35,7 @@ use crate::budget::{Budget, Limits};
 use crate::os::clock::{self, SECOND};
 use crate::os::process::{self, Targets};
 use crate::recording::{Backend, Clock};
-use crate::text::notice::Notice;
+use crate::text::notice::{FOR_A_PROFILE, Notice};
 
 /// The most that a sample holds of a stack. The kernel's records are smaller than 64 KiB.
 pub const MAX_STACK_BYTES: u32 = 63 << 10;
@@ -281,9 +281,13 @@ fn open(
     if choice != Some(Backend::Perf) {
         match ptrace::Ptrace::open(root, limits) {
             Ok(ptrace) => {
-                if !settings.runs_copies {
-                    outbox.notice(without_probes(refusals.pop(), root));
-                }
+                outbox.notice(match settings.runs_copies {
+                    true => Notice::new(
+                        "there is no profile, as --criteria runs changed copies of the code",
+                        FOR_A_PROFILE,
+                    ),
+                    false => without_probes(refusals.pop(), root),
+                });
                 // This back end checks the mappings of each sample before it reports that.
                 outbox.send(vec![Event::Confirmed { time: u64::MAX }]);
                 return Ok((None, Box::new(ptrace)));

@@ -1,5 +1,6 @@
 //! Takes each sample from its raw bytes to the recording's stacks, its facts and the planner.
 
+mod early_kernel;
 mod recorder;
 mod stack_limit;
 mod threads;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 
+use self::early_kernel::EarlyKernelSamples;
 pub use self::recorder::Recorder;
 use crate::arch::address::{ElfAddress, RuntimeAddress};
 use crate::binary::DebugInfo;
@@ -19,7 +21,7 @@ use crate::probe::planner::{FactSource, Focus, Planner};
 use crate::probe::scheduler::Observer;
 use crate::recording::{KERNEL, Module, ModuleIndex};
 use crate::scope::Selection;
-use crate::space::{KernelNames, Spaces};
+use crate::space::Spaces;
 use crate::unwind::{Kind, Unwinder, Unwound};
 use crate::watch::{self, WatchObserver};
 
@@ -36,6 +38,8 @@ pub struct Intake {
     trust: Trust,
     planner: Planner,
     recorder: Recorder,
+    /// Present while the kernel's names are being read.
+    early_kernel: Option<EarlyKernelSamples>,
 }
 
 /// What a mapping has done to a process's code.
@@ -50,7 +54,17 @@ pub enum CodeChange {
 impl Intake {
     pub fn new(recorder: Recorder) -> Self {
         let (spaces, unwinder, stack, claims, pending, trust, planner) = Default::default();
-        Self { spaces, unwinder, stack, claims, pending, trust, planner, recorder }
+        Self {
+            spaces,
+            unwinder,
+            stack,
+            claims,
+            pending,
+            trust,
+            planner,
+            recorder,
+            early_kernel: None,
+        }
     }
 
     pub fn recorder(&self) -> &Recorder {
@@ -77,6 +91,8 @@ impl Intake {
     /// Takes the next event of the capture. A sample that is an `echo` of a probe's hit is
     /// evidence, but stands for no time of the target's own.
     pub fn take(&mut self, event: &Event, is_echo: bool) -> CodeChange {
+        // A sample must be recorded while its thread and its program are still known.
+        self.record_early_samples(matches!(event, Event::Exited(_) | Event::Executed { .. }));
         self.trust.apply(event);
         self.recorder.apply(event);
         match *event {
@@ -86,8 +102,10 @@ impl Intake {
                 } else {
                     self.take_kernel_sample(sample);
                 }
-                if !is_echo {
-                    self.recorder.add(sample, &self.stack, &mut self.spaces);
+                match self.early_kernel.as_mut().filter(|_| !sample.kernel.is_empty()) {
+                    _ if is_echo => {}
+                    Some(early) => early.hold(sample, &self.stack),
+                    None => self.recorder.add(sample, &self.stack, &mut self.spaces),
                 }
             }
             Event::Mapped { pid, ref mapping } => return self.map(event, pid, mapping),
@@ -156,13 +174,24 @@ impl Intake {
     }
 
     fn take_kernel_sample(&mut self, sample: &Sample) {
-        if !self.recorder.has_kernel() {
-            let module = self.add_kernel();
-            self.recorder.set_kernel(module, KernelNames::read());
+        if !self.recorder.has_kernel() && self.early_kernel.is_none() {
+            self.add_kernel();
+            self.early_kernel = Some(EarlyKernelSamples::start());
         }
         self.hold_claims(sample, None);
         // A thread that is starting or ending has no user stack.
         self.stack.is_whole |= sample.stack.is_empty();
+    }
+
+    /// Records the samples that have waited for the kernel's names, if those have come.
+    pub fn record_early_samples(&mut self, waits: bool) {
+        if let Some(early) = self.early_kernel.take_if(|early| waits || early.is_ready()) {
+            let ((names, samples), module) = (early.finish(), self.add_kernel());
+            self.recorder.set_kernel(module, names);
+            for (sample, stack) in samples {
+                self.recorder.add(&sample, &stack, &mut self.spaces);
+            }
+        }
     }
 
     /// Unwinds a sample or a hit, holds what it seems to prove, and tells the planner.

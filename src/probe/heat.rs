@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use crate::arch::PAGE_SIZE;
 use crate::arch::address::RuntimeAddress;
 use crate::budget::ProbeCosts;
 
@@ -9,13 +10,21 @@ const REMEMBERED_SAMPLES: usize = 256;
 
 pub struct Heat {
     reach: u64,
+    /// How many samples a stretch with a probe is taken to have, on top of those that it had.
+    presumed: usize,
     /// For each of the latest samples, the stretch of `reach` bytes that it was in.
     stretches: VecDeque<u64>,
 }
 
 impl Heat {
     pub fn new(costs: &ProbeCosts) -> Self {
-        Self { reach: costs.reach, stretches: VecDeque::new() }
+        Self { reach: costs.reach, presumed: 0, stretches: VecDeque::new() }
+    }
+
+    /// For probes next to code that runs. A whole page around them is sure to take some time, even
+    /// if no sample has shown that.
+    pub fn near_running_code(costs: &ProbeCosts) -> Self {
+        Self { presumed: usize::from(costs.reach >= PAGE_SIZE), ..Self::new(costs) }
     }
 
     pub fn sampled(&mut self, address: RuntimeAddress) {
@@ -33,6 +42,7 @@ impl Heat {
     pub fn beside(&self, probes: impl IntoIterator<Item = RuntimeAddress>) -> f64 {
         let probed = Vec::from_iter(probes.into_iter().map(|probe| probe.0 / self.reach));
         let near = self.stretches.iter().filter(|stretch| probed.contains(stretch)).count();
-        near as f64 / (self.stretches.len() + 1) as f64
+        let presumed = self.presumed * probed.len();
+        (near + presumed) as f64 / (self.stretches.len() + presumed + 1) as f64
     }
 }

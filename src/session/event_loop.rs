@@ -14,9 +14,10 @@ use crate::capture::Event;
 use crate::os::clock::{self, MILLISECOND};
 use crate::recording::Recording;
 
-/// The pause after each housekeeping: while all is new, and later.
+/// The pause after each housekeeping: while all is new, later, and once the target has long been idle.
 const FIRST_PAUSE: u64 = 20 * MILLISECOND;
 const PAUSE: u64 = 100 * MILLISECOND;
+const IDLE_PAUSE: u64 = 500 * MILLISECOND;
 /// By then the mappings that exist at the attach have all been reported.
 const FIRST_MAPPINGS: u64 = 300 * MILLISECOND;
 
@@ -25,6 +26,8 @@ pub struct EventLoop {
     checkpoints: Checkpoints,
     settings: Settings,
     started: u64,
+    /// When the recording last changed.
+    changed: u64,
     /// The scope and the watches are known to match some code, or may match some later.
     is_checked: bool,
 }
@@ -32,7 +35,7 @@ pub struct EventLoop {
 impl EventLoop {
     pub fn new(stages: Stages, checkpoints: Checkpoints, settings: Settings) -> Self {
         let (started, is_checked) = (stages.period_start(), stages.is_launched());
-        Self { stages, checkpoints, settings, started, is_checked }
+        Self { stages, checkpoints, settings, started, changed: started, is_checked }
     }
 
     pub fn run(
@@ -60,18 +63,18 @@ impl EventLoop {
         publish: &Sender<Snapshot>,
     ) -> Result<(), Error> {
         let duration = self.settings.duration.map_or(u64::MAX, clock::nanos);
-        let (end, mut next_housekeeping) =
-            (self.started.saturating_add(duration), self.started + FIRST_PAUSE);
+        let (end, mut kept_house) = (self.started.saturating_add(duration), self.started);
         let (events, results) = self.stages.inputs();
         let (mut commands, mut trap_reports) = (commands.clone(), self.stages.trap_reports());
         loop {
             let now = clock::now();
             if now >= end {
                 return Ok(());
-            } else if now >= next_housekeeping {
+            } else if now >= kept_house + self.pause(kept_house) {
                 self.do_housekeeping(now)?;
-                next_housekeeping = now + ((now - self.started) / 10).clamp(FIRST_PAUSE, PAUSE);
+                kept_house = now;
             }
+            let next_housekeeping = kept_house + self.pause(kept_house);
             let probes_due = self.stages.move_probes(now);
             select! {
                 recv(events) -> batch => match batch {
@@ -83,12 +86,12 @@ impl EventLoop {
                 },
                 recv(results) -> result => if let Ok((module, loaded)) = result {
                     self.stages.take_loaded(module, loaded);
-                    self.checkpoints.note_change();
+                    self.note_change();
                 },
                 recv(trap_reports) -> batch => match batch {
                     Ok(batch) => {
                         self.stages.take_trap_reports(batch);
-                        self.checkpoints.note_change();
+                        self.note_change();
                     }
                     Err(_) => trap_reports = never(),
                 },
@@ -102,9 +105,22 @@ impl EventLoop {
         }
     }
 
+    /// The pause after the housekeeping at this time. A period must end on time.
+    fn pause(&self, time: u64) -> u64 {
+        let idle =
+            if self.settings.rotate.is_some() { 0 } else { time.saturating_sub(self.changed) };
+        let longest = (idle / 4).clamp(PAUSE, IDLE_PAUSE);
+        ((time - self.started) / 10).clamp(FIRST_PAUSE, longest)
+    }
+
+    fn note_change(&mut self) {
+        self.changed = clock::now();
+        self.checkpoints.note_change();
+    }
+
     fn take_events(&mut self, batch: Vec<Event>) {
         if batch.iter().any(|event| !matches!(event, Event::Confirmed { .. })) {
-            self.checkpoints.note_change();
+            self.note_change();
         }
         self.stages.take_events(batch);
     }
@@ -124,7 +140,7 @@ impl EventLoop {
 
     fn do_housekeeping(&mut self, now: u64) -> Result<(), Error> {
         if self.stages.do_housekeeping(now) {
-            self.checkpoints.note_change();
+            self.note_change();
         }
         self.stages.add_notices(self.checkpoints.saver.receive(false));
         let (outdated, current) = self.checkpoints.push_notices();

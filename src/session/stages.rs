@@ -386,6 +386,7 @@ impl Stages {
             self.take_events(batch);
         }
 
+        self.intake.record_early_samples(true);
         self.intake.release_last_facts(now);
         self.intake.recorder_mut().stop(now);
         if let Some(last_reports) = self.exact.as_mut().map(Exact::release) {
@@ -405,6 +406,7 @@ impl Stages {
 
     /// Starts a new period, and returns the one that has ended.
     pub fn rotate(&mut self) -> Recording {
+        self.intake.record_early_samples(true);
         self.name_addresses();
         self.update();
         self.period_began = self.counters();

@@ -66,8 +66,11 @@ impl Progress {
     }
 
     /// For an index into `Tracing::functions`.
+    #[inline]
     pub fn followed(&mut self, function: usize, tracing: &Tracing) -> &mut Followed {
-        self.functions.resize_with(tracing.functions.len(), || None);
+        if self.functions.is_empty() {
+            self.functions.resize_with(tracing.functions.len(), || None);
+        }
         self.functions[function].get_or_insert_with(|| {
             let listed = &tracing.functions[function];
             let checker = Checker::new(listed.graph.clone(), tracing.asked, listed.sees_calls);

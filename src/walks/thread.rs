@@ -81,7 +81,7 @@ pub(super) struct ThreadProbes {
 impl ThreadProbes {
     pub fn new(task: Task, provider: &dyn Provider, budget: ProbeBudget) -> Option<Self> {
         let account = Account::open(provider.now(), provider.schedule(task)?, &budget);
-        let (heat, recent_hits) = (Heat::new(&budget.costs), VecDeque::new());
+        let (heat, recent_hits) = (Heat::near_running_code(&budget.costs), VecDeque::new());
         Some(Self {
             task,
             budget,

@@ -110,11 +110,20 @@ pub fn reported(recording: &Recording) -> BTreeSet<Notice> {
     notices.collect()
 }
 
+/// A command that is traced for `--exact` is sampled only where perf can do that.
+pub fn has_profile(recording: &Recording, vitals: &Vitals) -> bool {
+    let is_unsampled = |run: &Run| run.launched && run.backend == Backend::Ptrace;
+    vitals.samples > 0 || !is_exact(recording) || !recording.runs.iter().all(is_unsampled)
+}
+
 /// How to read a recording that holds little, or that is of a command's whole run.
 pub fn caveats(recording: &Recording) -> Vec<String> {
     let vitals = Vitals::new(recording);
     let (samples, duration) = (counted(vitals.samples, "sample"), seconds(vitals.duration));
     let has_traps = recording.modules.iter().any(|module| !module.traps.facts.is_empty());
+    if !has_profile(recording, &vitals) {
+        return Vec::new();
+    }
     let few = vitals.samples < FEW_SAMPLES;
     let mut caveats = Vec::new();
     let is_short_run = few && recording.runs.iter().all(|run| run.launched && run.target_exited);
@@ -223,7 +232,7 @@ fn is_thinned(recording: &Recording) -> bool {
 
 fn for_unplaced_time(recording: &Recording) -> &'static str {
     if is_exact(recording) {
-        exact::FOR_A_PROFILE
+        crate::text::notice::FOR_A_PROFILE
     } else if is_thinned(recording) && has_kernel(recording) {
         "raise --budget"
     } else if is_thinned(recording) {

@@ -20,6 +20,7 @@ mod thread;
 mod trap;
 mod unoptimised;
 mod uprobe;
+mod wide_code;
 
 pub use booleans::{Booleans, Moves};
 pub use copy::{CopiedCode, Copyable, Moment, Note, Notes, Switch};
@@ -38,3 +39,4 @@ pub use thread::*;
 pub use trap::*;
 pub use unoptimised::{Access, BlockCode, FrameBase, Slot, StackFrame};
 pub use uprobe::{UPROBE_REGISTERS, takes_uprobe};
+pub use wide_code::run_wide_code;

@@ -23,7 +23,7 @@ const LARGEST_COPY: u64 = 1 << 30;
 const COPIES_BUDGET: u64 = 256 << 20;
 /// A copy stays at least this long after a read, since more of them are likely to follow.
 const LEAST_IDLE_TIME: Duration = Duration::from_secs(10);
-const CHECK_INTERVAL: Duration = Duration::from_millis(100);
+const CHECK_INTERVAL: Duration = Duration::from_millis(400);
 
 /// A file that is open or copied, and when it was last read.
 type Tracked = (Weak<Backing>, Instant);

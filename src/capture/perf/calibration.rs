@@ -7,29 +7,27 @@ use nix::unistd::gettid;
 use perf_event::{Builder, Counter};
 
 use super::timer::Tuning;
+use crate::arch;
 use crate::budget::{COLD_CACHES, COLD_CACHES_OF_SAMPLE, TimerCosts};
 use crate::os::clock::{self, MICROSECOND, MILLISECOND, SECOND, now};
 use crate::os::process::{self, Task};
 use crate::os::stopwatch;
 
 const SAMPLES: usize = 8;
-const SAMPLE_PERIOD: u64 = 200 * MICROSECOND;
-/// Where a sample takes a large part of that period, samples hold each other up. They are then
-/// timed again with this one.
-const LONG_PERIOD: u64 = 2 * MILLISECOND;
+const SHORTEST_PERIOD: u64 = 200 * MICROSECOND;
+/// A sample's cost is looked for in this many turns of a loop, from the one before it on.
+const TURNS_AROUND: usize = 4;
+/// A period is at least this many turns long, so that most turns are undisturbed.
+const TURNS_IN_PERIOD: f64 = 16.0;
 const STACK_BYTES: u32 = 8 << 10;
-/// A turn of a loop was interrupted if it took this many times as long as the fastest.
-const HELD_UP: u64 = 10;
 /// A timer that gives no sample in this much CPU time never will.
 const PATIENCE: u64 = 300 * MILLISECOND;
 
 /// Fails with `ErrorKind::TimedOut` if timers open but do not fire.
 pub(super) fn measure(cpus: &BTreeSet<usize>) -> io::Result<TimerCosts> {
     stopwatch::on_one_cpu(|partner| {
-        let (period, sample) = match sample(SAMPLE_PERIOD)? {
-            time if time < SAMPLE_PERIOD as f64 / 6.0 => (SAMPLE_PERIOD, time),
-            _ => (LONG_PERIOD, sample(LONG_PERIOD)?),
-        };
+        let turn = stopwatch::repeat(4, arch::run_wide_code);
+        let period = SHORTEST_PERIOD.max((TURNS_IN_PERIOD * turn) as u64);
         let (plain_switch, plain_fork) = (partner.round_trip(), fork());
         let (slow_switch, timed_fork) =
             with_timer(SECOND, cpus, || (partner.round_trip(), fork()))?;
@@ -38,7 +36,7 @@ pub(super) fn measure(cpus: &BTreeSet<usize>) -> io::Result<TimerCosts> {
         let fast_switch = with_timer(period.min(MILLISECOND), cpus, dearest)?;
         let extra = |with: f64, without: f64| COLD_CACHES * (with - without).max(0.0);
         Ok(TimerCosts {
-            sample: COLD_CACHES_OF_SAMPLE * sample,
+            sample: COLD_CACHES_OF_SAMPLE * sample(period)?,
             switch: extra(slow_switch, plain_switch),
             // That time is spent in the hardware or the hypervisor, where caches play no part.
             reprogram: (fast_switch - slow_switch).max(0.0),
@@ -72,20 +70,19 @@ fn fork() -> f64 {
     stopwatch::repeat(12, || _ = start().map(thread::JoinHandle::join))
 }
 
-/// Spins on the clock, and adds up the turns that are held up between one sample and the next.
+/// Runs the same code again and again, and takes how much longer the turns around a sample are.
 fn sample(period: u64) -> io::Result<f64> {
     let mut builder = own_timer(period);
     let bytes = 4 * STACK_BYTES as usize;
     let mut ring = builder.inherit(false).wakeup_watermark(bytes).build()?.sampled(bytes)?;
-    let (mut losses, mut before) = (Vec::new(), now());
-    let (mut lost, mut fastest, mut deadline) = (0, u64::MAX, before + PATIENCE);
-    while losses.len() < SAMPLES {
+    let (mut turns, mut sampled, mut before) = (Vec::new(), Vec::new(), now());
+    let mut deadline = before + PATIENCE;
+    while sampled.len() < SAMPLES || sampled[SAMPLES - 1] + TURNS_AROUND > turns.len() {
+        arch::run_wide_code();
         let has_sample = std::iter::from_fn(|| ring.next_record().map(drop)).count() > 0;
+        sampled.extend(has_sample.then_some(turns.len().saturating_sub(1)));
         let time = now();
-        let turn = time - std::mem::replace(&mut before, time);
-        fastest = fastest.min(turn);
-        lost += if turn > HELD_UP * fastest.max(1) { turn } else { 0 };
-        losses.extend(has_sample.then(|| std::mem::take(&mut lost)));
+        turns.push(time - std::mem::replace(&mut before, time));
         if time > deadline {
             // On a busy machine, the thread may have had little of the time that has passed.
             if clock::thread_cpu_time() > PATIENCE {
@@ -94,9 +91,11 @@ fn sample(period: u64) -> io::Result<f64> {
             deadline += PATIENCE;
         }
     }
-    if losses.is_empty() {
-        Err(io::ErrorKind::TimedOut.into())
-    } else {
-        Ok(stopwatch::typical(losses))
+    let around = |&first: &usize| Some(turns.get(first..first + TURNS_AROUND)?.iter().sum());
+    let disturbed = Vec::from_iter(sampled.iter().filter_map(around));
+    if disturbed.is_empty() {
+        return Err(io::ErrorKind::TimedOut.into());
     }
+    let undisturbed = TURNS_AROUND as f64 * stopwatch::typical(turns);
+    Ok((stopwatch::typical(disturbed) - undisturbed).max(MICROSECOND as f64))
 }

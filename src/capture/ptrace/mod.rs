@@ -210,7 +210,9 @@ impl Ptrace {
         for notice in self.refusal.iter().chain(&self.spared) {
             outbox.notice(notice.clone());
         }
-        outbox.account(self.roster.used());
+        if !self.root.is_traced {
+            outbox.account(self.roster.used());
+        }
         outbox.report_cost(self.cost.total());
     }
 

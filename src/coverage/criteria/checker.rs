@@ -67,18 +67,29 @@ impl Checker {
     }
 
     /// Returns the findings that are new.
+    #[inline]
     pub fn take(&mut self, call: &mut Call, hit: Hit) -> Vec<Finding> {
         match hit {
             Hit::Entered => call.begin(self.moves.rules.graph.edges.len()),
             Hit::Took(edge) => call.count(edge),
             Hit::Calling(_) | Hit::Left(_) => {}
         }
+        match self.states.repeat(&mut call.state, hit) {
+            Some(is_whole) if !is_whole || self.whole_calls.contains(&call.hash) => Vec::new(),
+            repeated => self.examine(call, hit, repeated.is_some()),
+        }
+    }
+
+    /// For a hit that may show something new. A repeated one has ended a whole call.
+    #[cold]
+    fn examine(&mut self, call: &mut Call, hit: Hit, is_repeated: bool) -> Vec<Finding> {
         let mut found = Vec::new();
-        let is_whole = self.states.advance(&mut call.state, hit, |walk| {
-            found = self.moves.advance(walk, hit);
-            walk.clear_counts();
-            found.extract_if(.., |finding| matches!(finding, Finding::Call(_))).count() > 0
-        });
+        let is_whole = is_repeated
+            || self.states.learn(&mut call.state, hit, |walk| {
+                found = self.moves.advance(walk, hit);
+                walk.clear_counts();
+                found.extract_if(.., |finding| matches!(finding, Finding::Call(_))).count() > 0
+            });
         if is_whole && self.whole_calls.insert(call.hash) {
             let counts = call.counts.iter().copied().enumerate().filter(|&(_, count)| count > 0);
             found.push(Finding::Call(counts.collect()));
@@ -107,6 +118,7 @@ impl Call {
         self.counts.resize(edges, 0);
     }
 
+    #[inline]
     fn count(&mut self, edge: usize) {
         // It has no counts if its entry was not seen.
         if let Some(count) = self.counts.get_mut(edge) {

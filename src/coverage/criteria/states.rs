@@ -36,8 +36,17 @@ impl Default for States {
 }
 
 impl States {
-    /// `work_out` moves a walk on by the hit, and says whether that ended a whole call. So does this.
-    pub fn advance(
+    /// Makes a move that has been made before. Returns whether it ended a whole call.
+    #[inline]
+    pub fn repeat(&self, state: &mut State, hit: Hit) -> Option<bool> {
+        let State::Shared(from) = state else { return None };
+        let &(_, to, is_whole) = self.moves[*from].iter().find(|it| it.0 == hit)?;
+        *from = to;
+        Some(is_whole)
+    }
+
+    /// Makes any other move. `work_out` moves a walk on by the hit, and returns as `repeat` does.
+    pub fn learn(
         &mut self,
         state: &mut State,
         hit: Hit,
@@ -47,10 +56,6 @@ impl States {
             State::Shared(from) => *from,
             State::Own(walk) => return work_out(walk),
         };
-        if let Some(&(_, to, is_whole)) = self.moves[from].iter().find(|it| it.0 == hit) {
-            *state = State::Shared(to);
-            return is_whole;
-        }
         let mut walk = self.walks[from].clone();
         let is_whole = work_out(&mut walk);
         if self.walks.len() < MOST_STATES || self.walks.contains(&walk) {

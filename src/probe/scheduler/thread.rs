@@ -84,7 +84,7 @@ impl ThreadProbes {
             since: now,
             modules,
             account: Account::open(now, schedule, budget),
-            heat: Heat::new(&budget.costs),
+            heat: Heat::near_running_code(&budget.costs),
             round: Round { start: now, ..Round::default() },
             recent_hits: VecDeque::new(),
             echo: (ECHO_HITS * (budget.costs.hit + budget.costs.disarm)) as u64,

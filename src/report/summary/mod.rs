@@ -41,9 +41,12 @@ pub fn title(recording: &Recording) -> String {
 /// How long, how much and by what means.
 pub fn subtitle(recording: &Recording) -> String {
     let vitals = Vitals::new(recording);
-    let mut parts = vec![seconds(vitals.duration), counted(vitals.samples, "sample")];
-    parts.push(format!("{} of a CPU", percent(vitals.load())));
-    parts.push(format!("{} back end", backend(recording)));
+    let mut parts = vec![seconds(vitals.duration)];
+    if findings::has_profile(recording, &vitals) {
+        parts.push(counted(vitals.samples, "sample"));
+        parts.push(format!("{} of a CPU", percent(vitals.load())));
+        parts.push(format!("{} back end", backend(recording)));
+    }
     let runs = &recording.runs;
     parts.extend(runs.iter().any(|run| run.clock == Clock::Wall).then(|| "wall clock".into()));
     parts.extend(matches!(&runs[..], [run] if run.target_exited).then(|| "target exited".into()));

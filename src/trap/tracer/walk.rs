@@ -1,7 +1,8 @@
 //! Follows calls through the traps that stay. The tracer does each trapped instruction in the
 //! thread's place, so no trap is ever lifted while another thread could pass it.
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 
 use super::hit::Visit;
 use crate::arch::address::{ElfAddress, RuntimeAddress};
@@ -26,7 +27,9 @@ const MOST_KEPT_CALLS: usize = 1 << 14;
 /// the calls of threads, fibers and recursion alike.
 #[derive(Clone, Default)]
 pub struct Calls {
-    calls: FxHashMap<(usize, u64), Call>,
+    calls: IndexMap<(usize, u64), Call, FxBuildHasher>,
+    /// The index of the call with the latest hit, which mostly has the next one too.
+    latest: usize,
     has_shadow_stack: Option<bool>,
 }
 
@@ -42,6 +45,7 @@ pub struct Passed {
 
 impl Calls {
     /// Reports what is new, and ends the function's tracing if that is due.
+    #[inline]
     pub fn take(
         &mut self,
         followed: &mut Followed,
@@ -49,9 +53,14 @@ impl Calls {
         (pid, module): (i32, ModuleIndex),
         reports: &mut Vec<Report>,
     ) {
-        let news = followed.checker.take(self.calls.entry((function, base)).or_default(), hit);
+        if self.calls.get_index(self.latest).is_none_or(|(key, _)| *key != (function, base)) {
+            let entry = self.calls.entry((function, base));
+            self.latest = entry.index();
+            entry.or_default();
+        }
+        let news = followed.checker.take(&mut self.calls[self.latest], hit);
         if self.calls.len() > MOST_KEPT_CALLS && matches!(hit, Hit::Left(_)) {
-            self.calls.remove(&(function, base));
+            self.calls.swap_remove_index(self.latest);
         }
         if !news.is_empty() {
             followed.idle_hits = 0;

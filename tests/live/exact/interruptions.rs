@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use sampcov::os::process;
 
 use super::uprobes_work;
-use crate::support::{Build, Running, SAMPCOV, Sandbox, wait_until};
+use crate::support::{Build, Program, Running, SAMPCOV, Sandbox, wait_until};
 
 /// Gives each round its signal, and a delay that is as likely to be short as long.
 fn rounds() -> impl Iterator<Item = (Signal, Duration)> {
@@ -42,12 +42,22 @@ fn await_stop(sampcov: &Running) {
 
 #[test]
 fn a_command_outlives_whatever_happens_to_sampcov() {
-    let (sandbox, program) = (Sandbox::new(), Build::new("sprawl.c").finish());
-    let mut slowest = Duration::ZERO;
+    outlives(&Build::new("sprawl.c").finish(), &[]);
+}
+
+#[test]
+fn a_command_that_runs_copies_of_its_functions_does_too() {
+    outlives(&Build::new("sprawl.c").flags(&["-O0"]).finish(), &["--criteria=all"]);
+}
+
+fn outlives(program: &Program, options: &[&str]) {
+    let (sandbox, mut slowest) = (Sandbox::new(), Duration::ZERO);
     for (signal, delay) in rounds() {
         let mut command = sandbox.command(SAMPCOV);
         command
-            .args(["run", "--exact", "-o", "out", "--", "sh", "-c", "echo ready; exec $0"])
+            .arg("run")
+            .args(options)
+            .args(["--exact", "-o", "out", "--", "sh", "-c", "echo ready; exec $0"])
             .arg(&program.path);
         // The command shares sampcov's input and output, so they stay open after sampcov's end.
         let mut job = Running::ready(command.process_group(0).stderr(Stdio::null()));

@@ -1,6 +1,7 @@
 //! `--exact`: traps through ptrace under `run`, and through uprobes under `attach`.
 
 mod attach;
+mod copies;
 pub mod criteria;
 pub mod generated;
 mod interruptions;

@@ -18,7 +18,7 @@ fn run(sandbox: &Sandbox, program: &Program, arguments: &[&str]) -> Report {
 }
 
 #[track_caller]
-fn assert_all_found(report: &Report, program: &Program) {
+pub fn assert_all_found(report: &Report, program: &Program) {
     for marker in RAN_ONCE {
         assert_eq!(line(report, program, marker), Line::Covered, "@{marker}\n{}", report.stderr);
     }
