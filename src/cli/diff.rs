@@ -52,6 +52,9 @@ pub fn diff(args: args::Diff) -> Result<(), Error> {
         let analyse = |recording, focus| Analysis::focused(Arc::new(recording), &scope, focus);
         rayon::join(|| analyse(old, focus.old), || analyse(new, focus.new))
     });
+    if args.new.is_none() && old.profile.total().samples == 0 {
+        return Err(Error::NothingToCompare);
+    }
     for (side, Analysis { profile, recording, .. }) in [("old", &old), ("new", &new)] {
         profile
             .omissions(recording)

@@ -41,7 +41,8 @@ pub enum Error {
     #[error("{path} has no thread {tid}; `sampcov report --show-idle -f json` lists its threads")]
     NoSuchThread { path: PathBuf, tid: i32 },
     #[error(
-        "there is nothing to compare; give a second recording, or a period with --from and --to"
+        "there is nothing to compare; give a second recording, or with --from and --to a period \
+         that leaves some samples out"
     )]
     NothingToCompare,
     #[error("cannot write to stdout: {0}")]

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use sampcov::analysis::Analysis;
 use sampcov::os::destination::Destination;
-use sampcov::report::{self, Options};
+use sampcov::report::{self, Format, Options};
 use sampcov::scope::Scope;
 use sampcov::session::PeriodExports;
 use sampcov::source::Sources;
@@ -68,6 +68,17 @@ impl Exports {
                 result => result.map_err(|source| Error::Write { path: path.clone(), source }),
             }
         };
+        let lists_lines =
+            |(export, _): &&(Export, _)| matches!(export.format, Format::Lcov | Format::Cobertura);
+        if analysis.coverage.totals.lines.total == 0 {
+            for (Export { path, .. }, _) in self.reports.iter().filter(lists_lines) {
+                console::say(format_args!(
+                    "{} lists no file, as the code in scope has no source lines; install its debug \
+                     info, or use JSON, which has functions and blocks",
+                    path.display()
+                ));
+            }
+        }
         super::error::last_of(self.reports.iter().map(write))
     }
 }

@@ -30,7 +30,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
             writeln!(out, "\n### Tests to write\n")?;
         }
         writeln!(out, "- {}", escape(heading))?;
-        sentences.iter().try_for_each(|sentence| writeln!(out, "  - {}", escape(sentence)))?;
+        sentences.iter().try_for_each(|sentence| writeln!(out, "  - {}", with_code(sentence)))?;
     }
     footer.iter().try_for_each(|footer| writeln!(out, "\n{footer}"))?;
     table(&summary::tests(report, 50), out)?;
@@ -67,6 +67,18 @@ fn table(grid: &Grid, out: &mut impl Write) -> io::Result<()> {
     grid.footer.iter().try_for_each(|footer| writeln!(out, "\n{footer}"))
 }
 
+/// As `escape`, but what stands between backticks stays code, in which nothing has a meaning.
+fn with_code(text: &str) -> String {
+    let parts = Vec::from_iter(text.split('`'));
+    let inner = parts.get(1..parts.len() - 1).unwrap_or_default();
+    if parts.len().is_multiple_of(2) || inner.contains(&"") {
+        return escape(text);
+    }
+    let part =
+        |(at, part): (usize, &&str)| if at % 2 == 1 { clean(part).into() } else { escape(part) };
+    Vec::from_iter(parts.iter().enumerate().map(part)).join("`")
+}
+
 /// Leaves nothing that starts a tag, link, image, emphasis, formula, mention or new cell.
 pub fn escape(text: &str) -> String {
     let text = clean(text);
@@ -88,4 +100,16 @@ pub fn escape(text: &str) -> String {
         }
     }
     escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn source_text_is_code_only_between_backticks_that_pair_up() {
+        assert_eq!(with_code("`a < *b` was <never> true"), "`a < *b` was &lt;never&gt; true");
+        assert_eq!(with_code("`c == '`'` *x*"), "\\`c == '\\`'\\` \\*x\\*");
+        assert_eq!(with_code("``<b>``"), "\\`\\`&lt;b&gt;\\`\\`");
+    }
 }

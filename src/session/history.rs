@@ -25,8 +25,7 @@ pub struct History {
 }
 
 impl History {
-    /// The first count comes no sooner than `delay` from now.
-    pub fn start(scope: Scope, delay: Duration) -> io::Result<Self> {
+    pub fn start(scope: Scope) -> io::Result<Self> {
         let (results, counted) = crossbeam_channel::unbounded();
         let counter = Worker::start("history", move |recording: Recording| {
             let (start, run) = (Instant::now(), &recording.runs[0]);
@@ -36,7 +35,7 @@ impl History {
             };
             _ = results.send((run.id, progress, start.elapsed()));
         })?;
-        Ok(Self { counter, counted, due: Some(Instant::now() + delay), has_news: false })
+        Ok(Self { counter, counted, due: Some(Instant::now()), has_news: false })
     }
 
     pub fn note_change(&mut self) {

@@ -25,9 +25,6 @@ use crate::text::notice::Notice;
 use crate::trap::{Exact, Report};
 use crate::walks::Goals;
 
-/// A command hits most of its traps in about this time, and keeps two CPUs busy with them.
-const TRAPPED_START: Duration = Duration::from_secs(1);
-
 pub struct Stages {
     capture: Capture,
     intake: Intake,
@@ -50,8 +47,7 @@ impl Stages {
         let scope = Scope::new(&settings.scope)?.with_sources(settings.sources.clone());
         let loader = Loader::start(scope.clone(), settings.debug.clone())?;
         let (pid, launched) = (target.pid(), matches!(target, Target::Launch(_)));
-        let delay = if settings.exact && launched { TRAPPED_START } else { Duration::ZERO };
-        let history = History::start(scope.clone(), delay)?;
+        let history = History::start(scope.clone())?;
         let (name, id) = (target.name(), fastrand::u128(..));
         let per_test = settings.per_test.then_some(id);
         let exact =

@@ -62,10 +62,5 @@ fn slowdown_on_linux_6_12() {
 #[test]
 #[ignore = "a benchmark of 30 minutes"]
 fn soak_on_linux_6_12() {
-    guest::run(
-        "6.12",
-        guest::CPUS,
-        &[],
-        checks!(@named soak::print_memory_descriptors_and_disk_use,),
-    );
+    guest::run("6.12", 2, &[], checks!(@named soak::print_memory_descriptors_and_disk_use,));
 }

@@ -18,7 +18,7 @@ const MINUTES: u64 = 30;
 const TURNOVER: Duration = Duration::from_millis(500);
 /// Each process joins the cgroup from outside, as under `docker exec`, works and then waits.
 const MEMBER: &str = "echo $$ > /sys/fs/cgroup/soak/cgroup.procs; sleep 1
-    i=0; while [ $i -lt 300 ]; do i=$((i + 1)); done; read line";
+    i=0; while [ $i -lt 1000 ]; do i=$((i + 1)); done; read line";
 
 pub fn print_memory_descriptors_and_disk_use() {
     set_sysctl("perf_event_paranoid", 2);
@@ -48,6 +48,7 @@ pub fn print_memory_descriptors_and_disk_use() {
     }
     sampcov.signal(Signal::SIGINT);
     assert!(sampcov.wait().success());
+    println!("{}", sampcov.read_line());
 }
 
 fn file_sizes(directory: impl AsRef<Path>) -> Vec<u64> {

@@ -262,6 +262,17 @@ fn a_test_that_starts_to_fail_by_itself_kills_nothing() {
 }
 
 #[test]
+fn a_failure_that_does_not_repeat_is_no_kill() {
+    let (sandbox, program) = (Sandbox::new(), unoptimised("mutants.c"));
+    // Only the first run with a mutant that the program notices fails.
+    let script =
+        format!("{} || test -e failed || {{ touch failed; exit 1; }}", program.path.display());
+    mutate(&sandbox, &["-j1", "--function", "is_adult"], &["sh", "-c", &script]).success();
+    let mutants = Mutants::read(&sandbox);
+    assert_eq!((mutants.count("Killed"), mutants.count("Survived")), (0, 6));
+}
+
+#[test]
 fn tests_that_clash_are_run_one_at_a_time() {
     let (sandbox, program) = (Sandbox::new(), unoptimised("mutants.c"));
     // The third run, which is the first beside another, holds the lock until that has failed.

@@ -128,6 +128,8 @@ fn probing(picture: &Picture, run: &Run) -> [Line<'static>; 5] {
         .sampling()
         .map_or(per_second(vitals.probes, picture), |live| live.probes_per_second);
     let now = picture.sampling().map(|live| format!(", now {}", percent(live.cost)));
+    let is_exact = sampcov::analysis::findings::is_exact(&picture.recording);
+    let remark = if is_exact { " without traps".into() } else { now.unwrap_or_default() };
     [
         figure(
             "Probes",
@@ -135,7 +137,7 @@ fn probing(picture: &Picture, run: &Run) -> [Line<'static>; 5] {
             run.backend == Backend::Ptrace,
         ),
         figure("Probe hits", grouped(vitals.probe_hits), false),
-        figure("Est. cost", percent(vitals.cost_share()) + &now.unwrap_or_default(), false),
+        figure("Est. cost", percent(vitals.cost_share()) + &remark, false),
         figure(
             "Target's CPU",
             format!("{} ({:.2} cores)", seconds(vitals.cpu), vitals.load()),

@@ -132,7 +132,9 @@ fn saved_and_merged_recordings_are_gated_and_exported() {
     sandbox.sampcov(&["merge", "first.sampcov", "out.sampcov", "-o", "both.sampcov"]).success();
     gate("both.sampcov", "five", "mcdc=100").success();
     let summary = gate("both.sampcov", "sum", "loops=50").success().stdout;
-    assert!(summary.contains("this loop never ran exactly once"), "{summary}");
+    // One of the two runs did not count loops.
+    let gap = "this loop never ran exactly once (as far as it was traced)";
+    assert!(summary.contains(gap), "{summary}");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::tui::picture::Picture;
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub enum Target {
-    /// The hottest line in scope, or else of all.
+    /// The hottest line in scope, or else of all. Without a profile, the first function that ran.
     #[default]
     Hottest,
     /// The hottest line of a hotspot. If that is library code that was inlined into code in scope,
@@ -42,10 +42,22 @@ impl Target {
             Self::Hottest => {
                 let hot = || lens.profile.hotspots(Grouping::Address).iter().map(|it| &it.spot);
                 let own = hot().find_map(|spot| in_scope(picture, spot));
-                own.or_else(|| hot().find(|spot| spot.module.is_some()).cloned())
+                let any = own.or_else(|| hot().find(|spot| spot.module.is_some()).cloned());
+                any.or_else(|| first_covered(picture).filter(|_| picture.vitals.samples == 0))
             }
         }
     }
+}
+
+fn first_covered(picture: &Picture) -> Option<Spot> {
+    let coverage = &picture.coverage;
+    let mut covered = coverage.functions.iter().filter(|function| function.status.is_covered());
+    covered.find_map(|function| {
+        let (file, line) = function.place?;
+        let source = Some((coverage.files[file].path.as_str().into(), line));
+        let (name, module) = (function.name.as_str().into(), Some(function.module));
+        Some(Spot { name, module, source, address: None })
+    })
 }
 
 fn hottest_part(lens: &Lens, grouping: Grouping, spot: Spot) -> Spot {

@@ -39,10 +39,14 @@ struct Units<'a> {
     list: Vec<Unit>,
 }
 
-/// As `list`, but the gaps of a function that only probes have followed say how little that means.
+/// As `list`, but the gaps of a function that was not followed throughout say how little that means.
 pub fn list_walked(graph: &Graph, walked: &Walked) -> Vec<Unit> {
     let mut units = list(graph, walked.asked, &walked.findings);
-    let Some(reachable) = &walked.reachable else { return units };
+    let Some(reachable) = &walked.reachable else {
+        let gaps = units.iter_mut().filter(|it| !it.is_covered && !it.text.is_empty());
+        gaps.filter(|_| walked.is_partial).for_each(|it| it.text += " (as far as it was traced)");
+        return units;
+    };
     let at_best = list(graph, walked.asked, &(&walked.findings | &**reachable));
     for (unit, best) in units.iter_mut().zip(at_best).filter(|(unit, _)| !unit.is_covered) {
         unit.is_beyond_reach = !best.is_covered;
