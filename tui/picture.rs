@@ -131,6 +131,9 @@ impl Picture {
     /// Why there are no samples to show.
     pub fn why_no_time(&self) -> &'static str {
         match self.sampling() {
+            _ if !sampcov::analysis::findings::has_profile(&self.recording, &self.vitals) => {
+                "This recording has coverage and no profile; 7 Health says why."
+            }
             Some(_) if self.vitals.duration.as_secs() < 1 => "Waiting for the first sample…",
             Some(_) => {
                 "The target is idle, so there are no samples. Give it some work, or attach with \

@@ -35,7 +35,7 @@ use crate::budget::{Budget, Limits};
 use crate::os::clock::{self, SECOND};
 use crate::os::process::{self, Targets};
 use crate::recording::{Backend, Clock};
-use crate::text::notice::{FOR_A_PROFILE, Notice};
+use crate::text::notice::Notice;
 
 /// The most that a sample holds of a stack. The kernel's records are smaller than 64 KiB.
 pub const MAX_STACK_BYTES: u32 = 63 << 10;
@@ -284,7 +284,7 @@ fn open(
                 outbox.notice(match settings.runs_copies {
                     true => Notice::new(
                         "there is no profile, as --criteria runs changed copies of the code",
-                        FOR_A_PROFILE,
+                        "for a profile, record without --criteria",
                     ),
                     false => without_probes(refusals.pop(), root),
                 });

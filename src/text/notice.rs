@@ -17,9 +17,7 @@ pub const FOR_A_KEPT_BUDGET: &str = "raise --budget to what the target can bear"
 /// Stands for a watch's problem where traps rule out that a run was missed.
 pub const TRAP_NOT_HIT: &str = "a trap lies on it, and has not been hit";
 
-/// Something that makes the results poorer, and the least drastic way to mend it./// The remedy wherever `--exact` makes the profile poorer.
-pub const FOR_A_PROFILE: &str = "for a profile, record without --exact";
-
+/// Something that makes the results poorer, and the least drastic way to mend it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Notice {
     pub problem: String,

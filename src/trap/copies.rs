@@ -41,10 +41,14 @@ pub struct Logged {
 }
 
 impl Copies {
-    /// Functions that cannot be copied are left to their traps.
-    pub fn plan(table: &Table, binary: &Binary, listed: &[Listed]) -> Self {
+    /// Functions that cannot be copied are left to their traps. So are those with a `watched`
+    /// address, or in which a child of `vfork` goes on, since a log tells no threads apart.
+    pub fn plan(table: &Table, binary: &Binary, listed: &[Listed], watched: &[ElfAddress]) -> Self {
         let mut copies = Self { events: vec![None], ..Self::default() };
         let mut in_order = Vec::from_iter(listed.iter().enumerate());
+        let function_of = |address| table.block_at(address).map(|block| table[block].function);
+        let watched = Vec::from_iter(watched.iter().copied().map(function_of));
+        in_order.retain(|(_, it)| !it.calls_vfork && !watched.contains(&function_of(it.entry)));
         in_order.sort_by_key(|(_, listed)| listed.entry);
         for (index, listed) in in_order {
             copies.add(table, binary, index, listed);

@@ -197,6 +197,7 @@ impl Exact {
                             (index, module),
                             loaded,
                             selection,
+                            &watched,
                             &mut sites,
                         )
                     });

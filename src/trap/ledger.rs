@@ -165,7 +165,7 @@ fn explanation(gap: Gap) -> (String, &'static str) {
             "run sampcov as root with CAP_SYS_PTRACE, on a kernel that allows writes to /proc/PID/mem",
         ),
         Gap::Unread => (
-            "a process ended or called exec without warning, so its last 25 ms of --criteria were lost",
+            "under --criteria, a process ended or called exec unannounced, so up to 25 ms of what it ran are lost",
             "call exec through the C library",
         ),
         Gap::Refused(errno) => {

@@ -40,6 +40,7 @@ impl Tracing {
         (index, module): (ModuleIndex, &Module),
         loaded: &Loaded,
         selection: &Selection,
+        watched: &[ElfAddress],
         sites: &mut Vec<Site>,
     ) -> Self {
         let criteria = ledger.criteria();
@@ -50,7 +51,7 @@ impl Tracing {
             let listings = criteria.list(module, &debug, selection, Means::Traps);
             tracing.functions = ledger.admit(index, table, listings, Means::Traps);
             tracing.add_traps(&loaded.binary, sites);
-            tracing.copies = Copies::plan(table, &loaded.binary, &tracing.functions);
+            tracing.copies = Copies::plan(table, &loaded.binary, &tracing.functions, watched);
         }
         tracing
     }

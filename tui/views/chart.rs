@@ -29,13 +29,17 @@ pub fn draw(picture: &Picture, area: Rect, buffer: &mut Buffer) {
     let (width, height) = (area.width.saturating_sub(AXIS + 1), area.height - 1);
     let counts = |totals: Totals| if by_lines { totals.lines } else { totals.blocks };
     // A character has two columns of dots.
-    let columns: Vec<Counts> = (1..=width * 2)
+    let mut columns: Vec<Counts> = (1..=width * 2)
         .map(|column| {
             let time = run.duration.mul_f64(f64::from(column) / f64::from(width * 2));
             let before = &run.history[..run.history.partition_point(|at| at.elapsed <= time)];
             before.last().map(|at| counts(at.totals)).unwrap_or_default()
         })
         .collect();
+    // A short run may have ended before its coverage was counted again.
+    if let Some(last) = columns.last_mut().filter(|last| last.covered() == 0) {
+        *last = counts(picture.coverage.totals);
+    }
 
     // Early estimates are wild, so the latest one sets the scale.
     let last = columns.last().copied().unwrap_or_default();

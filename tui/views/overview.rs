@@ -118,7 +118,12 @@ impl Overview {
         let area = panel(buffer, area, "New code", faint("first seen at").into());
         let found: Vec<_> = discoveries(picture).collect();
         if found.is_empty() {
-            return remark(buffer, area, "None yet.");
+            let is_exact = sampcov::analysis::findings::is_exact(&picture.recording);
+            return remark(
+                buffer,
+                area,
+                if is_exact { "What traps find is not listed." } else { "None yet." },
+            );
         }
         let place = if area.width >= 48 { area.width / 3 } else { 0 };
         let grid = Grid::new(buffer, area, [Name(""), Text("", place), Number("", 7)]);

@@ -2,8 +2,9 @@
 //! bounds their cost.
 
 use crate::recording::{Recording, Run};
-use crate::text::notice::{FOR_A_KEPT_BUDGET, FOR_A_PROFILE, FOR_FEWER_SAMPLES, Notice};
+use crate::text::notice::{FOR_A_KEPT_BUDGET, FOR_FEWER_SAMPLES, Notice};
 
+pub const FOR_A_PROFILE: &str = "for a profile, record without --exact";
 /// Where the CPU time without a sample went.
 pub const UNPLACED: &str = "the kernel, which also handles the traps, or was not sampled. Coverage \
                             is not affected";

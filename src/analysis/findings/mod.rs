@@ -232,7 +232,7 @@ fn is_thinned(recording: &Recording) -> bool {
 
 fn for_unplaced_time(recording: &Recording) -> &'static str {
     if is_exact(recording) {
-        crate::text::notice::FOR_A_PROFILE
+        exact::FOR_A_PROFILE
     } else if is_thinned(recording) && has_kernel(recording) {
         "raise --budget"
     } else if is_thinned(recording) {

@@ -21,6 +21,15 @@ const POP: u8 = 0x58;
 const ENTER_RED_ZONE: [u8; 5] = [0x48, 0x8d, 0x64, 0x24, RED_ZONE];
 const LEAVE_RED_ZONE: [u8; 8] = [0x48, 0x8d, 0xa4, 0x24, RED_ZONE, 0, 0, 0];
 
+/// `mov [rsp - 256], al`, deeper than added code goes. If the stack overflows, it does so here, where
+/// the thread is as it would be before the original instruction.
+const TOUCH_STACK: [u8; 7] = [0x88, 0x84, 0x24, 0, 0xff, 0xff, 0xff];
+/// `lea rsp, [rsp + 8]`.
+const DROP_WORD: [u8; 5] = [0x48, 0x8d, 0x64, 0x24, 8];
+/// The instructions that share their opcode with an indirect call, by the number that tells them apart.
+const INDIRECT_JUMP: u8 = 4;
+const INDIRECT_PUSH: u8 = 6;
+
 /// When a note is made, relative to its instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Moment {
@@ -159,7 +168,10 @@ impl CopiedCode {
         let after = self.places.partition_point(|it| u64::from(it.offset) <= offset);
         let place = self.places[..after].last().filter(|_| offset < self.size())?;
         let distance = offset - u64::from(place.offset);
-        Some((place.address, distance == 0 || place.itself.map(u64::from) == Some(distance)))
+        let is_equivalent = distance == 0
+            || place.itself.map(u64::from) == Some(distance)
+            || self.bytes[offset as usize..].starts_with(&TOUCH_STACK);
+        Some((place.address, is_equivalent))
     }
 
     fn end(&self) -> u32 {
@@ -187,6 +199,11 @@ impl Writer<'_> {
         let (address, offset) = (ElfAddress(instruction.ip()), self.code.end());
         let (target, next) =
             (ElfAddress(instruction.near_branch_target()), ElfAddress(instruction.next_ip()));
+        if instruction.is_call_near_indirect() && instruction.op0_kind() == OpKind::Memory {
+            // A bad pointer must fault before anything is pushed.
+            self.with_operand_of(instruction, offsets, INDIRECT_PUSH);
+            self.put(&DROP_WORD);
+        }
         self.note(address, Moment::Before, None);
         let mut itself = None;
         match instruction.flow_control() {
@@ -206,10 +223,7 @@ impl Writer<'_> {
             }
             FlowControl::IndirectCall => {
                 self.push_original(next);
-                let start = self.unchanged(instruction, offsets);
-                // No prefix has the opcode's value. The byte after it tells a call from a jump.
-                let opcode = self.code.bytes[start..].iter().position(|&byte| byte == 0xff);
-                self.code.bytes[start + opcode.unwrap_or(0) + 1] ^= (2 ^ 4) << 3;
+                self.with_operand_of(instruction, offsets, INDIRECT_JUMP);
             }
             _ => {
                 itself = Some((self.code.end() - offset) as u8);
@@ -218,6 +232,15 @@ impl Writer<'_> {
             }
         }
         self.code.places.push(CopiedInstruction { address, offset, itself });
+    }
+
+    /// Adds an instruction of another kind that has the operand of an indirect call.
+    fn with_operand_of(&mut self, call: &Instruction, offsets: &ConstantOffsets, kind: u8) {
+        let start = self.unchanged(call, offsets);
+        // No prefix has the opcode's value.
+        let opcode = self.code.bytes[start..].iter().position(|&byte| byte == 0xff);
+        let selector = &mut self.code.bytes[start + opcode.unwrap_or(0) + 1];
+        *selector = *selector & !0x38 | kind << 3;
     }
 
     /// Returns the offset of the copy.
@@ -242,6 +265,7 @@ impl Writer<'_> {
         let Some((event, has_frame_pointer)) = event else { return };
         self.put(&[SHORT_JUMP, 0]);
         let start = self.code.end();
+        self.put(&TOUCH_STACK);
         self.put(&ENTER_RED_ZONE);
         self.put(&[0x68]);
         self.put(&(event as u32).to_le_bytes());
@@ -259,6 +283,7 @@ impl Writer<'_> {
     fn jump_through_table(&mut self, jump: &Instruction) {
         let (address, target) = (ElfAddress(jump.ip()), jump.op0_register().number() as u8);
         let (spare, start) = (u8::from(target == 0), self.function.start);
+        self.put(&TOUCH_STACK);
         self.put(&ENTER_RED_ZONE);
         self.put(&[PUSH + spare]);
         self.load_original(spare, start);

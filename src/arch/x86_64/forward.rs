@@ -1,7 +1,7 @@
 //! What takes the place of a function that has been copied: jumps to the copy at its entry and after
 //! each call, and traps everywhere else.
 
-use iced_x86::FlowControl;
+use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 use serde::{Deserialize, Serialize};
 
 use super::BREAKPOINT_BYTE;
@@ -21,7 +21,8 @@ pub struct Forwarding {
 }
 
 impl Forwarding {
-    /// `entrances` keep a trap each, unless they get a jump. So does a way in that has no room.
+    /// `entrances` keep a trap each, unless they get a jump. So does a way in that has no room, and
+    /// an instruction that may fault, so that a handler can be shown it and return to it.
     pub fn plan(function: &Copyable, entrances: &[ElfAddress]) -> Self {
         let (start, size) = (function.start, function.bytes.len());
         let calls = function.instructions.iter().filter(|(it, _)| {
@@ -30,7 +31,9 @@ impl Forwarding {
         let returns = calls.map(|(call, _)| (call.next_ip() - start.0) as usize);
         let ways_in = Vec::from_iter([0].into_iter().chain(returns).filter(|&at| at < size));
         let mut is_taken = vec![false; size];
-        let others = entrances.iter().map(|&at| (at - start) as usize);
+        let faulting = function.instructions.iter().filter(|(it, _)| may_fault(it));
+        let others = entrances.iter().copied().chain(faulting.map(|(it, _)| ElfAddress(it.ip())));
+        let others = others.map(|at| (at - start) as usize);
         ways_in.iter().copied().chain(others).for_each(|at| is_taken[at] = true);
         let is_free = |is_taken: &[bool], from: usize, to: usize| {
             is_taken.get(from..to).is_some_and(|bytes| !bytes.contains(&true))
@@ -94,6 +97,18 @@ impl Forwarding {
     pub fn leads_on(&self, address: ElfAddress) -> bool {
         self.jumps.iter().any(|&(way_in, _)| self.start + way_in as u64 == address)
             || self.jump_bytes().all(|byte| byte != address)
+    }
+}
+
+/// Leaves out an overflow of the stack, which strikes the deeper reach of a copy first.
+fn may_fault(instruction: &Instruction) -> bool {
+    let is_in_frame = matches!(instruction.memory_base(), Register::RBP | Register::RSP)
+        && instruction.memory_index() == Register::None;
+    match instruction.mnemonic() {
+        Mnemonic::Lea | Mnemonic::Nop => false,
+        Mnemonic::Div | Mnemonic::Idiv | Mnemonic::Ud2 => true,
+        _ if instruction.is_string_instruction() => true,
+        _ => instruction.op_kinds().any(|kind| kind == OpKind::Memory) && !is_in_frame,
     }
 }
 

@@ -94,10 +94,13 @@ fn offset(label: *const u8) -> u32 {
     (label.addr() - (&raw const sampcov_logger_start).addr()) as u32
 }
 
+pub fn size() -> u64 {
+    offset(&raw const sampcov_logger_end).into()
+}
+
 pub(super) fn code() -> &'static [u8] {
-    let length = offset(&raw const sampcov_logger_end) as usize;
     // SAFETY: both labels lie in the one piece of read-only data above.
-    unsafe { std::slice::from_raw_parts(&raw const sampcov_logger_start, length) }
+    unsafe { std::slice::from_raw_parts(&raw const sampcov_logger_start, size() as usize) }
 }
 
 /// Where to call it, for an entry with the frame pointer or with the stack pointer.

@@ -56,6 +56,9 @@ pub fn subtitle(recording: &Recording) -> String {
 /// What was lost and what it cost. Zeros are said too.
 pub fn health(recording: &Recording) -> String {
     let vitals = Vitals::new(recording);
+    if !findings::has_profile(recording, &vitals) {
+        return "No samples were taken".into();
+    }
     let cost = percent(vitals.cost_share());
     let cost = if findings::is_exact(recording) {
         format!("estimated cost {cost} for samples, not counting the traps")

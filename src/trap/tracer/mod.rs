@@ -93,7 +93,7 @@ impl Tracer {
             tracing.copies = Default::default();
         }
         if !hooks.is_empty() || !sites.is_empty() {
-            self.send(&Order::Plant(module, Planting { sites, tracing, hooks }));
+            self.send(&Order::Plant(module, Box::new(Planting { sites, tracing, hooks })));
         }
     }
 

@@ -36,7 +36,7 @@ pub struct Identity {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Order {
     /// Comes before the first answer that names the module.
-    Plant(ModuleIndex, Planting),
+    Plant(ModuleIndex, Box<Planting>),
     /// `None` leaves the mapping alone.
     Answer(Question, Option<Identity>),
     /// Put all code back, let every process go, and exit.

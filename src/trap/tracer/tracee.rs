@@ -147,6 +147,12 @@ impl Tracee {
         Errno::result(result) != Err(Errno::ESRCH)
     }
 
+    /// `pid` is its process.
+    pub fn send(self, pid: i32, signal: c_int) {
+        // SAFETY: takes no pointer.
+        unsafe { libc::syscall(libc::SYS_tgkill, pid, self.0, signal) };
+    }
+
     pub fn registers(self) -> nix::Result<StoppedRegisters> {
         StoppedRegisters::read(self.pid())
     }
@@ -193,7 +199,17 @@ impl Tracee {
         let result = self.registers()?.result();
         registers.write(self.pid())?;
         self.block(blocked)?;
-        ptrace::setsiginfo(self.pid(), &info).map(|()| result)
+        self.set_signal_info(&info).map(|()| result)
+    }
+
+    /// Runs one instruction. Returns the signal that the thread then stops with.
+    pub fn step(self) -> nix::Result<c_int> {
+        self.restart(libc::PTRACE_SINGLESTEP, 0)?;
+        self.await_stop()
+    }
+
+    pub fn set_signal_info(self, info: &libc::siginfo_t) -> nix::Result<()> {
+        ptrace::setsiginfo(self.pid(), info)
     }
 
     /// Like `call`, for a thread that is paused, and without the SIGTRAP that a single step raises.

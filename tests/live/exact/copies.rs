@@ -19,11 +19,12 @@ fn no_pass_is_lost_among_threads_signals_forks_and_faults() {
             ("twice", "loops 1/4, basis_paths 1/2"),
             ("dispatch", "decisions 5/7"),
             ("work", "loops 1/4, basis_paths 1/4"),
+            ("spawns", "basis_paths 2/2"),
         ];
         assert_eq!(wrong_counts(&report, &expected), [""; 0], "{compiler}");
         assert_eq!(line(&report, &program, "dead"), Line::NotRun, "{}", report.stderr);
         // Traps would have reached their limit of hits.
-        assert!(!report.findings().contains("tracing ended"), "{}", report.findings());
+        assert!(!report.findings().contains("twice"), "{}", report.findings());
     }
 }
 
@@ -46,6 +47,14 @@ fn lines_are_as_exact_as_with_traps() {
             assert_eq!(found, [Line::Covered, Line::NotRun]);
         }
     }
+}
+
+#[test]
+fn a_watch_still_names_its_thread() {
+    let program = unoptimised("hammer.c", "gcc");
+    let options = [OPTIONS, &["--watch=spawns"]].concat();
+    let report = Sandbox::new().run(&options, &[program.path.to_str().unwrap()]);
+    assert!(report.stderr.contains("on thread hammer"), "{}", report.stderr);
 }
 
 #[test]

@@ -68,6 +68,8 @@ fn cover(graph: Graph, asked: Asked) -> Coverage {
     let mut recording = Fixture::new("/srv/app").function("sum", "/sum.c", &code).build();
     let program = &mut recording.modules[0];
     let entry = program.table.as_ref().unwrap().blocks[0].start;
+    program.traps.armed =
+        program.table.as_deref().map(crate::recording::Armed::nothing).map(Arc::new);
     Arc::make_mut(&mut program.traps.walks).insert((entry, Arc::new(graph)), walked);
     Coverage::new(&recording, &Scope::default())
 }

@@ -51,7 +51,11 @@ pub struct Block {
 
 impl Block {
     pub fn returns_twice(&self) -> bool {
-        RETURNING_TWICE.contains(&self.callee.trim_start_matches('_').trim_end_matches("@plt"))
+        RETURNING_TWICE.contains(&self.plain_callee())
+    }
+
+    pub fn plain_callee(&self) -> &str {
+        self.callee.trim_start_matches('_').trim_end_matches("@plt")
     }
 }
 

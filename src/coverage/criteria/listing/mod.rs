@@ -46,6 +46,8 @@ pub struct Listed {
     /// Whether each `Step::Call` has a mark.
     pub sees_calls: bool,
     pub has_source: bool,
+    /// Two processes then go on in one frame.
+    pub calls_vfork: bool,
     /// `None` unless it was listed for probes, and they can follow it.
     #[serde(skip)]
     pub probeable: Option<Arc<Probeable>>,
@@ -155,6 +157,7 @@ fn list_function(
         marks,
         sees_calls,
         has_source,
+        calls_vfork: code.blocks.iter().any(|block| block.plain_callee() == "vfork"),
         probeable,
     })
 }

@@ -59,7 +59,7 @@ impl Load {
             if intact.len() < self.planting.tracing.copies.functions.len() {
                 return None;
             }
-            let code = self.places().find_map(|code| self.map(&caller, code).then_some(code))?;
+            let code = self.places().find(|&code| self.map(&caller, code))?;
             self.mark(caller.memory, code, Stage::Mapped).ok()?;
             // This fails only if the process is gone.
             _ = self.forward(caller.memory, code);
@@ -147,7 +147,7 @@ impl Load {
         let start = self.mapping.range.start;
         let below = STEPS_AWAY.filter_map(move |steps| start.0.checked_sub((steps + 1) * STEP));
         let below = below.map(|address| RuntimeAddress(address + STEP));
-        below.chain(STEPS_AWAY.map(move |steps| start + steps * STEP))
+        below.chain(STEPS_AWAY.rev().map(move |steps| start + steps * STEP))
     }
 
     /// Maps the log and the code, unless something else is there.

@@ -12,21 +12,9 @@ impl Visit<'_> {
     /// Like `take_trap`, for the traps of a full log and of a copied function's original.
     pub fn take_trap_of_copies(&mut self, may_be_trap: bool) -> Option<Sequel> {
         let (ip, address) = (self.registers.ip(), arch::trap_before(self.registers.ip()));
-        for load in &self.process.loads {
-            if let Copied::InUse(log) = &mut *load.copied.borrow_mut()
-                && address == log.code + u64::from(logger::trap_when_full())
-            {
-                // The entry is dropped if the process is being killed.
-                if let Some(cursor) =
-                    self.process.memory.as_ref().and_then(|it| log.make_room(it).ok())
-                {
-                    self.registers.set_log_cursor(cursor);
-                    self.registers.set_ip(log.code + u64::from(logger::retry()));
-                }
-                return Some(Sequel::CheckLog);
-            }
+        if self.help_with_log() {
+            return Some(Sequel::CheckLog);
         }
-
         let load = &self.process.loads[self.process.load_at(address)?];
         let trap = load.elf_address(address);
         let function = &load.planting.tracing.copies.function_at(trap)?.forwarding;
@@ -39,6 +27,28 @@ impl Visit<'_> {
             self.registers.set_ip(copy);
             Sequel::Nothing
         })
+    }
+
+    /// Shows the first empty slot to a thread that has hit the trap of a full log, or is about to
+    /// look for one. Returns false if the thread is elsewhere.
+    pub fn help_with_log(&mut self) -> bool {
+        let ip = self.registers.ip();
+        for load in &self.process.loads {
+            if let Copied::InUse(log) = &mut *load.copied.borrow_mut()
+                && (arch::trap_before(ip) == log.code + u64::from(logger::trap_when_full())
+                    || ip == log.code + u64::from(logger::retry()))
+            {
+                // The entry is dropped if the process is being killed.
+                if let Some(cursor) =
+                    self.process.memory.as_ref().and_then(|it| log.make_room(it).ok())
+                {
+                    self.registers.set_log_cursor(cursor);
+                    self.registers.set_ip(log.code + u64::from(logger::retry()));
+                }
+                return true;
+            }
+        }
+        false
     }
 
     /// Like `note_position`. Returns false if the thread is in neither a copy nor its original.
@@ -70,14 +80,21 @@ impl Visit<'_> {
         copy.inspect(|&copy| self.registers.set_ip(copy));
     }
 
-    /// Has a signal handler or a core dump find the thread in the original, where that is possible.
-    pub fn show_original(&mut self) {
-        let Some((index, (address, true))) = self.original_of(self.registers.ip()) else { return };
+    /// Has a signal handler or a core dump find the thread in the original. Returns false if it is
+    /// at a place in a copy that has no equivalent there.
+    pub fn show_original(&mut self) -> bool {
+        let ip = self.registers.ip();
+        let Some((index, (address, is_equivalent))) = self.original_of(ip) else {
+            let is_in_logger = |code: RuntimeAddress| (code..code + logger::size()).contains(&ip);
+            return !self.process.loads.iter().filter_map(Load::copies_start).any(is_in_logger);
+        };
         let load = &self.process.loads[index];
         let function = load.planting.tracing.copies.function_at(address);
-        if function.is_some_and(|function| function.forwarding.leads_on(address)) {
+        let can_move = is_equivalent && function.is_some_and(|it| it.forwarding.leads_on(address));
+        if can_move {
             self.registers.set_ip(load.runtime_address(address));
         }
+        can_move
     }
 
     fn original_of(&self, ip: RuntimeAddress) -> Option<(usize, (ElfAddress, bool))> {

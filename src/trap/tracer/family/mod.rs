@@ -2,6 +2,7 @@
 //! the thread goes on.
 
 mod life;
+mod signals;
 mod traps;
 
 use std::ffi::c_int;
@@ -68,7 +69,7 @@ impl Family {
 
     pub fn obey(&mut self, order: Order) {
         match order {
-            Order::Plant(module, planting) => self.catalog.add(module, planting),
+            Order::Plant(module, planting) => self.catalog.add(module, *planting),
             Order::Answer(question, identity) => self.catalog.answer(question, identity),
             Order::Release if self.is_releasing => {}
             Order::Release => {
@@ -166,21 +167,20 @@ impl Family {
                 self.resume(tracee, 0);
             }
             Stop::Signal(SIGTRAP) => _ = self.trapped(tracee),
-            Stop::Signal(signal) => {
-                self.interrupted(tracee);
-                self.resume(tracee, signal);
-            }
+            Stop::Signal(signal) => self.signalled(tracee, signal),
         }
     }
 
-    /// The thread was stopped at a place that is not of the tracer's choosing.
-    fn interrupted(&mut self, tracee: Tracee) {
-        self.visit(tracee, |visit| {
+    /// The thread was stopped at a place that is not of the tracer's choosing. Returns false if
+    /// it is left in a copy of a function.
+    fn interrupted(&mut self, tracee: Tracee) -> bool {
+        let is_out = self.visit(tracee, |visit| {
             visit.note_position();
             visit.registers.restart_wait();
             visit.finish_forwarding();
-            visit.show_original();
+            visit.show_original()
         });
+        is_out != Some(false)
     }
 
     /// `None` if the thread has been killed.
