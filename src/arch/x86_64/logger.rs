@@ -27,7 +27,7 @@ pub(super) const RED_ZONE: u8 = 128;
 // event after it is meant. No register or flag is changed.
 std::arch::global_asm!(
     ".pushsection .rodata",
-    ".irp name, start, with_frame_pointer, check, full, end",
+    ".irp name, start, with_frame_pointer, search, epilogue, full, end",
     ".globl sampcov_logger_\\name",
     ".hidden sampcov_logger_\\name",
     ".endr",
@@ -51,7 +51,7 @@ std::arch::global_asm!(
     "add eax, [rsp + 48]",
     "or rdx, rax",
     "mov rcx, [rip + 2b - {to_header}]",
-    "sampcov_logger_check:",
+    "sampcov_logger_search:",
     "4: cmp ecx, {slots}",
     "jae 6f",
     "mov eax, ecx",
@@ -62,6 +62,7 @@ std::arch::global_asm!(
     "lea rcx, [rcx + 1]",
     "jne 4b",
     "mov [rip + 2b - {to_header}], rcx",
+    "sampcov_logger_epilogue:",
     "5: pop rax",
     "add al, 127",
     "sahf",
@@ -85,7 +86,8 @@ std::arch::global_asm!(
 unsafe extern "C" {
     static sampcov_logger_start: u8;
     static sampcov_logger_with_frame_pointer: u8;
-    static sampcov_logger_check: u8;
+    static sampcov_logger_search: u8;
+    static sampcov_logger_epilogue: u8;
     static sampcov_logger_full: u8;
     static sampcov_logger_end: u8;
 }
@@ -108,14 +110,20 @@ pub(super) fn entry(has_frame_pointer: bool) -> u32 {
     if has_frame_pointer { offset(&raw const sampcov_logger_with_frame_pointer) } else { 0 }
 }
 
-/// The trap that a thread hits if it finds no empty slot. Without it, the entry is dropped.
+/// The trap that a thread hits if it finds no empty slot. It returns after that, with or
+/// without a tracer to take its entry.
 pub fn trap_when_full() -> u32 {
     offset(&raw const sampcov_logger_full)
 }
 
-/// Where such a thread goes on, after `StoppedRegisters::set_log_cursor`.
-pub fn retry() -> u32 {
-    offset(&raw const sampcov_logger_check)
+/// Where a thread begins to look at a slot. Here and at that trap, it has `StoppedRegisters::log_entry`.
+pub fn search() -> u32 {
+    offset(&raw const sampcov_logger_search)
+}
+
+/// Where a thread goes on whose entry a tracer has taken.
+pub fn epilogue() -> u32 {
+    offset(&raw const sampcov_logger_epilogue)
 }
 
 /// The slot from which threads look for an empty one. It may lag, but is never ahead.

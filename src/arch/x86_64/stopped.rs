@@ -99,8 +99,8 @@ impl StoppedRegisters {
     }
 
     /// For a thread that stands in the `logger`.
-    pub fn set_log_cursor(&mut self, cursor: u64) {
-        self.0.rcx = cursor;
+    pub fn log_entry(&self) -> u64 {
+        self.0.rdx
     }
 
     /// Room on the stack that the thread's code does not use, as it lies below the red zone.

@@ -259,9 +259,10 @@ pub fn fuse(code: &Code, sketch: &mut Sketch) -> BTreeSet<usize> {
             let (next, from) = (edge.goal.node, edge.after.unwrap_or(place.1));
             let is_only_way = next.0 == NodeKind::Test && ways_in[&next] == 1;
             let calls = |&block: &usize| matches!(code.blocks[block].table.exit, Exit::Call(_));
+            // clang gives the jump through a table no line.
             let is_case = is_only_way
                 && is_switch(next.1)
-                && code.jump_position(from) == code.jump_position(next.1)
+                && code.jump_position(next.1).is_none_or(|it| Some(it) == code.jump_position(from))
                 && !edge.blocks.iter().any(calls);
             let is_for_nan = is_only_way
                 && next.1 == from + 1

@@ -40,22 +40,24 @@ impl Log {
     pub fn skip_all(&mut self, memory: &Memory) -> io::Result<()> {
         self.read = logger::SLOTS;
         self.switched_off.clear();
-        memory.write(self.code - logger::TO_HEADER, &self.cursor().to_ne_bytes())
+        self.write_cursor(memory)
     }
 
-    /// For a thread that has found no empty slot. Returns the cursor with which it is to go on.
-    pub fn make_room(&mut self, memory: &Memory) -> io::Result<u64> {
+    /// Takes an entry straight from its thread, after all that is in the log, and empties that if
+    /// it is full.
+    pub fn take(&mut self, entry: u64, memory: &Memory) -> io::Result<()> {
         self.fetch(memory)?;
-        // Otherwise it has looked among those of an earlier lap.
+        self.entries.push(entry);
         if self.read == logger::SLOTS {
             (self.lap, self.read) = (self.lap.wrapping_add(1), 0);
             memory.write(self.code - logger::TO_SLOTS, &logger::empty_slots(self.lap))?;
         }
-        Ok(self.cursor())
+        self.write_cursor(memory)
     }
 
-    fn cursor(&self) -> u64 {
-        logger::cursor(self.lap, self.read)
+    fn write_cursor(&self, memory: &Memory) -> io::Result<()> {
+        let cursor = logger::cursor(self.lap, self.read);
+        memory.write(self.code - logger::TO_HEADER, &cursor.to_ne_bytes())
     }
 
     fn fetch(&mut self, memory: &Memory) -> io::Result<()> {

@@ -12,7 +12,7 @@ impl Visit<'_> {
     /// Like `take_trap`, for the traps of a full log and of a copied function's original.
     pub fn take_trap_of_copies(&mut self, may_be_trap: bool) -> Option<Sequel> {
         let (ip, address) = (self.registers.ip(), arch::trap_before(self.registers.ip()));
-        if self.help_with_log() {
+        if self.take_entry() {
             return Some(Sequel::CheckLog);
         }
         let load = &self.process.loads[self.process.load_at(address)?];
@@ -29,22 +29,18 @@ impl Visit<'_> {
         })
     }
 
-    /// Shows the first empty slot to a thread that has hit the trap of a full log, or is about to
-    /// look for one. Returns false if the thread is elsewhere.
-    pub fn help_with_log(&mut self) -> bool {
+    /// Takes the entry of a thread that has found the log full, or is about to look for a slot.
+    /// Returns false if the thread is elsewhere.
+    pub fn take_entry(&mut self) -> bool {
         let ip = self.registers.ip();
         for load in &self.process.loads {
-            if let Copied::InUse(log) = &mut *load.copied.borrow_mut()
-                && (arch::trap_before(ip) == log.code + u64::from(logger::trap_when_full())
-                    || ip == log.code + u64::from(logger::retry()))
-            {
-                // The entry is dropped if the process is being killed.
-                if let Some(cursor) =
-                    self.process.memory.as_ref().and_then(|it| log.make_room(it).ok())
-                {
-                    self.registers.set_log_cursor(cursor);
-                    self.registers.set_ip(log.code + u64::from(logger::retry()));
-                }
+            let Copied::InUse(log) = &mut *load.copied.borrow_mut() else { continue };
+            let after_trap = log.code + u64::from(logger::trap_when_full()) + 1;
+            if ip == after_trap || ip == log.code + u64::from(logger::search()) {
+                let entry = self.registers.log_entry();
+                // This fails only if the process is being killed.
+                self.process.memory.as_ref().inspect(|memory| _ = log.take(entry, memory));
+                self.registers.set_ip(log.code + u64::from(logger::epilogue()));
                 return true;
             }
         }

@@ -39,7 +39,7 @@ impl Family {
             let is_out = stop != libc::SIGTRAP
                 || self.visit(tracee, |visit| {
                     // Step by step, it would never catch up with the other threads.
-                    visit.help_with_log();
+                    visit.take_entry();
                     visit.finish_forwarding();
                     visit.show_original()
                 })?;
