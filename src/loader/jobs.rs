@@ -70,6 +70,7 @@ impl ModuleFiles {
                 self.report(Loaded::Table(table.clone(), inlined(debug, scope)));
                 // Packing it now makes saving quick.
                 table.packed();
+                crate::os::memory::release_freed();
             }
             Analysis::FindPlace { watch, place, table } => {
                 self.report(Loaded::Place { watch, found: place::find(&place, debug, &table) });

@@ -4,6 +4,7 @@ pub mod clock;
 pub mod cpus;
 pub mod destination;
 pub(crate) mod http;
+pub mod memory;
 pub mod path_text;
 pub mod process;
 pub(crate) mod regular;

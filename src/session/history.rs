@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 
 use crate::analysis::coverage::Coverage;
+use crate::os::memory;
 use crate::os::worker::Worker;
 use crate::recording::{Progress, Recording, Run};
 use crate::scope::Scope;
@@ -33,6 +34,7 @@ impl History {
                 elapsed: run.duration,
                 totals: Coverage::new(&recording, &scope).totals,
             };
+            memory::release_freed();
             _ = results.send((run.id, progress, start.elapsed()));
         })?;
         Ok(Self { counter, counted, due: Some(Instant::now()), has_news: false })

@@ -29,7 +29,7 @@ pub(super) struct Metering {
     cursor: Task,
     /// The threads whose timers run part of the time, and where each is in its cycle.
     part_time: BTreeMap<Task, Cycle>,
-    /// The CPU time in pauses of such timers that no window has followed.
+    /// The CPU time in pauses of such timers that no window stands for.
     unplaced: u64,
     /// How many CPUs the target has kept busy lately.
     load: f64,

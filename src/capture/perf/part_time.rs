@@ -68,9 +68,10 @@ impl Cycle {
         self.weight = 1.0 + extra;
     }
 
-    /// The CPU time that no window will stand for, if the cycle ends here.
+    /// The CPU time that no window will stand for, if the cycle ends here. On average, a later pause
+    /// has had as much of its time placed in advance as it lasts.
     pub fn unplaced(&self, ran: u64) -> u64 {
-        if self.is_closed() { (self.owed + self.in_pause(ran)).max(0.0) as u64 } else { 0 }
+        if self.weight == 1.0 { self.in_pause(ran) as u64 } else { 0 }
     }
 
     fn in_pause(&self, ran: u64) -> f64 {
@@ -112,7 +113,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pause_that_no_window_follows_is_unplaced() {
+    fn a_first_pause_that_no_window_follows_is_unplaced() {
         let mut cycle = Cycle::starting(SECOND, 0);
         cycle.close(SECOND, 700, 700.0, TimerPlan { period: 1, time_on: 0.5 });
         assert_eq!(cycle.unplaced(1000), 300);

@@ -145,13 +145,13 @@ impl Timers {
         }
         // Heirs would keep a shortened period for good.
         let is_parent = old.heir_since.is_none() && current.is_some_and(|family| family.has_forked);
+        // A timer that has just been slowed down replaces one that its thread has kept busy.
+        let may_miss_thread = tuning.period == tuning.plain_period
+            || tuning.period > tuning.plain_period
+                && (current.is_none() || old.heir_since.is_some());
         let start = match self.threads.len() * rings.count() {
             _ if on_exec => Start::OnExec,
-            CROWD..
-                if !is_parent && tuning.period == tuning.plain_period && !tuning.is_part_time =>
-            {
-                Start::MidPeriod
-            }
+            CROWD.. if !is_parent && may_miss_thread && !tuning.is_part_time => Start::MidPeriod,
             _ => Start::Now,
         };
         let timer = Timer::open(task, rings, tuning, start)?;
