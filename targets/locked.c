@@ -1,4 +1,4 @@
-// Spends the first tenth of each period of the clock in `tenth`. Usage: locked NANOSECONDS
+// Spends the seventh tenth of each period of the clock in `tenth`. Usage: locked NANOSECONDS
 #include <stdlib.h>
 #include <time.h>
 
@@ -6,19 +6,20 @@
 
 static uint64_t period;
 
-static int in_first_tenth(void) {
+// The scheduler's tick starts a millisecond, so other processes take most from the first tenths.
+static int in_tenth(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (now.tv_sec * UINT64_C(1000000000) + now.tv_nsec) % period < period / 10;
+    return (now.tv_sec * UINT64_C(1000000000) + now.tv_nsec) % period * 10 / period == 6;
 }
 
 static APART void tenth(void) {
-    while (in_first_tenth())
+    while (in_tenth())
         KEEP(burn(200));
 }
 
 static APART void rest(void) {
-    while (!in_first_tenth())
+    while (!in_tenth())
         KEEP(burn(200));
 }
 

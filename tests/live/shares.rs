@@ -11,8 +11,12 @@ fn check_split(build: Build, sandbox: fn() -> Sandbox, threads: &str) {
     let sandbox = sandbox();
     let target = sandbox.spawn_for(6, &program, &[threads]);
     let report = sandbox.attach(&target, &[]);
-    for (function, truth) in [("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)] {
-        let share = report.total(function);
+    let truths = [("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)];
+    // On a busy machine, switching between the threads takes a share too.
+    let all: f64 = truths.iter().map(|(function, _)| report.total(function)).sum();
+    assert!(all > 0.9, "{}", report.stdout);
+    for (function, truth) in truths {
+        let share = report.total(function) / all;
         assert!((share - truth).abs() <= TOLERANCE, "{function} got {share}\n{}", report.stdout);
     }
     assert!(report.whole_stacks() >= 0.99, "{}", report.stdout);

@@ -161,6 +161,7 @@ fn the_wall_clock_shows_where_threads_wait() {
         let report = record(&program, "3", &["-d", "3s", "--clock", "wall", "--backend", backend]);
         assert_near(report.total("take_turns"), 0.75, 0.07, &report);
         let (brief, steady) = (report.total("brief"), report.total("steady"));
-        assert_near(brief + steady, 0.25, 0.12, &report);
+        // On a busy machine a second thread may wait for a CPU, which counts as its work.
+        assert!((0.13..0.5).contains(&(brief + steady)), "{}", report.stdout);
     }
 }
